@@ -1,0 +1,69 @@
+# Each target does its own set-up, into .venv. You need Python 3.11+, make and npm.
+
+PYTHON ?= python3
+BIN := .venv/bin
+PROTOS := $(wildcard protos/omniloop/v1/*.proto)
+
+# Set-up leaves a stamp for each finished step, so a second run starts at once.
+PACKAGES := .venv/.packages
+ENGINES := .venv/.engines
+
+# $(call generate,DIR) writes the Python code for the protos under DIR.
+generate = $(BIN)/python -m grpc_tools.protoc -Iprotos \
+	--plugin=$(BIN)/protoc-gen-mypy --plugin=$(BIN)/protoc-gen-mypy_grpc \
+	--python_out=$(1) --mypy_out=quiet:$(1) $(PROTOS) && \
+	$(BIN)/python -m grpc_tools.protoc -Iprotos --plugin=$(BIN)/protoc-gen-mypy_grpc \
+	--grpc_python_out=$(1) --mypy_grpc_out=quiet:$(1) $$(grep -l '^service ' $(PROTOS))
+
+.PHONY: help demo run test lint format proto
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-7s %s\n", $$1, $$2 }' Makefile
+
+demo: $(ENGINES) ## One task on all four engines, against a scripted model: no key needed
+	@$(BIN)/omniloop demo
+
+run: $(ENGINES) ## Serve the router and the engines until Ctrl-C
+	@exec $(BIN)/omniloop up
+
+test: lint $(ENGINES) ## Every check and every test
+	$(BIN)/pytest -n 2 --dist loadgroup
+
+lint: $(PACKAGES) ## Style, types, protos, and that the generated code is current
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/buf lint
+	$(BIN)/buf format --diff --exit-code
+	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && $(call generate,"$$fresh") && \
+	if diff -rq -x __init__.py -x __pycache__ "$$fresh/omniloop/v1" omniloop/v1; \
+	then echo "The generated code is current."; \
+	else echo "omniloop/v1 does not match the protos. Run: make proto" >&2; exit 1; fi
+
+format: $(PACKAGES) ## Format the Python code and the protos
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	$(BIN)/buf format --write
+
+proto: $(PACKAGES) ## Generate omniloop/v1 from the protos
+	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && $(call generate,"$$fresh") && \
+	rm -f omniloop/v1/*_pb2* && cp "$$fresh"/omniloop/v1/* omniloop/v1/
+	@echo "Generated omniloop/v1."
+
+# pip is the last thing that `venv` makes, so a half-made environment is made again.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+	echo "omniloop needs Python 3.11 or newer, and '$(PYTHON)' is $$($(PYTHON) -V 2>/dev/null || echo missing)." \
+	"Name another one: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 1; }
+	@echo "Making .venv ..."
+	@$(PYTHON) -m venv .venv
+
+# --compile: services start seconds faster, also where PYTHONDONTWRITEBYTECODE is set.
+$(PACKAGES): pyproject.toml | $(BIN)/pip
+	@echo "Installing the Python packages and three of the engines (a few minutes the first time) ..."
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --compile --editable '.[all,dev]'
+	@touch $@
+
+$(ENGINES): $(PACKAGES) omniloop/install/pi.py omniloop/install/programs.py
+	@$(BIN)/omniloop install pi
+	@touch $@
