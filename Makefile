@@ -2,7 +2,10 @@
 
 PYTHON ?= python3
 BIN := .venv/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+EVERYTHING := --compile --editable '.[all,dev]'
 PROTOS := $(wildcard protos/omniloop/v1/*.proto)
+SCHEMA_IMAGE := protos/schema.binpb
 
 # Set-up leaves a stamp for each finished step, so a second run starts at once.
 PACKAGES := .venv/.packages
@@ -15,10 +18,10 @@ generate = $(BIN)/python -m grpc_tools.protoc -Iprotos \
 	$(BIN)/python -m grpc_tools.protoc -Iprotos --plugin=$(BIN)/protoc-gen-mypy_grpc \
 	--grpc_python_out=$(1) --mypy_grpc_out=quiet:$(1) $$(grep -l '^service ' $(PROTOS))
 
-.PHONY: help demo run test lint format proto
+.PHONY: help demo run test lint format proto schema-image
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-7s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
 
 demo: $(ENGINES) ## One task on all four engines, against a scripted model: no key needed
 	@$(BIN)/omniloop demo
@@ -35,6 +38,7 @@ lint: $(PACKAGES) ## Style, types, protos, and that the generated code is curren
 	$(BIN)/mypy
 	$(BIN)/buf lint
 	$(BIN)/buf format --diff --exit-code
+	$(BIN)/buf breaking --against $(SCHEMA_IMAGE)
 	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && $(call generate,"$$fresh") && \
 	if diff -rq -x __init__.py -x __pycache__ "$$fresh/omniloop/v1" omniloop/v1; \
 	then echo "The generated code is current."; \
@@ -50,6 +54,9 @@ proto: $(PACKAGES) ## Generate omniloop/v1 from the protos
 	rm -f omniloop/v1/*_pb2* && cp "$$fresh"/omniloop/v1/* omniloop/v1/
 	@echo "Generated omniloop/v1."
 
+schema-image: $(PACKAGES) ## Record the protos as the contract that later changes must not break
+	$(BIN)/buf build --exclude-source-info --output $(SCHEMA_IMAGE)
+
 # pip is the last thing that `venv` makes, so a half-made environment is made again.
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
@@ -58,10 +65,13 @@ $(BIN)/pip:
 	@echo "Making .venv ..."
 	@$(PYTHON) -m venv .venv
 
+# uv is several times faster than pip, but knows nothing of a mirror or proxy in pip's settings.
 # --compile: services start seconds faster, also where PYTHONDONTWRITEBYTECODE is set.
 $(PACKAGES): pyproject.toml | $(BIN)/pip
-	@echo "Installing the Python packages and three of the engines (a few minutes the first time) ..."
-	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --compile --editable '.[all,dev]'
+	@echo "Installing the Python packages and three of the engines ..."
+	@$(PIP) install uv
+	@$(BIN)/uv pip install --quiet --python $(BIN)/python $(EVERYTHING) || \
+	{ echo "Trying again with pip, which takes a few minutes ..."; $(PIP) install $(EVERYTHING); }
 	@touch $@
 
 $(ENGINES): $(PACKAGES) omniloop/install/pi.py omniloop/install/programs.py
