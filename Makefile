@@ -3,13 +3,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
-EVERYTHING := --compile --editable '.[all,dev]'
 PROTOS := $(wildcard protos/omniloop/v1/*.proto)
 SCHEMA_IMAGE := protos/schema.binpb
 
 # Set-up leaves a stamp for each finished step, so a second run starts at once.
+RUNTIME := .venv/.runtime
 PACKAGES := .venv/.packages
 ENGINES := .venv/.engines
+GRPCURL := .venv/.grpcurl
+
+# $(call install,EXTRAS) installs this checkout with those extras.
+# uv is several times faster than pip, but knows nothing of a mirror or proxy in pip's settings.
+# --compile: services start seconds faster, also where PYTHONDONTWRITEBYTECODE is set.
+install = $(BIN)/uv pip install --quiet --python $(BIN)/python --compile --editable '.[$(1)]' || { \
+	echo "Trying again with pip, which takes a few minutes ..."; \
+	$(PIP) install --compile --editable '.[$(1)]'; }
 
 # $(call generate,DIR) writes the Python code for the protos under DIR.
 generate = $(BIN)/python -m grpc_tools.protoc -Iprotos \
@@ -29,7 +37,7 @@ demo: $(ENGINES) ## One task on all four engines, against a scripted model: no k
 run: $(ENGINES) ## Serve the router and the engines until Ctrl-C
 	@exec $(BIN)/omniloop up
 
-test: lint $(ENGINES) ## Every check and every test
+test: lint $(ENGINES) $(GRPCURL) ## Every check and every test
 	$(BIN)/pytest -n 2 --dist loadgroup
 
 lint: $(PACKAGES) ## Style, types, protos, and that the generated code is current
@@ -65,15 +73,22 @@ $(BIN)/pip:
 	@echo "Making .venv ..."
 	@$(PYTHON) -m venv .venv
 
-# uv is several times faster than pip, but knows nothing of a mirror or proxy in pip's settings.
-# --compile: services start seconds faster, also where PYTHONDONTWRITEBYTECODE is set.
-$(PACKAGES): pyproject.toml | $(BIN)/pip
-	@echo "Installing the Python packages and three of the engines ..."
+$(RUNTIME): pyproject.toml | $(BIN)/pip
+	@echo "Installing omniloop and three of the engines ..."
 	@$(PIP) install uv
-	@$(BIN)/uv pip install --quiet --python $(BIN)/python $(EVERYTHING) || \
-	{ echo "Trying again with pip, which takes a few minutes ..."; $(PIP) install $(EVERYTHING); }
+	@$(call install,all)
 	@touch $@
 
-$(ENGINES): $(PACKAGES) omniloop/install/pi.py omniloop/install/programs.py
+$(PACKAGES): $(RUNTIME)
+	@echo "Installing the development tools ..."
+	@$(call install,dev)
+	@touch $@
+
+$(ENGINES): $(RUNTIME) omniloop/install/pi.py omniloop/install/programs.py
+	@$(BIN)/omniloop install sandbox
 	@$(BIN)/omniloop install pi
+	@touch $@
+
+$(GRPCURL): $(PACKAGES)
+	@$(BIN)/python -m tests.install.grpcurl
 	@touch $@
