@@ -1,0 +1,106 @@
+"""Actions that become a call to whichever engine's tool the request offers."""
+
+import json
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass
+from os import PathLike, fspath
+
+from omniloop.errors import OmniloopError
+from omniloop.testing.reply import PortableTool, ToolCall
+from omniloop.testing.request import Json, Request
+
+_PURPOSE = "Scripted step"
+
+
+@dataclass(frozen=True)
+class Shell(PortableTool):
+    command: str
+
+    def native_call(self, request: Request) -> ToolCall:
+        if _is_codex(request):
+            return _codex_call(request, "exec_command", {"cmd": self.command})
+        return _call(request, "bash", {"command": self.command, "description": _PURPOSE})
+
+
+@dataclass(frozen=True)
+class ReadFile(PortableTool):
+    path: str | PathLike[str]
+
+    def native_call(self, request: Request) -> ToolCall:
+        if _is_codex(request):
+            return Shell(shlex.join(["cat", "--", fspath(self.path)])).native_call(request)
+        return _call(request, "read", _path_arguments(self.path))
+
+
+@dataclass(frozen=True)
+class WriteFile(PortableTool):
+    """Codex writes whole lines, so there the file always ends in a newline."""
+
+    path: str | PathLike[str]
+    content: str
+
+    def native_call(self, request: Request) -> ToolCall:
+        if _is_codex(request):
+            added = _marked("+", self.content)
+            return _codex_patch(request, [f"*** Add File: {fspath(self.path)}", *added])
+        return _call(request, "write", {**_path_arguments(self.path), "content": self.content})
+
+
+@dataclass(frozen=True)
+class EditFile(PortableTool):
+    """Codex patches whole lines, so there `old` must be whole lines."""
+
+    path: str | PathLike[str]
+    old: str
+    new: str
+
+    def native_call(self, request: Request) -> ToolCall:
+        if _is_codex(request):
+            hunk = ["@@", *_marked("-", self.old), *_marked("+", self.new)]
+            return _codex_patch(request, [f"*** Update File: {fspath(self.path)}", *hunk])
+        arguments = {
+            **_path_arguments(self.path),
+            "old_string": self.old,
+            "new_string": self.new,
+            "edits": [{"oldText": self.old, "newText": self.new}],
+        }
+        return _call(request, "edit", arguments)
+
+
+def _path_arguments(path: str | PathLike[str]) -> Json:
+    return {"file_path": fspath(path), "path": fspath(path)}
+
+
+def _call(request: Request, name: str, candidates: Json) -> ToolCall:
+    """Call the tool of that name, in any letter case, with the arguments its schema knows."""
+    tool = request.tool(name) or request.tool(name.title())
+    if tool is None or tool.schema is None:
+        offered = ", ".join(request.tools) or "none"
+        raise OmniloopError(f"the engine offers no {name} tool (its tools: {offered})")
+    known = tool.schema.get("properties", {})
+    return ToolCall(tool.name, {key: value for key, value in candidates.items() if key in known})
+
+
+def _is_codex(request: Request) -> bool:
+    return "exec_command" in request.tools or "exec" in request.tools
+
+
+def _codex_call(request: Request, name: str, arguments: Json | str) -> ToolCall:
+    if name in request.tools:
+        return ToolCall(name, arguments)
+    # Newer models get one tool, which runs JavaScript that calls the others.
+    return ToolCall("exec", f"text(await tools.{name}({json.dumps(arguments)}));")
+
+
+def _codex_patch(request: Request, lines: Iterable[str]) -> ToolCall:
+    patch = "\n".join(["*** Begin Patch", *lines, "*** End Patch", ""])
+    if "exec_command" in request.tools and "apply_patch" not in request.tools:
+        return ToolCall(
+            "exec_command", {"cmd": f"apply_patch <<'END_OF_PATCH'\n{patch}END_OF_PATCH"}
+        )
+    return _codex_call(request, "apply_patch", patch)
+
+
+def _marked(mark: str, text: str) -> list[str]:
+    return [mark + line for line in text.removesuffix("\n").split("\n")] if text else []

@@ -1,0 +1,133 @@
+"""What a script can make the model say or do, in no API's own terms."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass
+from typing import Any, Literal, get_args
+
+from omniloop.errors import OmniloopError
+from omniloop.testing.latch import DEFAULT_TIMEOUT, Latch
+from omniloop.testing.request import Request
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """`input` excludes cached tokens. `output` includes `reasoning`."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    reasoning: int = 0
+
+    def __add__(self, other: "Tokens") -> "Tokens":
+        return Tokens(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+    @property
+    def prompt(self) -> int:
+        """All input, cached or not, as OpenAI's APIs count it."""
+        return self.input + self.cache_read + self.cache_write
+
+
+DEFAULT_USAGE = Tokens(input=100, output=20)
+
+
+@dataclass(frozen=True, init=False)
+class Prose:
+    """Words, streamed as one delta or as the given ones."""
+
+    deltas: tuple[str, ...]
+
+    def __init__(self, text: str | Sequence[str]) -> None:
+        object.__setattr__(self, "deltas", (text,) if isinstance(text, str) else tuple(text))
+
+
+class Text(Prose):
+    """Part of the answer."""
+
+
+class Reasoning(Prose):
+    """Thinking that the model shows."""
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """A call by a tool's native name. A string of arguments is sent as it is, valid JSON or not."""
+
+    name: str
+    arguments: Mapping[str, Any] | str
+
+
+class PortableTool(ABC):
+    """An action that each engine offers under a name and a schema of its own."""
+
+    @abstractmethod
+    def native_call(self, request: Request) -> ToolCall:
+        """The call that does it with the tools that `request` offers."""
+
+
+class Gate:
+    """Holds every stream that reaches it until it is opened. It then stays open."""
+
+    def __init__(self) -> None:
+        self._reached = Latch("a reply to reach the gate")
+        self._opened = Latch("the gate to open")
+
+    @property
+    def reached(self) -> bool:
+        return self._reached.is_set
+
+    def open(self) -> None:
+        self._opened.set()
+
+    def wait_reached(self, timeout: float | None = DEFAULT_TIMEOUT) -> None:
+        """Block until all that comes before the gate has been sent."""
+        self._reached.wait(timeout)
+
+    async def wait_reached_async(self, timeout: float | None = DEFAULT_TIMEOUT) -> None:
+        await self._reached.wait_async(timeout)
+
+    async def pass_through(self) -> None:
+        """The server's side: arrive, then wait to be let through."""
+        self._reached.set()
+        await self._opened.wait_async(None)
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Drops the connection."""
+
+
+Part = Text | Reasoning | ToolCall | PortableTool | Gate | Cut
+Finish = Literal["stop", "max_tokens"]
+
+
+class Reply:
+    """One model response. `delay` is the pause before each delta, in seconds."""
+
+    def __init__(
+        self,
+        *parts: Part | str,
+        usage: Tokens = DEFAULT_USAGE,
+        delay: float = 0.0,
+        finish: Finish = "stop",
+    ) -> None:
+        if finish not in get_args(Finish):
+            raise OmniloopError(f"finish must be one of {get_args(Finish)}, not {finish!r}")
+        for part in parts:
+            if not isinstance(part, Part | str):
+                raise OmniloopError(f"{part!r} cannot be part of a Reply")
+        self.parts = tuple(Text(part) if isinstance(part, str) else part for part in parts)
+        self.usage = usage
+        self.delay = delay
+        self.finish = finish
+
+
+@dataclass(frozen=True)
+class Fail:
+    """An HTTP error in the API's own form. `code` replaces the one usual for the status."""
+
+    status: int
+    message: str = "Scripted failure"
+    retry_after: int | None = None
+    code: str | None = None

@@ -1,0 +1,125 @@
+"""What an engine sent to the model, in no API's own terms."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from omniloop.testing.latch import DEFAULT_TIMEOUT, Latch
+
+Json = dict[str, Any]
+Role = Literal["system", "user", "assistant", "tool"]
+
+_ASKS_FOR_TITLE = re.compile(r"\btitle\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Image:
+    media_type: str
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Message:
+    """Each tool result is a message of its own; each model response is one message."""
+
+    role: Role
+    text: str = ""
+    images: tuple[Image, ...] = ()
+    tool_calls: tuple[str, ...] = ()  # each as `name(arguments)`
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A tool on offer. One without a schema takes free text."""
+
+    name: str
+    schema: Json | None
+    namespace: str | None = None
+
+
+@dataclass(frozen=True)
+class Conversation:
+    """What a wire format reads from a request body."""
+
+    messages: list[Message]
+    tools: list[Tool]
+    max_tokens: int | None
+
+
+@dataclass(eq=False)
+class Request:
+    api: str
+    path: str
+    model: str
+    headers: Mapping[str, str] = field(repr=False)  # names in any letter case
+    body: Json = field(repr=False)
+    conversation: Conversation = field(repr=False)
+    step: int = 0  # assistant messages since the matched user text
+    hang_up: Latch = field(repr=False, default_factory=lambda: Latch("the client to hang up"))
+
+    @property
+    def key(self) -> str | None:
+        """The `x-api-key` header, or else the bearer token."""
+        bearer = self.headers.get("authorization", "").removeprefix("Bearer ")
+        return self.headers.get("x-api-key") or bearer or None
+
+    @property
+    def messages(self) -> list[Message]:
+        """The conversation without its system messages."""
+        return [message for message in self.conversation.messages if message.role != "system"]
+
+    @property
+    def system(self) -> str:
+        return "\n".join(self._texts("system"))
+
+    @property
+    def user_text(self) -> str:
+        return "\n".join(self._texts("user"))
+
+    @property
+    def tool_results(self) -> list[str]:
+        return self._texts("tool")
+
+    @cached_property
+    def text(self) -> str:
+        """Every message's text and tool calls, the system prompt included."""
+        messages = self.conversation.messages
+        return "\n".join(text for m in messages for text in (m.text, *m.tool_calls) if text)
+
+    @property
+    def images(self) -> list[Image]:
+        return [image for message in self.messages for image in message.images]
+
+    @property
+    def tools(self) -> list[str]:
+        return [tool.name for tool in self.conversation.tools]
+
+    def tool(self, name: str) -> Tool | None:
+        return next((tool for tool in self.conversation.tools if tool.name == name), None)
+
+    @property
+    def counts_tokens(self) -> bool:
+        return self.path.endswith("/count_tokens")
+
+    @property
+    def is_side_request(self) -> bool:
+        """Whether this is an engine's housekeeping: a count, a probe or a session's title."""
+        if self.counts_tokens or self.conversation.max_tokens == 1:
+            return True
+        return not self.tools and bool(_ASKS_FOR_TITLE.search(self.system))
+
+    @property
+    def hung_up(self) -> bool:
+        """Whether the client closed the connection before the reply ended."""
+        return self.hang_up.is_set
+
+    def wait_hung_up(self, timeout: float | None = DEFAULT_TIMEOUT) -> None:
+        self.hang_up.wait(timeout)
+
+    async def wait_hung_up_async(self, timeout: float | None = DEFAULT_TIMEOUT) -> None:
+        await self.hang_up.wait_async(timeout)
+
+    def _texts(self, role: Role) -> list[str]:
+        return [message.text for message in self.conversation.messages if message.role == role]

@@ -1,0 +1,9 @@
+"""The model APIs that the scripted model speaks, one to a file."""
+
+from omniloop.testing.wire.anthropic_messages import AnthropicMessages
+from omniloop.testing.wire.base import Wire
+from omniloop.testing.wire.bedrock import Bedrock
+from omniloop.testing.wire.openai_completions import OpenAICompletions
+from omniloop.testing.wire.openai_responses import OpenAIResponses
+
+WIRES: tuple[Wire, ...] = (AnthropicMessages(), OpenAIResponses(), OpenAICompletions(), Bedrock())
