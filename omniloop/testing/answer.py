@@ -7,12 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from omniloop.testing.reply import Cut, Gate, PortableTool, Reply, Text, Tokens, ToolCall
+from omniloop.testing.reply import Gate, Obstacle, PortableTool, Reply, Text, Tokens, ToolCall
 from omniloop.testing.request import Request
 
 _ARGUMENT_DELTAS = 3
-
-Obstacle = Gate | Cut
 
 
 def _new_id() -> str:
@@ -53,12 +51,12 @@ class Answer:
 
 
 def prepare(reply: Reply, request: Request) -> Answer:
-    """A gate or cut after words falls inside their block, and words of that kind continue it."""
+    """An obstacle after words falls inside their block, which goes on after a gate."""
     answer = Answer(request, [], reply.usage, reply.finish)
     words: Block | None = None  # the text or reasoning block that is still open
     for scripted in reply.parts:
         part = scripted.native_call(request) if isinstance(scripted, PortableTool) else scripted
-        if isinstance(part, Gate | Cut):
+        if isinstance(part, Obstacle):
             (words or answer).content.append(part)
         elif isinstance(part, ToolCall):
             words = None

@@ -5,11 +5,18 @@ from collections.abc import Callable, Iterator
 
 from aiohttp import web
 
-from omniloop.testing.answer import Answer, Block, Obstacle
-from omniloop.testing.reply import Cut, Gate
+from omniloop.testing.answer import Answer, Block
+from omniloop.testing.reply import Cut, Fail, Gate, Obstacle
 from omniloop.testing.wire.base import Wire
 
 _WRITE_BYTES = 256 * 1024
+
+
+def refusal(wire: Wire, fail: Fail) -> web.Response:
+    response = wire.error(fail)
+    if fail.retry_after is not None:
+        response.headers["Retry-After"] = str(fail.retry_after)
+    return response
 
 
 async def send_whole(
@@ -19,6 +26,8 @@ async def send_whole(
         if isinstance(obstacle, Cut):
             _disconnect(http)
             return web.Response()
+        if isinstance(obstacle, Fail):
+            return refusal(wire, obstacle)
         await obstacle.pass_through()
     bill()
     return web.json_response(wire.whole(answer))
@@ -39,6 +48,9 @@ async def send_stream(
         unsent.clear()
         if isinstance(step, Cut):
             _disconnect(http)
+            return response
+        if isinstance(step, Fail):
+            await response.write_eof(wire.error_event(answer, step))
             return response
         if isinstance(step, Gate):
             await step.pass_through()

@@ -12,7 +12,7 @@ from aiohttp import web
 
 from omniloop.errors import OmniloopError
 from omniloop.testing.answer import prepare
-from omniloop.testing.delivery import send_stream, send_whole
+from omniloop.testing.delivery import refusal, send_stream, send_whole
 from omniloop.testing.latch import Latch
 from omniloop.testing.reply import DEFAULT_USAGE, Fail, Reply
 from omniloop.testing.request import Request
@@ -82,7 +82,7 @@ class ScriptedModel:
         try:
             request = await _read(wire, http)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            return _refuse(wire, Fail(400, f"Not a valid {wire.api} request: {error!r}"))
+            return refusal(wire, Fail(400, f"Not a valid {wire.api} request: {error!r}"))
         self.requests.append(request)
         if request.counts_tokens:
             return web.json_response({"input_tokens": DEFAULT_USAGE.input})
@@ -103,11 +103,11 @@ class ScriptedModel:
                 script, request.step = found
                 reply = script.next_reply(request)
             if isinstance(reply, Fail):
-                return _refuse(wire, reply)
+                return refusal(wire, reply)
             answer = prepare(reply, request)
         except Exception as error:  # a test's own code ran; 400, because engines retry a 500
             _log.exception("The script failed")
-            return _refuse(wire, Fail(400, f"The script failed: {error!r}"))
+            return refusal(wire, Fail(400, f"The script failed: {error!r}"))
 
         def bill() -> None:
             if script:
@@ -122,10 +122,3 @@ async def _read(wire: Wire, http: web.Request) -> Request:
     body = json.loads(await http.read())
     model = http.match_info.get("model") or body["model"]
     return Request(wire.api, http.path, model, http.headers, body, wire.read(body))
-
-
-def _refuse(wire: Wire, fail: Fail) -> web.Response:
-    response = wire.error(fail)
-    if fail.retry_after is not None:
-        response.headers["Retry-After"] = str(fail.retry_after)
-    return response

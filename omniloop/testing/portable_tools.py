@@ -11,16 +11,28 @@ from omniloop.testing.reply import PortableTool, ToolCall
 from omniloop.testing.request import Json, Request
 
 _PURPOSE = "Scripted step"
+_CODEX_ESCALATION: Json = {"sandbox_permissions": "require_escalated", "justification": _PURPOSE}
+_ESCALATION: Json = {
+    "dangerouslyDisableSandbox": True,
+    "sandbox_permissions": "danger-full-access",
+    "justification": _PURPOSE,
+}
 
 
 @dataclass(frozen=True)
 class Shell(PortableTool):
+    """With `escalate`, the model asks to run outside the sandbox, where its tool lets it ask."""
+
     command: str
+    escalate: bool = False
 
     def native_call(self, request: Request) -> ToolCall:
         if _is_codex(request):
-            return _codex_call(request, "exec_command", {"cmd": self.command})
-        return _call(request, "bash", {"command": self.command, "description": _PURPOSE})
+            escalation = _CODEX_ESCALATION if self.escalate else {}
+            return _codex_call(request, "exec_command", {"cmd": self.command, **escalation})
+        escalation = _ESCALATION if self.escalate else {}
+        arguments = {"command": self.command, "description": _PURPOSE, **escalation}
+        return _call(request, "bash", arguments)
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,21 @@ class Cut:
     """Drops the connection."""
 
 
-Part = Text | Reasoning | ToolCall | PortableTool | Gate | Cut
+@dataclass(frozen=True)
+class Fail:
+    """An error in the API's own form: an HTTP error as a reply, an event in the stream as a part.
+
+    `code` replaces the one that is usual for the status.
+    """
+
+    status: int
+    message: str = "Scripted failure"
+    retry_after: int | None = None
+    code: str | None = None
+
+
+Obstacle = Gate | Cut | Fail
+Part = Text | Reasoning | ToolCall | PortableTool | Obstacle
 Finish = Literal["stop", "max_tokens"]
 
 
@@ -121,13 +135,3 @@ class Reply:
         self.usage = usage
         self.delay = delay
         self.finish = finish
-
-
-@dataclass(frozen=True)
-class Fail:
-    """An HTTP error in the API's own form. `code` replaces the one usual for the status."""
-
-    status: int
-    message: str = "Scripted failure"
-    retry_after: int | None = None
-    code: str | None = None

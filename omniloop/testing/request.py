@@ -11,7 +11,8 @@ from omniloop.testing.latch import DEFAULT_TIMEOUT, Latch
 Json = dict[str, Any]
 Role = Literal["system", "user", "assistant", "tool"]
 
-_ASKS_FOR_TITLE = re.compile(r"\btitle\b", re.IGNORECASE)
+# Only the opening counts: a coding agent's long system prompt mentions titles further down.
+_ASKS_FOR_TITLE = re.compile(r".{0,400}\btitle\b", re.IGNORECASE | re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class Request:
         """Whether this is an engine's housekeeping: a count, a probe or a session's title."""
         if self.counts_tokens or self.conversation.max_tokens == 1:
             return True
-        return not self.tools and bool(_ASKS_FOR_TITLE.search(self.system))
+        return not self.tools and bool(_ASKS_FOR_TITLE.match(self.system))
 
     @property
     def hung_up(self) -> bool:

@@ -10,7 +10,7 @@ from omniloop.testing.request import Request
 
 DEFAULT_ANSWER = "No script matches this request."
 
-FixedReply = Reply | Fail | Part | str
+FixedReply = Reply | Part | str
 ScriptedReply = FixedReply | Callable[[Request], FixedReply]
 
 

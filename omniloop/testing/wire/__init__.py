@@ -2,8 +2,15 @@
 
 from omniloop.testing.wire.anthropic_messages import AnthropicMessages
 from omniloop.testing.wire.base import Wire
-from omniloop.testing.wire.bedrock import Bedrock
+from omniloop.testing.wire.bedrock_converse import BedrockConverse
+from omniloop.testing.wire.bedrock_invoke import BedrockInvoke
 from omniloop.testing.wire.openai_completions import OpenAICompletions
 from omniloop.testing.wire.openai_responses import OpenAIResponses
 
-WIRES: tuple[Wire, ...] = (AnthropicMessages(), OpenAIResponses(), OpenAICompletions(), Bedrock())
+WIRES: tuple[Wire, ...] = (
+    AnthropicMessages(),
+    OpenAIResponses(),
+    OpenAICompletions(),
+    BedrockInvoke(),
+    BedrockConverse(),
+)

@@ -9,9 +9,8 @@ from aiohttp import web
 from omniloop.testing.answer import Answer, Block
 from omniloop.testing.reply import Fail, Tokens
 from omniloop.testing.request import Conversation, Image, Json, Message, Role, Tool
-from omniloop.testing.wire.base import Wire, content_parts, server_sent_event, text_of
+from omniloop.testing.wire.base import SIGNATURE, Wire, content_parts, server_sent_event, text_of
 
-_SIGNATURE = "c2NyaXB0ZWQ="
 _STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "max_tokens": "max_tokens"}
 _DELTAS = {
     "text": ("text_delta", "text"),
@@ -42,9 +41,10 @@ class AnthropicMessages(Wire):
         return Conversation(messages, tools, body.get("max_tokens"))
 
     def error(self, fail: Fail) -> web.Response:
-        kind = fail.code or _ERROR_TYPES.get(fail.status, "api_error")
-        body = {"type": "error", "error": {"type": kind, "message": fail.message}}
-        return web.json_response(body, status=fail.status)
+        return web.json_response({"type": "error", "error": _error(fail)}, status=fail.status)
+
+    def error_event(self, answer: Answer, fail: Fail) -> bytes:
+        return self.event("error", {"error": _error(fail)})
 
     def whole(self, answer: Answer) -> Json:
         return {
@@ -69,7 +69,7 @@ class AnthropicMessages(Wire):
         stop = self.event("content_block_stop", {"index": block.index})
         if block.kind != "reasoning":
             return stop
-        return self._block_delta(block, {"type": "signature_delta", "signature": _SIGNATURE}) + stop
+        return self._block_delta(block, {"type": "signature_delta", "signature": SIGNATURE}) + stop
 
     def end(self, answer: Answer) -> bytes:
         delta = {"stop_reason": _STOP_REASONS[answer.stop], "stop_sequence": None}
@@ -124,8 +124,13 @@ def _full_block(block: Block) -> Json:
     if block.kind == "text":
         return {"type": "text", "text": block.text}
     if block.kind == "reasoning":
-        return {"type": "thinking", "thinking": block.text, "signature": _SIGNATURE}
+        return {"type": "thinking", "thinking": block.text, "signature": SIGNATURE}
     return {**_empty_block(block), "input": json.loads(block.text)}
+
+
+def _error(fail: Fail) -> Json:
+    kind = fail.code or _ERROR_TYPES.get(fail.status, "api_error")
+    return {"type": kind, "message": fail.message}
 
 
 def _usage(tokens: Tokens) -> Json:

@@ -9,6 +9,8 @@ from omniloop.testing.answer import Answer, Block
 from omniloop.testing.reply import Fail
 from omniloop.testing.request import Conversation, Json, Request
 
+SIGNATURE = "c2NyaXB0ZWQ="  # of reasoning; engines only hand it back
+
 
 class Wire(ABC):
     api: str
@@ -24,6 +26,10 @@ class Wire(ABC):
 
     @abstractmethod
     def error(self, fail: Fail) -> web.Response: ...
+
+    @abstractmethod
+    def error_event(self, answer: Answer, fail: Fail) -> bytes:
+        """An error in a stream that has already begun."""
 
     @abstractmethod
     def whole(self, answer: Answer) -> Json:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from aiohttp import web
 
 from omniloop.testing.reply import Fail
-from omniloop.testing.request import Image, Role
+from omniloop.testing.request import Image, Json, Role
 from omniloop.testing.wire.base import Wire
 
 CREATED = 1_700_000_000
@@ -24,13 +24,13 @@ class OpenAIWire(Wire):
     base_path = "/v1"
 
     def error(self, fail: Fail) -> web.Response:
-        error = {
-            "message": fail.message,
-            "type": "server_error" if fail.status >= 500 else "invalid_request_error",
-            "param": None,
-            "code": fail.code or _ERROR_CODES.get(fail.status),
-        }
-        return web.json_response({"error": error}, status=fail.status)
+        return web.json_response({"error": error_object(fail)}, status=fail.status)
+
+
+def error_object(fail: Fail) -> Json:
+    kind = "server_error" if fail.status >= 500 else "invalid_request_error"
+    code = fail.code or _ERROR_CODES.get(fail.status, kind)
+    return {"message": fail.message, "type": kind, "param": None, "code": code}
 
 
 def inline_images(urls: Iterable[str]) -> tuple[Image, ...]:

@@ -3,10 +3,16 @@
 import json
 
 from omniloop.testing.answer import Answer, Block
-from omniloop.testing.reply import Tokens
+from omniloop.testing.reply import Fail, Tokens
 from omniloop.testing.request import Conversation, Json, Message, Tool
 from omniloop.testing.wire.base import content_parts, text_of
-from omniloop.testing.wire.openai_base import CREATED, ROLES, OpenAIWire, inline_images
+from omniloop.testing.wire.openai_base import (
+    CREATED,
+    ROLES,
+    OpenAIWire,
+    error_object,
+    inline_images,
+)
 
 _FINISH_REASONS = {"stop": "stop", "tool_calls": "tool_calls", "max_tokens": "length"}
 _FIELDS = {"text": "content", "reasoning": "reasoning_content"}
@@ -23,6 +29,9 @@ class OpenAICompletions(OpenAIWire):
             [Tool(function["name"], function.get("parameters")) for function in functions],
             body.get("max_completion_tokens") or body.get("max_tokens"),
         )
+
+    def error_event(self, answer: Answer, fail: Fail) -> bytes:
+        return _data({"error": error_object(fail)})
 
     def whole(self, answer: Answer) -> Json:
         message: Json = {"role": "assistant", "content": None}
@@ -77,7 +86,11 @@ def _choice_chunk(answer: Answer, delta: Json, finish_reason: str | None = None)
 
 
 def _chunk(answer: Answer, **fields: object) -> bytes:
-    return f"data: {json.dumps(_envelope(answer, 'chat.completion.chunk', **fields))}\n\n".encode()
+    return _data(_envelope(answer, "chat.completion.chunk", **fields))
+
+
+def _data(fields: Json) -> bytes:
+    return f"data: {json.dumps(fields)}\n\n".encode()
 
 
 def _envelope(answer: Answer, kind: str, **fields: object) -> Json:

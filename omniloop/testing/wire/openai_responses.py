@@ -3,10 +3,16 @@
 from collections.abc import Iterator
 
 from omniloop.testing.answer import Answer, Block
-from omniloop.testing.reply import Tokens
+from omniloop.testing.reply import Fail, Tokens
 from omniloop.testing.request import Conversation, Json, Message, Role, Tool
 from omniloop.testing.wire.base import content_parts, server_sent_event, text_of
-from omniloop.testing.wire.openai_base import CREATED, ROLES, OpenAIWire, inline_images
+from omniloop.testing.wire.openai_base import (
+    CREATED,
+    ROLES,
+    OpenAIWire,
+    error_object,
+    inline_images,
+)
 
 # For each type of output item: the prefix of its ids, and the name of its delta events.
 _ITEM_TYPES = {
@@ -33,6 +39,10 @@ class OpenAIResponses(OpenAIWire):
             if message := _message(item):
                 _append(messages, message)
         return Conversation(messages, tools, body.get("max_output_tokens"))
+
+    def error_event(self, answer: Answer, fail: Fail) -> bytes:
+        response = {**_empty_response(answer), "status": "failed", "error": error_object(fail)}
+        return _event(answer, "failed", {"response": response})
 
     def whole(self, answer: Answer) -> Json:
         truncated = answer.stop == "max_tokens"
@@ -73,7 +83,7 @@ def _tools(offered: list[Json], namespace: str | None = None) -> Iterator[Tool]:
         if tool["type"] == "namespace":
             yield from _tools(tool["tools"], tool["name"])
         else:
-            yield Tool(tool.get("name", tool["type"]), tool.get("parameters"), namespace)
+            yield Tool(tool.get("name") or tool["type"], tool.get("parameters"), namespace)
 
 
 def _message(item: Json) -> Message | None:
