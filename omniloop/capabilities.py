@@ -1,0 +1,38 @@
+"""The optional features that an engine may declare."""
+
+from enum import StrEnum
+
+
+class Capability(StrEnum):
+    """The values of `EngineDescription.capabilities` that this release knows."""
+
+    FORK = "fork"
+    STEER = "steer"
+    IMAGES = "images"
+    APPROVALS = "approvals"
+    APPROVALS_WIDEN_SANDBOX = "approvals-widen-sandbox"
+    QUESTIONS = "questions"
+    SUBAGENTS = "subagents"
+    COMMANDS = "commands"
+    COMPACT = "compact"
+    REASONING_EFFORT = "reasoning-effort"
+    TOOL_CALL_DELTAS = "tool-call-deltas"
+    LIVE_TOOL_OUTPUT = "live-tool-output"
+    COST = "cost"
+
+
+MEANINGS = {
+    Capability.FORK: "`ForkSession` at any ended turn",
+    Capability.STEER: "`Steer` during a turn",
+    Capability.IMAGES: "Images in prompts and tool results",
+    Capability.APPROVALS: "With `ask`, tool calls wait for `Respond`",
+    Capability.APPROVALS_WIDEN_SANDBOX: "An approved call may write outside the sandbox",
+    Capability.QUESTIONS: "With `ask`, the agent can put questions",
+    Capability.SUBAGENTS: "Its subagents appear as child sessions",
+    Capability.COMMANDS: "`ListCommands`, and `/name` in a prompt",
+    Capability.COMPACT: "`/compact`",
+    Capability.REASONING_EFFORT: "A session's `reasoning_effort`",
+    Capability.TOOL_CALL_DELTAS: "A call's arguments stream as the model writes them",
+    Capability.LIVE_TOOL_OUTPUT: "`tool_output` while a command runs",
+    Capability.COST: "`Usage.cost_usd`, for models whose price it knows",
+}

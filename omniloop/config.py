@@ -1,0 +1,212 @@
+"""`omniloop.toml`: its keys, their defaults, and how it is read."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from omniloop.errors import OmniloopError
+from omniloop.limits import MIB
+from omniloop.vocabulary import NATIVE_ROUTE, Api, Sandbox
+
+DEFAULT_ADDRESS = "127.0.0.1:7420"
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+_ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_.-]+):(\d{1,5})")
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_HEADER_VALUE = re.compile(r"[ -~]*")
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_DEFAULT_URLS = {
+    Api.ANTHROPIC_MESSAGES: "https://api.anthropic.com",
+    Api.OPENAI_RESPONSES: "https://api.openai.com/v1",
+    Api.OPENAI_COMPLETIONS: "https://api.openai.com/v1",
+    Api.BEDROCK: "https://bedrock-runtime.{region}.amazonaws.com",
+}
+
+Seconds = Annotated[float, Meta(gt=0, le=1e9)]
+Count = Annotated[int, Meta(ge=1, le=10**9)]
+
+
+class _Table(Struct, forbid_unknown_fields=True):
+    pass
+
+
+class Tls(_Table):
+    """One end of a TLS connection."""
+
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    ca_file: Path | None = None
+    """Who signs the other end's certificate. A server given this demands one of its clients."""
+
+    def __post_init__(self) -> None:
+        if (self.cert_file is None) != (self.key_file is None):
+            raise ValueError("cert_file and key_file go together")
+
+
+class RouterConfig(_Table):
+    """The `[router]` table."""
+
+    listen: str = DEFAULT_ADDRESS
+    tls: Tls | None = None
+    allow_plaintext: bool = False
+    strict_routes: bool = False
+    max_sandbox: Sandbox = Sandbox.DANGER_FULL_ACCESS
+    workspace_roots: list[Path] | None = None
+    max_queued_prompts: Count = 32
+    engine_grace_seconds: Seconds = 30
+    unreachable_seconds: Seconds = 30
+
+    def __post_init__(self) -> None:
+        split_address(self.listen)
+
+
+class ProviderConfig(_Table):
+    """A `[providers.NAME]` table: one route."""
+
+    api: Api
+    base_url: str = ""
+    api_key_env: str | None = None
+    api_key_file: Path | None = None
+    auth: Literal["api-key", "bearer"] = "api-key"
+    headers: dict[str, str] = field(default_factory=dict)
+    region: Annotated[str, Meta(pattern=r"^[a-z0-9-]+$")] = "us-east-1"
+    models: list[str] = field(default_factory=list)
+    max_retries: Annotated[int, Meta(ge=0, le=100)] = 3
+    context_window: Count | None = None
+    max_output_tokens: Count | None = None
+
+    def __post_init__(self) -> None:
+        default_url = _DEFAULT_URLS[self.api].format(region=self.region)
+        self.base_url = self.base_url.strip().rstrip("/") or default_url
+        self.models = [model.strip() for model in self.models]
+        url = urlsplit(self.base_url)
+        if url.scheme not in ("http", "https") or not url.hostname:
+            raise ValueError("base_url must start with http:// or https:// and name a host")
+        if self.api_key_env is not None:
+            self.api_key_env = self.api_key_env.strip()
+            if self.api_key_file:
+                raise ValueError("give api_key_env or api_key_file, not both")
+            if not _VARIABLE.fullmatch(self.api_key_env):
+                raise ValueError("api_key_env takes a variable's name, with no $, and not the key")
+        for name, value in self.headers.items():
+            if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):
+                raise ValueError(f"the header {name!r} must be one line of printable ASCII")
+
+
+class EngineConfig(_Table):
+    """An `[engines.ID]` table. The router, `omniloop up` and the service each read their part."""
+
+    # Both ends.
+    tls: Tls | None = None
+    allow_plaintext: bool = False
+    token_file: Path | None = None
+    # The router, and `omniloop up`.
+    enabled: bool = True
+    addresses: list[str] = field(default_factory=list)
+    command: list[str] = field(default_factory=list)
+    # The service.
+    listen: str = "127.0.0.1:0"
+    max_open_sessions: Count = 64
+    max_outbox_mib: Count = 128
+    idle_seconds: Seconds = 600
+    stall_seconds: Seconds = 300
+    cancel_seconds: Seconds = 5
+    drain_seconds: Seconds = 600
+
+    def __post_init__(self) -> None:
+        self.addresses = [address.strip() for address in self.addresses]
+        for address in (self.listen, *self.addresses):
+            split_address(address)
+
+
+class Config(_Table):
+    """The whole file."""
+
+    router: RouterConfig = field(default_factory=RouterConfig)
+    providers: dict[str, ProviderConfig] = field(default_factory=dict)
+    engines: dict[str, EngineConfig] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name in (*self.providers, *self.engines):
+            if not _NAME.fullmatch(name):
+                raise ValueError(f"the name {name!r} must be letters, digits, '.', '-' and '_'")
+        if NATIVE_ROUTE in self.providers:
+            raise ValueError(f"the route name {NATIVE_ROUTE!r} stands for an engine's own login")
+
+    def engine(self, engine_id: str) -> EngineConfig:
+        """An engine's table, or the defaults."""
+        return self.engines.get(engine_id) or EngineConfig()
+
+
+def config_path(home: Path) -> Path:
+    """`$OMNILOOP_CONFIG`, or `omniloop.toml` in the home."""
+    chosen = os.environ.get("OMNILOOP_CONFIG")
+    return Path(chosen).expanduser().absolute() if chosen else home / "omniloop.toml"
+
+
+def load_config(home: Path) -> Config:
+    """Reads the config. Only the default file may be missing."""
+    path = config_path(home)
+    try:
+        if path.stat().st_size > MIB:
+            raise OmniloopError(f"{path} is larger than 1 MiB.")
+        return parse_config(path.read_text(encoding="utf-8-sig"), path)
+    except OSError as error:
+        if isinstance(error, FileNotFoundError) and not os.environ.get("OMNILOOP_CONFIG"):
+            return Config()
+        raise OmniloopError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeError:
+        raise OmniloopError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def parse_config(text: str, path: Path) -> Config:
+    """Parses the text of the file at `path`, against whose folder relative paths resolve."""
+
+    def to_path(_: type, value: object) -> Path:
+        if not isinstance(value, str) or not value.strip():
+            raise TypeError("Expected a path")
+        return path.parent / os.path.expanduser(value.strip())  # noqa: PTH111
+
+    def convert(table: Any, kind: type, where: str) -> Any:
+        try:
+            return msgspec.convert(table, kind, dec_hook=to_path)
+        except msgspec.ValidationError as error:
+            raise OmniloopError(f"{path}: {_explain(error, where)}") from None
+
+    try:
+        tables = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise OmniloopError(f"{path} is not valid TOML: {error}") from None
+    # One by one, since msgspec's errors do not name a dictionary's keys.
+    for section, kind in (("providers", ProviderConfig), ("engines", EngineConfig)):
+        if isinstance(named := tables.get(section), dict):
+            for name, table in named.items():
+                convert(table, kind, f"{section}.{name}")
+    config: Config = convert(tables, Config, "")
+    return config
+
+
+def split_address(address: str) -> tuple[str, int]:
+    """The host and the port of "HOST:PORT"."""
+    match = _ADDRESS.fullmatch(address)
+    if not match or int(match[2]) > 65535:
+        raise ValueError(f"the address {address!r} must have the form HOST:PORT")
+    return match[1].strip("[]"), int(match[2])
+
+
+def _explain(error: msgspec.ValidationError, table: str) -> str:
+    problem, _, place = str(error).partition(" - at `$")
+    place = (table + place.rstrip("`")).lstrip(".")
+    problem = problem.replace("Object contains unknown field", "unknown key")
+    problem = problem.replace("Object missing required field", "missing key")
+    problem = problem.replace("Invalid enum value", "unknown value")
+    for key, choices in ((".api", Api), (".max_sandbox", Sandbox)):
+        if place.endswith(key):
+            problem += f" (choose from {', '.join(choices)})"
+    return f"{place}: {problem}." if place else f"{problem}."

@@ -1,0 +1,1 @@
+"""All that engines share. An engine is a driver and a translator on top of this."""

@@ -1,0 +1,204 @@
+"""What an engine implements. The kit does the rest of `EngineService`."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Protocol
+
+from omniloop import v1
+from omniloop.capabilities import Capability
+from omniloop.errors import OmniloopError
+from omniloop.failures import Code
+from omniloop.kit.reports import Image, Report
+from omniloop.vocabulary import Api, Sandbox
+
+_COMMAND = re.compile(r"\s*/([\w:.-]+)(?:\s+(.*))?", re.DOTALL)
+
+
+class EngineError(OmniloopError):
+    """A driver cannot do what was asked. It fails the turn, or refuses the call."""
+
+    def __init__(self, code: Code, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class NativeStateLostError(EngineError):
+    """There is nothing to resume at `SessionSpec.native_ref`.
+
+    The kit starts afresh if the session has no history yet, and otherwise tells the user.
+    """
+
+    def __init__(self, detail: str) -> None:
+        super().__init__(Code.NATIVE_STATE_LOST, detail)
+
+
+class TurnOverError(Exception):
+    """A steer came too late, and the engine will not act on it."""
+
+
+@dataclass(frozen=True)
+class SessionSpec:
+    """How to run one session. When it changes, the kit closes the conversation and reopens it."""
+
+    id: str
+    cwd: Path
+    folder: Path
+    """For this session's native state. It exists, is private, and is deleted with the session."""
+    native_ref: str | None = None
+    """The `Conversation.native_ref` to resume, or None to start afresh."""
+    model: str = ""
+    route: v1.Route | None = None
+    """Always of an API in `Engine.apis`. None: use the engine's own variables or login."""
+    reasoning_effort: str = ""
+    sandbox: Sandbox = Sandbox.READ_ONLY
+    ask: bool = False
+    """Approvals and questions go to `Host.ask`. If not, refuse them at once."""
+    trust_workspace: bool = False
+    instructions: str = ""
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """The user's words."""
+
+    text: str
+    images: Sequence[Image] = ()
+
+    @property
+    def command(self) -> tuple[str, str] | None:
+        """The name and the arguments, if the text has the form of a slash command."""
+        match = _COMMAND.fullmatch(self.text)
+        return (match[1], (match[2] or "").strip()) if match else None
+
+
+@dataclass(frozen=True)
+class Approval:
+    """A request to let a tool call go ahead. See `v1.Approval`."""
+
+    tool_name: str
+    title: str
+    arguments: str
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Question:
+    """A question for a person. See `v1.Question`."""
+
+    text: str
+    choices: Sequence[tuple[str, str]] = ()
+    """Each is a label and its description."""
+    multiple: bool = False
+
+
+class Host(Protocol):
+    """The kit's side of one conversation. After `close` or `kill`, calls to it do nothing."""
+
+    def report(self, reports: Iterable[Report]) -> None:
+        """Logs what the engine did. Any call, even with nothing, shows that it has not stalled."""
+
+    async def ask(
+        self, request: Approval | Sequence[Question], call_id: str = "", subagent: str | None = None
+    ) -> v1.InteractionResponse:
+        """Waits for a person. Cancel the task to withdraw the request.
+
+        If nobody can answer, as when the turn is cancelled, the result is a refusing decision.
+        """
+
+    def lost(self, code: Code, message: str) -> None:
+        """The conversation is beyond use, as when its process has died.
+
+        The kit fails the open turn, calls `kill`, and reopens the session at the next prompt.
+        """
+
+
+class Conversation(ABC):
+    """One session, open on its engine. The kit runs one turn at a time on it."""
+
+    native_ref: str
+    """What resumes it. The kit stores this before each prompt and after each turn."""
+
+    route: v1.RouteSelected
+    """Where the child really points. The kit fills in `reason`, and cleans `base_url`."""
+
+    @property
+    def has_background_work(self) -> bool:
+        """Whether closing it now would end something, such as a background command."""
+        return False
+
+    @abstractmethod
+    async def prompt(self, prompt: Prompt) -> None:
+        """Starts a turn, and returns as soon as `interrupt` and `steer` would take effect.
+
+        Report `TurnDone` or `TurnFailed` once this prompt, and every steer, has been answered:
+        not for a turn that the engine began by itself at the same moment.
+        """
+
+    @abstractmethod
+    async def interrupt(self) -> None:
+        """Stops the open turn, its commands and what is queued for it. Report its end as usual."""
+
+    async def steer(self, prompt: Prompt) -> None:
+        """Adds to the open turn, or raises `TurnOverError`. For `Capability.STEER`."""
+        raise NotImplementedError
+
+    async def inspect(self) -> tuple[Sequence[v1.Command], Sequence[v1.ContextFile]]:
+        """The commands and skills that `prompt` expands, and the instruction files in force."""
+        return (), ()
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Releases an idle conversation, so that any process on this home can resume it."""
+
+    @abstractmethod
+    async def kill(self) -> None:
+        """Ends it and its commands by force, at once. It spares other sessions if it can."""
+
+
+class Engine(ABC):
+    """One coding agent. A service makes one of these, with `omniloop.kit.service.serve`."""
+
+    id: ClassVar[str]
+    display_name: ClassVar[str]
+    tested_version: ClassVar[str]
+    apis: ClassVar[Sequence[Api]]
+    capabilities: ClassVar[Sequence[Capability]]
+    reserved_commands: ClassVar[Sequence[str]] = ()
+    """Native commands that would put the router's record out of step, and so are refused.
+
+    "clear" and "model" always are.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        """For native state that sessions share. During an upgrade, two processes use it."""
+
+    @abstractmethod
+    async def describe(self) -> v1.EngineDescription:
+        """Sets `runtime_version`, `sandbox_backend`, `fallback`, `problem` and `warnings`.
+
+        Called at start, and again while there is a `problem`. It calls no model.
+        """
+
+    async def check(self, spec: SessionSpec) -> None:  # noqa: B027
+        """Raises `EngineError` if the session's permissions cannot be enforced here."""
+
+    @abstractmethod
+    async def open(self, spec: SessionSpec, host: Host) -> Conversation:
+        """Starts or resumes a session, calling no model. If cancelled, it leaves nothing running."""
+
+    async def fork(self, spec: SessionSpec, checkpoint: str, new: SessionSpec) -> str:
+        """Copies native state, and returns the copy's `native_ref`. For `Capability.FORK`.
+
+        The original may be closed, open or in mid-turn, and may be deleted afterwards.
+        """
+        raise NotImplementedError
+
+    async def delete(self, native_ref: str) -> None:  # noqa: B027
+        """Deletes a closed session's native state outside `SessionSpec.folder`, if any is left."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Stops what the sessions shared. They are all closed by now."""

@@ -1,0 +1,93 @@
+"""Runs a command, and leaves none of its descendants alive once it or the service has ended.
+
+    python -I -S keeper.py LIFELINE_FD COMMAND [ARG...]
+
+The service holds the other end of the lifeline, so the kernel closes it however the service dies.
+On Linux the keeper adopts orphans, which is how it finds those that left their process group.
+One runs for every native process, so it imports as little as it can.
+"""
+
+import _thread
+import ctypes
+import os
+import signal
+import sys
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def adopt_orphans() -> None:
+    """Makes this process the parent of any descendant whose own parent ends."""
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def _prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
+
+
+def _signal(pid: int, number: int) -> None:
+    try:  # noqa: SIM105
+        os.kill(pid, number)
+    except OSError:
+        pass
+
+
+def _children() -> list[int]:
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
+        try:
+            with open(f"/proc/{pid}/stat", "rb") as stat:  # noqa: PTH123
+                parent = int(stat.read().rpartition(b")")[2].split()[1])
+        except (OSError, IndexError):
+            continue
+        if parent == os.getpid():
+            found.append(int(pid))
+    return found
+
+
+def _become(command: list[str]) -> None:
+    os.setsid()
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    try:
+        os.execvp(command[0], command)
+    except OSError as error:
+        print(f"cannot run {command[0]}: {error.strerror}", file=sys.stderr, flush=True)
+    os._exit(127)
+
+
+def _kill_when_cut(lifeline: int, pid: int) -> None:
+    os.read(lifeline, 1)
+    _signal(pid, signal.SIGKILL)
+
+
+def _keep(lifeline: int, command: list[str]) -> int:
+    os.set_inheritable(lifeline, False)
+    adopt_orphans()
+    pid = os.fork()
+    if pid == 0:
+        _become(command)
+    # The pipes must end when the command closes them.
+    os.closerange(0, lifeline)
+    os.closerange(lifeline + 1, 1 << 16)
+    signal.signal(signal.SIGTERM, lambda *_: _signal(pid, signal.SIGTERM))
+    _thread.start_new_thread(_kill_when_cut, (lifeline, pid))
+
+    while (ended := os.wait())[0] != pid:
+        pass
+    _signal(-pid, signal.SIGKILL)
+    # Each round of kills hands us the next generation.
+    while sys.platform == "linux" and (orphans := _children()):
+        for orphan in orphans:
+            _signal(orphan, signal.SIGKILL)
+        for orphan in orphans:
+            os.waitpid(orphan, 0)
+    status = os.waitstatus_to_exitcode(ended[1])
+    return 128 - status if status < 0 else status
+
+
+if __name__ == "__main__":
+    os._exit(_keep(int(sys.argv[1]), sys.argv[2:]))

@@ -1,0 +1,82 @@
+"""The command line and the life of a service's process."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import click
+
+from omniloop.config import split_address
+from omniloop.errors import OmniloopError
+from omniloop.home import find_home, make_folder
+from omniloop.service.logs import configure_logs
+
+
+@dataclass
+class Launch:
+    """What a service is started with."""
+
+    home: Path
+    listen: str | None
+    """Overrides the config."""
+    stop: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set by the first SIGTERM or SIGINT: finish the work in hand."""
+    hurry: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set by the second: do not wait for it."""
+
+
+def run_service(
+    name: str, summary: str, run: Callable[[Launch], Coroutine[Any, Any, None]]
+) -> None:
+    """Parses the arguments and runs the service. An `OmniloopError` ends it with one line."""
+
+    @click.command(help=f"{summary}\n\nState and omniloop.toml are under $OMNILOOP_HOME.")
+    @click.option("--listen", metavar="HOST:PORT", callback=_check_address, help="Where to serve.")
+    @click.option(
+        "--lifeline",
+        type=int,
+        metavar="FD",
+        help="Stop at once when this inherited pipe closes. For supervisors.",
+    )
+    @click.version_option(package_name="omniloop")
+    def command(listen: str | None, lifeline: int | None) -> None:
+        try:
+            configure_logs(name)
+            asyncio.run(_run_until_stopped(run, Launch(make_folder(find_home()), listen), lifeline))
+        except OmniloopError as error:
+            raise click.ClickException(str(error)) from error
+
+    command()
+
+
+def _check_address(_context: object, _option: object, address: str | None) -> str | None:
+    try:
+        if address is not None:
+            split_address(address)
+    except ValueError as error:
+        raise click.ClickException(f"--listen: {error}.") from None
+    return address
+
+
+async def _run_until_stopped(
+    run: Callable[[Launch], Coroutine[Any, Any, None]], launch: Launch, lifeline: int | None
+) -> None:
+    def on_signal() -> None:
+        (launch.hurry if launch.stop.is_set() else launch.stop).set()
+
+    def on_orphaned(pipe: int) -> None:
+        loop.remove_reader(pipe)
+        launch.stop.set()
+        launch.hurry.set()
+
+    loop = asyncio.get_running_loop()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, on_signal)
+    if lifeline is not None:
+        os.set_inheritable(lifeline, False)
+        loop.add_reader(lifeline, on_orphaned, lifeline)
+    await run(launch)

@@ -1,0 +1,75 @@
+"""The interceptor in front of every call: it checks the token, and turns errors into statuses."""
+
+import hmac
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing
+from typing import Any
+
+import grpc
+import structlog
+
+from omniloop.status import CallError, Reason
+
+_OPEN_SERVICES = ("/grpc.health.", "/grpc.reflection.")
+
+log = structlog.get_logger()
+
+
+class Guard(grpc.aio.ServerInterceptor):
+    """Lets through the calls that carry the token. Health and reflection need none."""
+
+    def __init__(self, token: str, hint: str) -> None:
+        self._token = token.encode()
+        self._hint = hint
+
+    async def intercept_service(
+        self, continuation: Callable[[Any], Awaitable[Any]], handler_call_details: Any
+    ) -> Any:
+        handler = await continuation(handler_call_details)
+        method = handler_call_details.method
+        if handler is None or method.startswith(_OPEN_SERVICES):
+            return handler
+        if not self._is_authorised(dict(handler_call_details.invocation_metadata)):
+            return grpc.stream_stream_rpc_method_handler(self._refuse)
+        if handler.unary_unary:
+            return handler._replace(unary_unary=_reporting(method, handler.unary_unary))
+        kind = "unary_stream" if handler.unary_stream else "stream_stream"
+        return handler._replace(**{kind: _reporting_stream(method, getattr(handler, kind))})
+
+    def _is_authorised(self, metadata: dict[str, str]) -> bool:
+        scheme, _, token = metadata.get("authorization", "").strip().partition(" ")
+        given = token.strip().encode(errors="replace")
+        return scheme.lower() == "bearer" and hmac.compare_digest(given, self._token)
+
+    async def _refuse(self, _: object, context: Any) -> None:
+        message = f"The bearer token is missing or wrong. {self._hint}"
+        await CallError(Reason.BAD_TOKEN, message).abort(context)
+
+
+def _reporting(method: str, handle: Any) -> Any:
+    async def call(request: object, context: Any) -> Any:
+        try:
+            return await handle(request, context)
+        except Exception as error:
+            await _as_refusal(method, error).abort(context)
+
+    return call
+
+
+def _reporting_stream(method: str, handle: Any) -> Any:
+    async def call(request: object, context: Any) -> AsyncIterator[Any]:
+        try:
+            async with aclosing(handle(request, context)) as responses:
+                async for response in responses:
+                    yield response
+        except Exception as error:
+            await _as_refusal(method, error).abort(context)
+
+    return call
+
+
+def _as_refusal(method: str, error: Exception) -> CallError:
+    if isinstance(error, CallError):
+        return error
+    log.exception("call_failed", method=method)
+    return CallError(Reason.INTERNAL, f"{method} failed on a fault that the service has logged.")

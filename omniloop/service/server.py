@@ -1,0 +1,87 @@
+"""A gRPC server with all that omniloop puts around a service."""
+
+import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from omniloop.channels import SERVER_OPTIONS, require_privacy, server_credentials
+from omniloop.config import EngineConfig, RouterConfig, split_address
+from omniloop.errors import OmniloopError
+from omniloop.service.guard import Guard
+
+LIVENESS = "liveness"
+"""The health service name that stays SERVING while a service drains."""
+
+
+@dataclass
+class Serving:
+    """A server that is taking calls."""
+
+    address: str
+    """Where it listens, with the real port."""
+    _service: str
+    _health: health.aio.HealthServicer
+
+    @property
+    def local_address(self) -> str:
+        """Where a process on this machine reaches it."""
+        host, _, port = self.address.rpartition(":")
+        return f"{'127.0.0.1' if host in ('0.0.0.0', '[::]') else host}:{port}"
+
+    async def set_ready(self, ready: bool) -> None:
+        """Tells health checks whether to send work here."""
+        statuses = health_pb2.HealthCheckResponse
+        for name in ("", self._service):
+            await self._health.set(name, statuses.SERVING if ready else statuses.NOT_SERVING)
+
+
+@asynccontextmanager
+async def serving(
+    service: str,
+    add_servicer: Callable[[grpc.aio.Server], None],
+    guard: Guard,
+    config: RouterConfig | EngineConfig,
+) -> AsyncIterator[Serving]:
+    """Serves for as long as the block runs. `service` is the full name in the protos."""
+    server = grpc.aio.server(interceptors=[guard], options=SERVER_OPTIONS)
+    add_servicer(server)
+    checks = health.aio.HealthServicer()
+    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+    reflection.enable_server_reflection([service, health.SERVICE_NAME], server)
+    port = _bind(server, config)
+    running = Serving(f"{config.listen.rpartition(':')[0]}:{port}", service, checks)
+    await checks.set(LIVENESS, health_pb2.HealthCheckResponse.SERVING)
+    await running.set_ready(True)
+    await server.start()
+    try:
+        yield running
+    finally:
+        await server.stop(grace=None)
+
+
+def _bind(server: grpc.aio.Server, config: RouterConfig | EngineConfig) -> int:
+    address = config.listen
+    require_privacy(
+        address,
+        private=config.tls is not None or config.allow_plaintext,
+        remedy="Set tls.cert_file and tls.key_file in the config, or allow_plaintext = true.",
+    )
+    try:
+        # gRPC does not say why a bind failed, so try it first ourselves.
+        host, port = split_address(address)
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
+        if config.tls:
+            return server.add_secure_port(address, server_credentials(config.tls))
+        return server.add_insecure_port(address)
+    except OSError as error:
+        reason = (error.strerror or str(error)).partition(" (while")[0]
+        raise OmniloopError(f"Cannot listen on {address}: {reason}.") from error
+    except RuntimeError as error:
+        advice = " Check that the TLS key and certificate belong together." if config.tls else ""
+        raise OmniloopError(f"Cannot listen on {address}.{advice}") from error
