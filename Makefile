@@ -10,7 +10,7 @@ SCHEMA_IMAGE := protos/schema.binpb
 RUNTIME := .venv/.runtime
 PACKAGES := .venv/.packages
 ENGINES := .venv/.engines
-GRPCURL := .venv/.grpcurl
+TEST_TOOLS := .venv/.test-tools
 
 # $(call install,EXTRAS) installs this checkout with those extras.
 # uv is several times faster than pip, but knows nothing of a mirror or proxy in pip's settings.
@@ -37,7 +37,7 @@ demo: $(ENGINES) ## One task on all four engines, against a scripted model: no k
 run: $(ENGINES) ## Serve the router and the engines until Ctrl-C
 	@exec $(BIN)/omniloop up
 
-test: lint $(ENGINES) $(GRPCURL) ## Every check and every test
+test: lint $(ENGINES) $(TEST_TOOLS) ## Every check and every test
 	$(BIN)/pytest -n 2 --dist loadgroup
 
 lint: $(PACKAGES) ## Style, types, protos, and that the generated code is current
@@ -89,6 +89,6 @@ $(ENGINES): $(RUNTIME) omniloop/install/pi.py omniloop/install/programs.py
 	@$(BIN)/omniloop install pi
 	@touch $@
 
-$(GRPCURL): $(PACKAGES)
-	@$(BIN)/python -m tests.install.grpcurl
+$(TEST_TOOLS): $(PACKAGES) tests/tools.py
+	@$(BIN)/python -m tests.tools
 	@touch $@

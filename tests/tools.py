@@ -1,0 +1,22 @@
+"""The native programs that only the tests run. `python -m tests.tools` gets them all."""
+
+import sys
+
+from omniloop.errors import OmniloopError
+from omniloop.install.programs import GRPCURL, Program, ensure
+
+KUBECTL = Program(
+    "kubectl", "kubernetes-client", "kubectl (https://kubernetes.io/docs/tasks/tools)"
+)
+COMPOSE = Program(
+    "docker-compose",
+    "docker-compose",
+    "the standalone docker-compose (https://docs.docker.com/compose/install/standalone)",
+)
+
+if __name__ == "__main__":
+    try:
+        for program in (GRPCURL, KUBECTL, COMPOSE):
+            ensure(program, print)
+    except OmniloopError as error:
+        sys.exit(str(error))
