@@ -1,0 +1,214 @@
+"""The channel to the router: it signs calls, and repeats them while the router is away."""
+
+import asyncio
+import sys
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import grpc
+from google.protobuf.message import Message
+
+from omniloop import v1
+from omniloop.channels import CLIENT_OPTIONS
+from omniloop.client.endpoint import Endpoint
+from omniloop.errors import OmniloopError
+from omniloop.status import CallError, Reason
+from omniloop.v1.router_pb2_grpc import RouterServiceStub
+
+T = TypeVar("T")
+Metadata = tuple[tuple[str, str], ...]
+
+_RETRY_PAUSE_SECONDS = 0.1
+# What gRPC reports for a connection that broke, depending on the moment.
+_BROKEN = (
+    grpc.StatusCode.UNAVAILABLE,
+    grpc.StatusCode.CANCELLED,
+    grpc.StatusCode.INTERNAL,
+    grpc.StatusCode.UNKNOWN,
+)
+
+
+class Connection(ABC):
+    """Its two subclasses hold all that differs between blocking and async gRPC."""
+
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        reconnect_seconds: float,
+        traceparent: str | None,
+        on_outage: Callable[[], None] | None,
+    ) -> None:
+        self._endpoint = endpoint
+        self._reconnect_seconds = reconnect_seconds
+        self._traceparent = traceparent
+        self._on_outage = on_outage
+        self._address = ""
+        # A channel for each address seen, so that a move cuts no other call short.
+        self._channels: dict[str, tuple[Any, Any]] = {}
+        self._lock = threading.Lock()
+        self._answered_at: float | None = None
+        self._closed = False
+
+    @property
+    def address(self) -> str:
+        """Where the router was last looked for."""
+        self._address = self._address or self._endpoint.locate()
+        return self._address
+
+    @property
+    def stub(self) -> Any:
+        """The generated stub, which adds the token to each call."""
+        address = self.address
+        with self._lock:
+            if self._closed:
+                raise OmniloopError("The client is closed.")
+            if address not in self._channels:
+                authorization = self._endpoint.authorization
+                channel = self._open(address, self._endpoint.credentials)
+                signed: Any = _SignedChannel(channel, authorization)
+                self._channels[address] = channel, RouterServiceStub(signed)
+            return self._channels[address][1]
+
+    def trace_context(self, traceparent: str | None = None) -> Metadata:
+        """The trace context that was given, or else OpenTelemetry's current one."""
+        if traceparent := traceparent or self._traceparent:
+            if not (traceparent.isascii() and traceparent.isprintable()):
+                raise CallError(Reason.INVALID_FIELD, "traceparent must be printable ASCII.")
+            return (("traceparent", traceparent),)
+        if "opentelemetry.trace" not in sys.modules:  # Then no span can be open.
+            return ()
+        from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+        carrier: dict[str, str] = {}
+        TraceContextTextMapPropagator().inject(carrier)
+        return tuple(carrier.items())
+
+    async def call(self, method: str, request: Message, *, repeatable: bool = True) -> Any:
+        """Makes a unary call. One that is not repeatable waits for the router, and is sent once."""
+        if not repeatable:
+            await self.persist(self.ping)
+        metadata = self.trace_context()
+
+        def send() -> Awaitable[Any]:
+            return self._settle(getattr(self.stub, method)(request, metadata=metadata))
+
+        return await self.persist(send, repeatable=repeatable)
+
+    async def ping(self) -> None:
+        """One attempt at a call that has no effect."""
+        await self._settle(self.stub.GetSettings(v1.GetSettingsRequest()))
+        self._answered_at = time.monotonic()
+
+    async def persist(self, attempt: Callable[[], Awaitable[T]], *, repeatable: bool = True) -> T:
+        """Repeats `attempt` until the router has answered it, or has been away for too long."""
+        lost_at = None
+        while True:
+            try:
+                result = await attempt()
+            except grpc.RpcError as failure:
+                error = CallError.from_rpc(failure)
+            else:
+                self._answered_at = time.monotonic()
+                return result
+            if error.reason or error.code not in _BROKEN or self._closed:
+                self._answered_at = time.monotonic()
+                raise error
+            address = self._address
+            if self._answered_at is None:
+                self._address = ""
+                raise self._endpoint.unreachable(address, str(error))
+            if not repeatable:
+                raise _lost(address, "The call may or may not have taken effect.")
+            if lost_at is None or lost_at < self._answered_at:
+                lost_at = time.monotonic()
+                if self._on_outage:
+                    self._on_outage()
+            if time.monotonic() - lost_at >= self._reconnect_seconds:
+                self._address = ""
+                raise _lost(address, f"It did not come back in {self._reconnect_seconds:g} s.")
+            await self._pause(_RETRY_PAUSE_SECONDS)
+            # A router on port 0 comes back on another.
+            self._address = self._endpoint.locate()
+
+    async def close(self) -> None:
+        """Ends every call. The turns go on."""
+        with self._lock:
+            self._closed = True
+            channels, self._channels = self._channels, {}
+        for channel, _ in channels.values():
+            await self._settle(channel.close())
+
+    @abstractmethod
+    async def read(self, stream: Any) -> Any:
+        """A stream's next response, or None at its end."""
+
+    @abstractmethod
+    def _open(self, address: str, credentials: grpc.ChannelCredentials | None) -> Any: ...
+
+    @abstractmethod
+    async def _settle(self, outcome: Any) -> Any: ...
+
+    @abstractmethod
+    async def _pause(self, seconds: float) -> None: ...
+
+
+class BlockingConnection(Connection):
+    """Never suspends. See `omniloop.client.twins`."""
+
+    async def read(self, stream: Any) -> Any:
+        return next(stream, None)
+
+    def _open(self, address: str, credentials: grpc.ChannelCredentials | None) -> Any:
+        if credentials is None:
+            return grpc.insecure_channel(address, CLIENT_OPTIONS)
+        return grpc.secure_channel(address, credentials, CLIENT_OPTIONS)
+
+    async def _settle(self, outcome: Any) -> Any:
+        return outcome
+
+    async def _pause(self, seconds: float) -> None:
+        time.sleep(seconds)  # noqa: ASYNC251
+
+
+class AsyncConnection(Connection):
+    """Belongs to the event loop of its first call."""
+
+    async def read(self, stream: Any) -> Any:
+        return await stream.read() or None  # grpc.aio.EOF is false, and a message never is.
+
+    def _open(self, address: str, credentials: grpc.ChannelCredentials | None) -> Any:
+        if credentials is None:
+            return grpc.aio.insecure_channel(address, CLIENT_OPTIONS)
+        return grpc.aio.secure_channel(address, credentials, CLIENT_OPTIONS)
+
+    async def _settle(self, outcome: Any) -> Any:
+        return await outcome
+
+    async def _pause(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+
+class _SignedChannel:
+    """Adds the token to each call. gRPC's own call credentials do not work without TLS."""
+
+    def __init__(self, channel: Any, authorization: str) -> None:
+        self._channel = channel
+        self._authorization = authorization
+
+    def unary_unary(self, *args: Any, **kwargs: Any) -> Any:
+        return partial(self._send, self._channel.unary_unary(*args, **kwargs))
+
+    def unary_stream(self, *args: Any, **kwargs: Any) -> Any:
+        return partial(self._send, self._channel.unary_stream(*args, **kwargs))
+
+    def _send(self, method: Any, request: Message, *, metadata: Any = None, **options: Any) -> Any:
+        signed = (*(metadata or ()), ("authorization", self._authorization))
+        return method(request, metadata=signed, **options)
+
+
+def _lost(address: str, consequence: str) -> CallError:
+    return CallError(Reason.UNREACHABLE, f"Lost the router at {address}. {consequence}")

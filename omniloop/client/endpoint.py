@@ -1,0 +1,112 @@
+"""Where the router is, and how to be let in."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import grpc
+
+from omniloop.channels import client_credentials, is_loopback, require_privacy
+from omniloop.discovery import ROUTER, announcements
+from omniloop.errors import OmniloopError
+from omniloop.home import checked_secret, router_token
+from omniloop.status import CallError, Reason
+
+if TYPE_CHECKING:  # `omniloop.config` is slow to import, and most commands never need it.
+    from omniloop.config import Tls
+
+_TLS_FILES = {
+    "ca_file": "OMNILOOP_TLS_CA_FILE",
+    "cert_file": "OMNILOOP_TLS_CERT_FILE",
+    "key_file": "OMNILOOP_TLS_KEY_FILE",
+}
+
+
+@dataclass(repr=False)
+class Endpoint:
+    """What a client was given. The rest comes from the environment, and then from the home."""
+
+    home: Path
+    address: str | None = None
+    token: str | None = None
+    tls: "Tls | None" = None
+    allow_plaintext: bool = False
+
+    @property
+    def chosen_address(self) -> str:
+        """The address that was asked for, or nothing if the home decides."""
+        return (self.address or os.environ.get("OMNILOOP_ADDRESS", "")).strip()
+
+    @property
+    def announced_address(self) -> str:
+        """The address of the router that runs on the home, or nothing."""
+        return next((a.address for a in announcements(self.home) if a.service == ROUTER), "")
+
+    def locate(self) -> str:
+        """The router's address as of now."""
+        address = self.chosen_address or self.announced_address or self._configured_address()
+        host, _, port = address.rpartition(":")
+        if not host or "/" in host or not port.isdecimal():
+            raise OmniloopError(f"The router's address, {address!r}, must have the form HOST:PORT.")
+        require_privacy(
+            address,
+            private=bool(self.credentials or self.allow_plaintext or _is_on("ALLOW_PLAINTEXT")),
+            remedy="Set OMNILOOP_TLS_CA_FILE or OMNILOOP_TLS=1, or OMNILOOP_ALLOW_PLAINTEXT=1.",
+        )
+        return address
+
+    @cached_property
+    def credentials(self) -> grpc.ChannelCredentials | None:
+        """None for plaintext."""
+        if self.tls is not None:
+            return client_credentials(self.tls)
+        named = {field: os.environ.get(name, "").strip() for field, name in _TLS_FILES.items()}
+        files = {field: Path(path).expanduser() for field, path in named.items() if path}
+        if not files and not _is_on("TLS"):
+            return None
+        if ("cert_file" in files) != ("key_file" in files):
+            raise OmniloopError("OMNILOOP_TLS_CERT_FILE and OMNILOOP_TLS_KEY_FILE go together.")
+        from omniloop.config import Tls
+
+        return client_credentials(Tls(**files))
+
+    @cached_property
+    def authorization(self) -> str:
+        """The value of the header that carries the token."""
+        if self.token is not None:
+            return f"Bearer {checked_secret(self.token, 'The token')}"
+        if os.environ.get("OMNILOOP_TOKEN") or (self.home / "token").exists():
+            return f"Bearer {router_token(self.home)}"
+        if not self.chosen_address:
+            raise self.unreachable(self.locate())  # A router makes the token when it first starts.
+        raise OmniloopError(
+            f"No token for {self.chosen_address}. Set OMNILOOP_TOKEN to what `omniloop token` "
+            "prints where the router runs."
+        )
+
+    def unreachable(self, address: str, details: str = "") -> CallError:
+        """The error for a router that never answered. `details` are gRPC's."""
+        if is_loopback(address) and not self.announced_address:
+            advice = "Start one with `omniloop up`."
+        else:
+            advice = "Check the address, and that `omniloop up` runs there."
+        if details and "Connection refused" not in details:
+            cause = " ".join(details.rpartition("last error: ")[2].split())
+            form = "the certificates" if self.credentials else "whether it needs TLS"
+            advice = f"Check the address, and {form} (OMNILOOP_TLS_CA_FILE). gRPC says: {cause}"
+        return CallError(Reason.UNREACHABLE, f"No router answers at {address}. {advice}")
+
+    def _configured_address(self) -> str:
+        from omniloop.config import load_config
+
+        host, _, port = load_config(self.home).router.listen.rpartition(":")
+        return f"{'127.0.0.1' if host in ('0.0.0.0', '[::]') else host}:{port}"
+
+
+def _is_on(switch: str) -> bool:
+    value = os.environ.get(f"OMNILOOP_{switch}", "").strip().lower()
+    if value not in ("", "0", "false", "no", "1", "true", "yes"):
+        raise OmniloopError(f"$OMNILOOP_{switch} must be 1 or 0.")
+    return value in ("1", "true", "yes")

@@ -1,0 +1,60 @@
+"""A stream of events that outlives its connection."""
+
+from collections import deque
+from typing import Any
+
+from omniloop import v1
+from omniloop.client.connection import Connection, Metadata
+
+
+class Feed:
+    """Reads `Prompt` or `Watch`. After a break it repeats the call, from the last event it got."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        request: v1.PromptRequest | v1.WatchRequest,
+        metadata: Metadata,
+    ) -> None:
+        self._connection = connection
+        self._request = request
+        self._metadata = metadata
+        self._stream: Any = None
+        self._waiting: deque[v1.Event] = deque()
+
+    async def next_event(self) -> v1.Event | None:
+        """The next event, or None at the end."""
+        while not self._waiting:
+            if await self.receive() is None:
+                return None
+        return self._waiting.popleft()
+
+    async def receive(self) -> Any:
+        """Reads one response, whose events `next_event` then gives. None at the end."""
+        response = await self._connection.persist(self._read)
+        if response is not None and response.events:
+            self._waiting.extend(response.events)
+            self._request.after_seq = response.events[-1].seq
+        return response
+
+    def hang_up(self) -> None:
+        """Ends the call. Reading on opens it again."""
+        if self._stream is not None:
+            self._stream.cancel()
+            self._stream = None
+
+    async def _read(self) -> Any:
+        try:
+            if self._stream is None:
+                self._stream = await self._open()
+            return await self._connection.read(self._stream)
+        except BaseException:  # Also Ctrl-C or a cancelled task, after which a call is unusable.
+            self.hang_up()
+            raise
+
+    async def _open(self) -> Any:
+        if isinstance(self._request, v1.PromptRequest):
+            return self._connection.stub.Prompt(self._request, metadata=self._metadata)
+        if self._request.follow:  # An idle log sends nothing to show that the router is there.
+            await self._connection.ping()
+        return self._connection.stub.Watch(self._request, metadata=self._metadata)

@@ -1,0 +1,1 @@
+"""Runs the router and the local engines as processes, and keeps them running."""
