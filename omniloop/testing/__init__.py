@@ -15,6 +15,7 @@ from omniloop.testing.reply import (
 )
 from omniloop.testing.request import Image, Message, Request, Tool
 from omniloop.testing.script import DEFAULT_ANSWER, Script
+from omniloop.testing.system import LocalSystem
 
 __all__ = [
     "DEFAULT_ANSWER",
@@ -24,6 +25,7 @@ __all__ = [
     "Fail",
     "Gate",
     "Image",
+    "LocalSystem",
     "Message",
     "ReadFile",
     "Reasoning",
