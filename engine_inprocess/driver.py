@@ -1,0 +1,148 @@
+"""One session, open in a dsh process."""
+
+import asyncio
+import base64
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from engine_inprocess import interactions, route
+from engine_inprocess.runtime import Runtime
+from engine_inprocess.strays import kill_strays
+from engine_inprocess.translate import Translator
+from omniloop import v1
+from omniloop.failures import Code
+from omniloop.home import make_folder
+from omniloop.kit.driver import Conversation, EngineError, Host, Prompt, SessionSpec, TurnOverError
+from omniloop.kit.native import Json, translated
+
+# dsh gives a command three seconds between SIGTERM and SIGKILL.
+_FORCED_CLOSE_SECONDS = 10
+
+
+def subagents_folder(folder: Path, native_ref: str) -> Path:
+    """Has an empty file named after each subagent of a session, so their logs can go with it."""
+    return folder / "subagents" / native_ref
+
+
+class DshConversation(Conversation):
+    """The service's end of the plugin's `Conversation`."""
+
+    def __init__(self, runtime: Runtime, spec: SessionSpec, host: Host, folder: Path) -> None:
+        self.native_ref = spec.native_ref or str(uuid.uuid4())
+        self.route = route.selected(spec)
+        self._runtime = runtime
+        self._spec = spec
+        self._host = host
+        self._folder = folder
+        self._translator = Translator()
+        self._asks: dict[str, asyncio.Task[None]] = {}
+
+    @property
+    def has_background_work(self) -> bool:
+        return self._translator.has_background_work
+
+    async def open(self, model: Json) -> None:
+        """Creates or resumes the session."""
+        spec = self._spec
+        settings = {
+            "resume": spec.native_ref is not None,
+            "cwd": str(spec.cwd),
+            "sandbox": spec.sandbox,
+            "ask": spec.ask,
+            "instructions": spec.instructions,
+        }
+        self._runtime.listeners[self.native_ref] = self
+        try:
+            await self._call("open", settings=settings | model)
+        except BaseException:
+            await self.kill()
+            raise
+
+    async def prompt(self, prompt: Prompt) -> None:
+        self._translator.expect_prompt()
+        command = prompt.command[0] if prompt.command else None
+        await self._call("prompt", command=command, **_content(prompt))
+
+    async def steer(self, prompt: Prompt) -> None:
+        if not (await self._call("steer", **_content(prompt)))["taken"]:
+            raise TurnOverError
+
+    async def interrupt(self) -> None:
+        if mark := (await self._call("cancel")).get("mark"):
+            await self._kill_strays(mark)
+
+    async def inspect(self) -> tuple[Sequence[v1.Command], Sequence[v1.ContextFile]]:
+        loaded = await self._call("inspect")
+        return (
+            [v1.Command(**command) for command in loaded["commands"]],
+            [v1.ContextFile(**file) for file in loaded["files"]],
+        )
+
+    async def close(self) -> None:
+        self._detach()
+        await self._call("close")
+        await self._kill_strays(self.native_ref)
+
+    async def kill(self) -> None:
+        self._detach()
+        await self._kill_strays(self.native_ref)
+        try:
+            await asyncio.wait_for(self._call("close"), _FORCED_CLOSE_SECONDS)
+        except TimeoutError:
+            await self._runtime.kill("dsh was killed because it would not stop a session.")
+        except EngineError:
+            pass  # It is closed all the same, or the process has gone.
+
+    def receive(self, message: Json) -> None:
+        """Takes a notification from the plugin."""
+        params = message["params"]
+        match message["method"]:
+            case "approval" | "questions":
+                self._asks[params["ask"]] = asyncio.create_task(self._ask(message))
+                return
+            case "withdrawn":
+                if task := self._asks.pop(params["ask"], None):
+                    task.cancel()
+                return
+            case "unsaved":
+                self.lost(Code.ENGINE_ERROR, f"dsh cannot save the session: {params['message']}")
+                return
+            case "subagent":
+                markers = make_folder(subagents_folder(self._folder, self.native_ref))
+                (markers / params["subagent"]).touch()
+        self._host.report(translated(self._translator.translate, message))
+
+    def lost(self, code: Code, message: str) -> None:
+        """The session cannot go on."""
+        self._host.lost(code, message)
+
+    async def _ask(self, message: Json) -> None:
+        params = message["params"]
+        response = await self._host.ask(interactions.request(message), params.get("callId", ""))
+        del self._asks[params["ask"]]
+        with suppress(EngineError):  # The process has gone, which `lost` reports.
+            answer = interactions.answer(message, response)
+            await self._call("answer", ask=params["ask"], answer=answer)
+
+    def _detach(self) -> None:
+        if self._runtime.listeners.get(self.native_ref) is self:
+            del self._runtime.listeners[self.native_ref]
+        for task in self._asks.values():
+            task.cancel()
+
+    async def _kill_strays(self, mark: str) -> None:
+        await asyncio.to_thread(kill_strays, self._runtime.rpc.child, mark)
+
+    async def _call(self, method: str, **params: object) -> Json:
+        result: Json = await self._runtime.call(method, {"session": self.native_ref, **params})
+        return result
+
+
+def _content(prompt: Prompt) -> Json:
+    images = [
+        {"mediaType": image.media_type, "data": base64.b64encode(image.data).decode()}
+        for image in prompt.images
+    ]
+    return {"text": prompt.text, "images": images}

@@ -1,0 +1,104 @@
+"""dsh as an omniloop engine."""
+
+import asyncio
+import shutil
+from importlib import metadata
+from pathlib import Path
+
+from engine_inprocess import permissions, route
+from engine_inprocess.driver import DshConversation, subagents_folder
+from engine_inprocess.home import sessions_folder
+from engine_inprocess.runtime import Runtime, executable
+from omniloop import v1
+from omniloop.capabilities import Capability
+from omniloop.failures import Code
+from omniloop.install import extra_command
+from omniloop.kit.driver import Conversation, Engine, EngineError, Host, SessionSpec
+from omniloop.vocabulary import Api, Sandbox
+
+
+class DshEngine(Engine):
+    """Keeps one process for the sessions that have a route, and one for those that have none."""
+
+    id = "in-process"
+    display_name = "DeepSeek Harness"
+    tested_version = "0.2.1rc2"
+    apis = tuple(Api)
+    capabilities = (
+        Capability.FORK,
+        Capability.STEER,
+        Capability.IMAGES,
+        Capability.APPROVALS,
+        Capability.APPROVALS_WIDEN_SANDBOX,
+        Capability.QUESTIONS,
+        Capability.SUBAGENTS,
+        Capability.COMMANDS,
+        Capability.COMPACT,
+        Capability.REASONING_EFFORT,
+        Capability.TOOL_CALL_DELTAS,
+        Capability.LIVE_TOOL_OUTPUT,
+    )
+    reserved_commands = ("permission",)
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self._runtimes: dict[bool, Runtime] = {}
+        self._sandbox_works = False
+
+    async def describe(self) -> v1.EngineDescription:
+        description = v1.EngineDescription(fallback=route.describe_fallback())
+        try:
+            executable()
+            description.runtime_version = metadata.version("deepseek-harness-runtime-bin")
+        except (ImportError, OSError):
+            description.problem.message = "The dsh runtime is not installed."
+            description.problem.fix = extra_command("inprocess")
+        if problem := await self._sandbox_problem():
+            description.warnings.append(problem)
+        else:
+            description.sandbox_backend = permissions.BACKEND
+        return description
+
+    async def check(self, spec: SessionSpec) -> None:
+        if spec.sandbox is Sandbox.DANGER_FULL_ACCESS:
+            return
+        if problem := await self._sandbox_problem():
+            fix = f" Run: {problem.fix}" if problem.fix else ""
+            raise EngineError(Code.SANDBOX_UNAVAILABLE, problem.message + fix)
+
+    async def open(self, spec: SessionSpec, host: Host) -> Conversation:
+        model = route.model_settings(spec)
+        conversation = DshConversation(await self._runtime(spec), spec, host, self.folder)
+        await conversation.open(model)
+        return conversation
+
+    async def fork(self, spec: SessionSpec, checkpoint: str, new: SessionSpec) -> str:
+        runtime = await self._runtime(spec)
+        params = {"session": spec.native_ref, "checkpoint": int(checkpoint), "cwd": str(new.cwd)}
+        return str((await runtime.call("fork", params))["session"])
+
+    async def delete(self, native_ref: str) -> None:
+        await asyncio.to_thread(self._delete, native_ref)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(runtime.close() for runtime in self._runtimes.values()))
+
+    def _delete(self, native_ref: str) -> None:
+        subagents = subagents_folder(self.folder, native_ref)
+        for session in (native_ref, *(marker.name for marker in subagents.glob("*"))):
+            for folder in list(sessions_folder(self.folder).glob(f"*/{session}")):
+                shutil.rmtree(folder)
+        shutil.rmtree(subagents, ignore_errors=True)
+
+    async def _runtime(self, spec: SessionSpec) -> Runtime:
+        fallback = spec.route is None
+        runtime = self._runtimes.get(fallback)
+        if runtime is None or runtime.gone:
+            runtime = self._runtimes[fallback] = Runtime(self.folder, fallback=fallback)
+        await runtime.ready()
+        return runtime
+
+    async def _sandbox_problem(self) -> v1.Problem | None:
+        problem = None if self._sandbox_works else await permissions.sandbox_problem()
+        self._sandbox_works = problem is None
+        return problem

@@ -1,0 +1,49 @@
+"""dsh's approvals and questions in the kit's terms, and the responses in dsh's."""
+
+import json
+from collections.abc import Sequence
+
+from engine_inprocess.tools import title_of
+from omniloop import v1
+from omniloop.kit.driver import Approval, Question
+from omniloop.kit.native import Json
+
+
+def request(message: Json) -> Approval | Sequence[Question]:
+    """What an "approval" or a "questions" notification asks."""
+    params = message["params"]
+    if message["method"] == "questions":
+        return [_question(question) for question in params["questions"]]
+    name, arguments = params["toolName"], params.get("arguments", {})
+    return Approval(
+        name, title_of(name, arguments), json.dumps(arguments), params.get("reason", "")
+    )
+
+
+def answer(message: Json, response: v1.InteractionResponse) -> Json:
+    """The plugin's answer to that notification."""
+    if not response.HasField("answers"):
+        return {"allow": response.decision.allow, "message": response.decision.message}
+    pairs = zip(message["params"]["questions"], response.answers.answers, strict=True)
+    return {"answers": [_answer(question, given.values) for question, given in pairs]}
+
+
+def _question(question: Json) -> Question:
+    return Question(
+        # `detail` is the plan, when the question is whether to carry it out.
+        "\n\n".join(filter(None, (question["question"], question.get("detail")))),
+        [(choice["label"], choice.get("description", "")) for choice in _choices(question)],
+        question.get("multiSelect", False),
+    )
+
+
+def _answer(question: Json, values: Sequence[str]) -> Json:
+    labels = {choice["label"] for choice in _choices(question)}
+    result = {"id": question["id"], "selected": [value for value in values if value in labels]}
+    if custom := "\n".join(value for value in values if value not in labels):
+        result["custom"] = custom
+    return result
+
+
+def _choices(question: Json) -> Sequence[Json]:
+    return question.get("options") or ()

@@ -1,0 +1,75 @@
+// The dsh plugin that the service talks to, by JSON-RPC on stdio. It stands in for dsh's own SDK
+// server, which has no live chunks, cancel, steer, fork or approvals.
+
+import { randomUUID } from "node:crypto";
+import { buildForkSeed } from "@deepseek-ai/dsh-session";
+import { JsonRpcLineTransport } from "@deepseek-ai/dsh-sdk-protocol";
+import { Conversation } from "./conversation.mjs";
+import { relay } from "./relay.mjs";
+import { Routes } from "./routes.mjs";
+
+const STATE_LOST = ["SessionPersistenceNotFoundError", "SessionPersistenceCorruptionError"];
+
+export const name = "omniloop";
+export const inject = [
+  "agents", "attachments", "commands", "jobs", "llm",
+  "sessionPersistence", "sessions", "shellEnv", "skills", "subagents",
+];
+
+export function apply(ctx) {
+  const transport = new JsonRpcLineTransport(process.stdin, process.stdout);
+  const routes = new Routes(ctx);
+  // By the id of any of a conversation's agents: its own, and its subagents'.
+  const conversations = new Map();
+  relay(ctx, conversations);
+
+  const methods = {
+    hello: () => ctx.get("loader").await().then(() => null),
+
+    async open({ session, settings }) {
+      const notify = (method, params) => transport.notify(method, { session, ...params });
+      const conversation = new Conversation(ctx, session, settings, routes.select(settings), notify);
+      conversations.set(session, conversation);
+      await conversation.open();
+    },
+
+    async close({ session }) {
+      const conversation = conversations.get(session);
+      await conversation?.close();
+      for (const [id, owner] of conversations) if (owner === conversation) conversations.delete(id);
+    },
+
+    async fork({ session, checkpoint, cwd }) {
+      const source = await ctx.sessionPersistence.open(session, "read");
+      const { events } = await source.read(0).finally(() => source.close());
+      if (checkpoint >= events.length) return { lost: "its log ends before that turn" };
+      const copy = await ctx.agents.create({
+        sessionId: randomUUID(),
+        seed: buildForkSeed(events, checkpoint),
+        inheritedEventCount: checkpoint + 1,
+        meta: { cwd, parentSession: session, isSeeded: true },
+      });
+      await ctx.sessions.flush(copy.agent.session).finally(copy.dispose);
+      return { session: copy.agent.id };
+    },
+
+    prompt: (params) => conversations.get(params.session).prompt(params),
+    steer: (params) => conversations.get(params.session).steer(params),
+    answer: (params) => conversations.get(params.session).answer(params),
+    cancel: (params) => conversations.get(params.session).cancel(),
+    inspect: (params) => conversations.get(params.session).inspect(),
+  };
+
+  transport.onRequest(async (method, params) => {
+    try {
+      return (await methods[method](params)) ?? {};
+    } catch (error) {
+      if (STATE_LOST.includes(error.name)) return { lost: error.message };
+      throw error;
+    }
+  });
+  ctx.effect(() => {
+    transport.start();
+    return () => transport.close();
+  });
+}

@@ -1,0 +1,127 @@
+// Passes what dsh's agents do, and what they ask, to the conversation that each belongs to.
+
+import { setSandboxMode } from "@deepseek-ai/dsh-sandbox-policy";
+import { runningCall } from "./running-call.mjs";
+
+// These repeat the prompt, the system prompt or the tool list, which are large.
+const ECHOES = new Set(["agent/inbox/spliced", "request/header", "system/message"]);
+
+export function relay(ctx, conversations) {
+  const on = (event, listener) => ctx.on(event, listener, { global: true });
+  const send = (id, method, params) => {
+    const conversation = conversations.get(id);
+    conversation?.send(method, id === conversation.id ? params : { subagent: id, ...params });
+  };
+  relayOutput(on, send);
+  relayToolDetails(ctx, on, send);
+  relayJobs(ctx, on, send, conversations);
+  relayAsks(on, conversations);
+  followAgents(on, send, conversations);
+  holdToRoute(ctx, on, conversations);
+}
+
+function relayOutput(on, send) {
+  on("agent/assistant-stream", ({ agent, frame }) => {
+    if (frame.type === "chunk") send(agent.id, "chunk", { chunk: frame.chunk });
+  });
+  on("session/event", (session, { type, data }) => {
+    if (ECHOES.has(type) || (type === "user/message" && data.source.form !== "notice")) return;
+    // `stream` holds the chunks once more.
+    send(session.id, "event", { type, data: { ...data, stream: undefined } });
+  });
+}
+
+/** dsh's log has only references to images, and diffs with no line numbers. */
+function relayToolDetails(ctx, on, send) {
+  on("tools/execute", async (call, next) => {
+    const result = await runningCall.run(call, next);
+    const { callId, name, agent } = call;
+    if (!result.isError && (name === "write" || name === "edit")) {
+      const { path, before, after } = result.value;
+      send(agent.id, "change", { callId, path, before, after });
+    }
+    for (const { attachment } of result.content.filter(({ type }) => type === "image")) {
+      const { data } = await ctx.attachments.readImage(attachment);
+      const { mediaType } = attachment;
+      send(agent.id, "image", { callId, mediaType, data: Buffer.from(data).toString("base64") });
+    }
+    return result;
+  });
+}
+
+/** Every shell command is a job. Its output is live for as long as its call waits for it. */
+function relayJobs(ctx, on, send, conversations) {
+  const followed = new Map();
+  ctx.shellEnv.register({
+    name: "omniloop",
+    variables: { DSH_OMNILOOP_TURN: { description: "The turn that started this shell." } },
+    resolve: ({ agent }) => ({ DSH_OMNILOOP_TURN: conversations.get(agent.id).markOf(agent.id) }),
+  });
+  on("session/event", (session, { type, data }) => {
+    if (type === "job/registered" && data.toolCall) {
+      followed.set(data.jobId, { owner: session.id, callId: data.toolCall.callId, offset: 0 });
+      conversations.get(session.id)?.jobStarted(data.jobId);
+    }
+  });
+  on("tools/result", ({ agent, callId }) => {
+    for (const [id, job] of followed) {
+      if (job.owner === agent?.id && job.callId === callId) followed.delete(id);
+    }
+  });
+  ctx.jobs.events.subscribe({ owners: "all" }, ({ type, id }) => {
+    const job = type === "output" && followed.get(id);
+    if (!job) return;
+    const { chunks, next } = ctx.jobs.readAt(id, job.offset, job.owner);
+    job.offset = next;
+    const text = chunks.map((chunk) => chunk.text).join("");
+    if (text) send(job.owner, "output", { callId: job.callId, text });
+  });
+}
+
+function relayAsks(on, conversations) {
+  on("approval/request", async ({ agent, toolName, callId, reason, signal }) => {
+    const request = { callId, toolName, reason, arguments: runningCall.getStore()?.arguments };
+    const answer = await conversations.get(agent.id).ask("approval", request, signal);
+    return answer?.allow ? "allowed-once" : "rejected";
+  });
+  on("user-questions/request", async ({ agent, questions, signal }) => {
+    const conversation = conversations.get(agent.id);
+    if (!conversation.settings.ask) throw new Error("Nobody can answer questions in this session.");
+    const request = { callId: runningCall.getStore()?.callId, questions };
+    const answer = await conversation.ask("questions", request, signal);
+    if (!answer?.answers) throw new Error(answer?.message || "The user declined to answer.");
+    return answer;
+  });
+}
+
+function followAgents(on, send, conversations) {
+  on("agent/status", ({ agent }) => conversations.get(agent.id)?.settle());
+  on("agent/pre-step", ({ agent }, next) =>
+    conversations.get(agent.id)?.cancelling ? { kind: "reject" } : next(),
+  );
+  on("agent/created", ({ agent }) => {
+    const { origin, parentSession: parent } = agent.session.header;
+    const conversation = origin === "subagent" && conversations.get(parent);
+    if (!conversation) return;
+    conversations.set(agent.id, conversation);
+    conversation.subagentStarted(agent.id, parent);
+    // One that is resumed remembers the mode of its first run, which may since have been narrowed.
+    setSandboxMode(agent.session, conversation.settings.sandbox);
+    const call = runningCall.getStore();
+    send(agent.id, "subagent", { parent, callId: call?.callId, arguments: call?.arguments });
+  });
+  on("agent/disposed", ({ agent }) => send(agent.id, "disposed"));
+}
+
+/** dsh falls back on the model and the effort in a session's log, which may be out of date. */
+function holdToRoute(ctx, on, conversations) {
+  on("agent/request", async ({ agent }, next) => {
+    const { provider, model, reasoningEffort, ...rest } = await next();
+    return { ...rest, ...conversations.get(agent.id).model };
+  });
+  on("llm/stream", (request, next) => {
+    const chosen = conversations.get(request.sessionId)?.model;
+    const stale = chosen && (chosen.provider !== request.provider || chosen.model !== request.model);
+    return stale ? ctx.llm.stream({ ...request, ...chosen }) : next();
+  });
+}
