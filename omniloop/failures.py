@@ -4,6 +4,9 @@ import re
 from enum import StrEnum
 
 from omniloop import v1
+from omniloop.text import well_formed
+
+CANCELLED = v1.TurnEnded(reason=v1.TURN_END_REASON_CANCELLED)
 
 
 class Code(StrEnum):
@@ -58,5 +61,5 @@ def failed(code: Code, message: str) -> v1.TurnEnded:
     crashed = code is Code.ENGINE_CRASHED
     return v1.TurnEnded(
         reason=v1.TURN_END_REASON_INTERRUPTED if crashed else v1.TURN_END_REASON_FAILED,
-        failure=v1.Failure(code=code, message=message, retryable=code in _RETRYABLE),
+        failure=v1.Failure(code=code, message=well_formed(message), retryable=code in _RETRYABLE),
     )

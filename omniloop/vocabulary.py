@@ -51,3 +51,12 @@ class Approvals(StrEnum):
     def wire(self) -> v1.ApprovalPolicy.ValueType:
         """The value to send."""
         return v1.ApprovalPolicy.Value(f"APPROVAL_POLICY_{self.name}")
+
+
+def protocol_mismatch(router_version: int, engine_version: int) -> str:
+    """The words with which either side refuses the other."""
+    older = "router" if router_version < engine_version else "engine"
+    return (
+        f"The router speaks protocol version {router_version} and the engine speaks "
+        f"{engine_version}. Upgrade the {older}."
+    )

@@ -188,7 +188,7 @@ class Engine(ABC):
 
     @abstractmethod
     async def open(self, spec: SessionSpec, host: Host) -> Conversation:
-        """Starts or resumes a session, calling no model. If cancelled, it leaves nothing running."""
+        """Starts or resumes a session, calling no model. If cancelled, it leaves nothing behind."""
 
     async def fork(self, spec: SessionSpec, checkpoint: str, new: SessionSpec) -> str:
         """Copies native state, and returns the copy's `native_ref`. For `Capability.FORK`.

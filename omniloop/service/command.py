@@ -14,6 +14,7 @@ from omniloop.config import split_address
 from omniloop.errors import OmniloopError
 from omniloop.home import find_home, make_folder
 from omniloop.service.logs import configure_logs
+from omniloop.service.telemetry import exporting
 
 
 @dataclass
@@ -46,7 +47,9 @@ def run_service(
     def command(listen: str | None, lifeline: int | None) -> None:
         try:
             configure_logs(name)
-            asyncio.run(_run_until_stopped(run, Launch(make_folder(find_home()), listen), lifeline))
+            launch = Launch(make_folder(find_home()), listen)
+            with exporting(name):
+                asyncio.run(_run_until_stopped(run, launch, lifeline))
         except OmniloopError as error:
             raise click.ClickException(str(error)) from error
 

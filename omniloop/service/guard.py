@@ -71,5 +71,5 @@ def _reporting_stream(method: str, handle: Any) -> Any:
 def _as_refusal(method: str, error: Exception) -> CallError:
     if isinstance(error, CallError):
         return error
-    log.exception("call_failed", method=method)
+    log.error("call_failed", method=method, exc_info=error)
     return CallError(Reason.INTERNAL, f"{method} failed on a fault that the service has logged.")

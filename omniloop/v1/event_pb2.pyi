@@ -109,7 +109,9 @@ class Event(_message.Message):
     seq: _builtins.int
     """The place in that log, from 1, with no gap or repeat."""
     turn_id: _builtins.str
-    """The turn it belongs to. Empty between turns, where only `notice` and `native` occur."""
+    """The turn it belongs to. Empty between turns, where only `notice`, `native` and
+    `subagent_started` occur.
+    """
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp:
         """When it happened, by the clock of the service that saw it first."""

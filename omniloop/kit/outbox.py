@@ -1,0 +1,92 @@
+"""All that one engine process emits, kept in order until the router has it on disk."""
+
+import asyncio
+import math
+from collections import Counter, deque
+from collections.abc import Callable
+from itertools import islice
+from typing import NamedTuple
+
+from omniloop import v1
+from omniloop.limits import MAX_BATCH_BYTES
+
+_ENTRY_OVERHEAD_BYTES = 8
+
+
+class _Held(NamedTuple):
+    entry: v1.OutboxEntry
+    producer: str
+    size: int
+
+
+class Outbox:
+    """A numbered queue. Positions count from 1, and `acknowledged` is the last one forgotten."""
+
+    def __init__(self) -> None:
+        self.acknowledged = 0
+        self.size = 0
+        self.size_by_producer: Counter[str] = Counter()
+        self.changed = asyncio.Event()
+        """Set when there may be something new to send."""
+        self._held: deque[_Held] = deque()
+        self._deferred: dict[Callable[[], None], None] = {}
+        self._limit = math.inf
+        self._relieve: Callable[[], None] = lambda: None
+        self._relief: asyncio.Handle | None = None
+
+    def __len__(self) -> int:
+        return len(self._held)
+
+    @property
+    def end(self) -> int:
+        """The position of the newest entry."""
+        return self.acknowledged + len(self._held)
+
+    def watch(self, limit: int, relieve: Callable[[int], None]) -> None:
+        """Has `relieve` called, soon after any entry that leaves more than `limit` bytes here."""
+
+        def call() -> None:
+            self._relief = None
+            if self.size > limit:
+                relieve(limit)
+
+        self._limit, self._relieve = limit, call
+
+    def add(self, entry: v1.OutboxEntry, producer: str) -> None:
+        """Appends an entry, and counts its bytes against a session."""
+        size = entry.ByteSize() + _ENTRY_OVERHEAD_BYTES
+        self._held.append(_Held(entry, producer, size))
+        self.size += size
+        self.size_by_producer[producer] += size
+        self.changed.set()
+        if self.size > self._limit and self._relief is None:
+            self._relief = asyncio.get_running_loop().call_soon(self._relieve)
+
+    def defer(self, flush: Callable[[], None]) -> None:
+        """Calls `flush` just before the next batch, so that a producer can join what waits."""
+        self._deferred[flush] = None
+        self.changed.set()
+
+    def batch(self) -> list[v1.OutboxEntry]:
+        """The oldest entries that are not acknowledged, up to a batch's size."""
+        deferred, self._deferred = self._deferred, {}
+        for flush in deferred:
+            flush()
+        size = count = 0
+        for held in self._held:
+            if size >= MAX_BATCH_BYTES:
+                break
+            size += held.size
+            count += 1
+        return [held.entry for held in islice(self._held, count)]
+
+    def acknowledge(self, position: int) -> None:
+        """Forgets the entries up to a position."""
+        while self._held and self.acknowledged < position:
+            held = self._held.popleft()
+            self.acknowledged += 1
+            self.size -= held.size
+            self.size_by_producer[held.producer] -= held.size
+            if not self.size_by_producer[held.producer]:
+                del self.size_by_producer[held.producer]
+        self.changed.set()

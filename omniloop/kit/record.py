@@ -1,0 +1,91 @@
+"""What an engine's home remembers of one session, and the lock on it."""
+
+import asyncio
+import fcntl
+import os
+import shutil
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from omniloop.failures import Code
+from omniloop.home import make_folder
+from omniloop.kit.driver import EngineError
+
+_LOCK_POLL_SECONDS = 0.02
+_REMEMBERED_TURNS = 1000
+
+
+class SessionRecord:
+    """The folder `sessions/ID`. Reading needs no lock; running the session does."""
+
+    def __init__(self, sessions: Path, session_id: str) -> None:
+        self._folder = sessions / session_id
+        self.native_folder = self._folder / "native"
+        self._lock: int | None = None
+        self._recent_turns: deque[str] = deque(maxlen=_REMEMBERED_TURNS)
+
+    async def lock(self) -> None:
+        """Waits until no other process on this home has the session, as during an upgrade."""
+        while self._lock is None and not self._try_lock():  # noqa: ASYNC110
+            await asyncio.sleep(_LOCK_POLL_SECONDS)
+
+    def unlock(self) -> None:
+        """Lets another process have the session."""
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+    def native_ref(self) -> str | None:
+        """What resumes the session, if it has been opened."""
+        with self._reporting():
+            path = self._folder / "native_ref"
+            return path.read_text(encoding="utf-8") if path.exists() else None
+
+    def save_native_ref(self, native_ref: str) -> None:
+        """Replaces the reference, durably."""
+        with self._reporting():
+            draft = self._folder / "native_ref.draft"
+            with draft.open("w", encoding="utf-8") as file:
+                file.write(native_ref)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.rename(draft.with_suffix(""))
+
+    def claim_turn(self, turn_id: str) -> bool:
+        """Notes that a turn is starting. False if it has started before, in any process."""
+        if turn_id in self._recent_turns:
+            return False
+        # Not synced: after a power cut, the router closes the turn by its epoch.
+        with self._reporting(), (self._folder / "turns").open("a", encoding="utf-8") as file:
+            print(turn_id, file=file)
+        self._recent_turns.append(turn_id)
+        return True
+
+    def delete(self) -> None:
+        """Removes the folder with the native state in it."""
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _try_lock(self) -> bool:
+        make_folder(self.native_folder)
+        with self._reporting():
+            lock = os.open(self._folder, os.O_RDONLY)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                os.close(lock)
+                return False
+            self._lock = lock
+            if (turns := self._folder / "turns").exists():
+                with turns.open(encoding="utf-8", errors="replace") as file:
+                    self._recent_turns.extend(map(str.strip, file))
+        return True
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            message = f"Cannot use the engine's state in {self._folder}: {error.strerror}."
+            raise EngineError(Code.ENGINE_ERROR, message) from error

@@ -1,0 +1,42 @@
+"""Keeps the secrets that this service knows out of what tools and providers say."""
+
+import os
+import re
+
+from omniloop import v1
+from omniloop.text import well_formed
+
+REDACTED = "[redacted]"
+
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|AUTH(ORIZATION)?$|COOKIE", re.IGNORECASE)
+# Anything shorter would also match ordinary words.
+_MIN_SECRET_LENGTH = 8
+_MIN_INHERITED_SECRET_LENGTH = 16
+
+
+class Redactor:
+    """Knows the service's secret variables, and the keys of the routes that it is shown."""
+
+    def __init__(self) -> None:
+        self._secrets = {
+            value
+            for name, value in os.environ.items()
+            if _SECRET_NAME.search(name)
+            and len(value) >= _MIN_INHERITED_SECRET_LENGTH
+            and not value.startswith(("/", "http://", "https://"))
+        }
+
+    def learn(self, *secrets: str) -> None:
+        """Adds secrets."""
+        self._secrets.update(secret for secret in secrets if len(secret) >= _MIN_SECRET_LENGTH)
+
+    def learn_route(self, route: v1.Route) -> None:
+        """Adds a route's key, and those of its headers that are named like one."""
+        headers = [value for name, value in route.headers.items() if _SECRET_NAME.search(name)]
+        self.learn(route.api_key, *(value.removeprefix("Bearer ") for value in headers))
+
+    def clean(self, text: str) -> str:
+        """The text, well formed and with no known secret."""
+        for secret in self._secrets:
+            text = text.replace(secret, REDACTED)
+        return well_formed(text)

@@ -1,0 +1,59 @@
+"""Runs an engine as a service."""
+
+from functools import partial
+
+import structlog
+from msgspec.structs import replace
+
+from omniloop.config import load_config
+from omniloop.discovery import announced
+from omniloop.home import engine_token, read_secret
+from omniloop.kit import keeper
+from omniloop.kit.driver import Engine
+from omniloop.kit.pool import Pool
+from omniloop.kit.runtime import Runtime
+from omniloop.kit.servicer import Servicer
+from omniloop.kit.tracing import watch_outbox
+from omniloop.service.command import Launch, run_service
+from omniloop.service.guard import Guard
+from omniloop.service.server import serving
+from omniloop.v1 import engine_pb2
+from omniloop.v1.engine_pb2_grpc import add_EngineServiceServicer_to_server
+
+_SERVICE = engine_pb2.DESCRIPTOR.services_by_name["EngineService"].full_name
+_TOKEN_HINT = "The router and the engine need the same engine token."
+
+log = structlog.get_logger()
+
+
+def serve(engine_class: type[Engine]) -> None:
+    """The whole `main` of an engine's command. SIGTERM drains it; a second one hurries."""
+    summary = f"Serves {engine_class.display_name} to an omniloop router."
+    run_service(engine_class.id, summary, partial(_run, engine_class))
+
+
+async def _run(engine_class: type[Engine], launch: Launch) -> None:
+    keeper.adopt_orphans()
+    config = load_config(launch.home).engine(engine_class.id)
+    config = replace(config, listen=launch.listen or config.listen)
+    if config.token_file:
+        token = read_secret(config.token_file)
+    else:
+        token = engine_token(launch.home, create=True)
+    runtime = Runtime(engine_class, launch.home / "engines" / engine_class.id, config)
+    runtime.redactor.learn(token)
+    watch_outbox(engine_class.id, runtime.outbox)
+    pool = Pool(runtime)
+    add = partial(add_EngineServiceServicer_to_server, Servicer(runtime, pool))
+    async with serving(_SERVICE, add, Guard(token, _TOKEN_HINT), config) as server:
+        description = await runtime.describe()
+        if description.HasField("problem"):
+            problem = description.problem
+            log.warning("engine_unusable", problem=problem.message, fix=problem.fix)
+        with announced(launch.home, engine_class.id, server.local_address):
+            log.info("serving", address=server.address, home=runtime.home_id, epoch=runtime.epoch)
+            await pool.run(launch.stop)
+            log.info("draining", sessions=len(pool.sessions))
+            await server.set_ready(False)
+            await pool.drain(launch.hurry)
+    log.info("stopped")

@@ -1,0 +1,354 @@
+"""One session that this process holds: its turns, one at a time, each to its end."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import structlog
+
+from omniloop import grammar, v1
+from omniloop.errors import OmniloopError
+from omniloop.failures import CANCELLED, Code, failed
+from omniloop.kit.connection import Connection
+from omniloop.kit.driver import EngineError, Prompt, TurnOverError
+from omniloop.kit.interactions import Interactions
+from omniloop.kit.requests import read_prompt, read_spec
+from omniloop.kit.runtime import Runtime
+from omniloop.kit.session_log import SessionLog
+from omniloop.kit.tracing import SessionTracer
+from omniloop.status import CallError, Reason
+from omniloop.tasks import Tasks, first_of
+
+_REMEMBERED_TURNS = 16
+_ALWAYS_RESERVED = {
+    "clear": "To start afresh, make a new session.",
+    "model": "To change the model, use UpdateSession (omniloop update).",
+}
+
+log = structlog.get_logger()
+
+
+@dataclass
+class _Turn:
+    id: str
+    prompted: bool
+    """The router handed it over, as opposed to the engine starting it."""
+    begun: bool = False
+    sent: bool = False
+    """The engine has been given the prompt."""
+    delivered: asyncio.Event = field(default_factory=asyncio.Event)
+    """The engine can take an interrupt or a steer."""
+    stop: asyncio.Event = field(default_factory=asyncio.Event)
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
+    steers: dict[str, asyncio.Task[None]] = field(default_factory=dict)
+
+
+class Session:
+    """Runs a session's turns on its engine, and sees that each ends whatever the engine does."""
+
+    def __init__(self, runtime: Runtime, session_id: str, make_room: Callable[[], None]) -> None:
+        self.id = session_id
+        self.record = runtime.record(session_id)
+        self.interactions = Interactions(runtime.redactor)
+        self.used_at = time.monotonic()
+        self.has_run = False
+        self.connection: Connection | None = None
+        self._runtime = runtime
+        self._make_room = make_room
+        self._log = SessionLog(session_id, runtime.outbox, runtime.redactor, self._on_event)
+        self._tracer = SessionTracer(runtime.engine.id)
+        self._turns: dict[str, _Turn] = {}
+        self._recent_turn_ids: deque[str] = deque(maxlen=_REMEMBERED_TURNS)
+        self._tasks = Tasks()
+        self._stoppers = Tasks()
+        self._in_order = asyncio.Lock()
+        self._connecting = asyncio.Lock()
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it has a conversation, or is opening one."""
+        return self.connection is not None and self.connection.alive
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether a turn, a subagent or a call is in progress."""
+        return bool(self._tasks or self._stoppers) or self._log.has_running_subagents
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether closing it would end nothing."""
+        connection = self.connection
+        return not self.is_busy and not (
+            connection and connection.alive and connection.conversation.has_background_work
+        )
+
+    def knows(self, turn_id: str) -> bool:
+        """Whether this process has taken the turn already."""
+        return turn_id in self._turns or turn_id in self._recent_turn_ids
+
+    def start_turn(self, order: v1.StartTurn) -> None:
+        """Runs a prompt, after any turn in progress."""
+        self.has_run = True
+        turn = self._turns[order.turn_id] = _Turn(order.turn_id, prompted=True)
+        self._tasks.spawn(self._run_prompt(turn, order))
+
+    def stop_turn(self, turn_id: str, verdict: v1.TurnEnded = CANCELLED) -> None:
+        """Ends a turn with this verdict, or withdraws it if it has not begun."""
+        if (turn := self._turns.get(turn_id)) and not turn.stop.is_set():
+            if turn.begun:
+                self._log.main.verdict = verdict
+            turn.stop.set()
+
+    def stop_unlisted(self, open_turn_ids: Sequence[str]) -> None:
+        """Stops the turns that the router knew of, and has closed in our absence."""
+        router_has_start = self._log.main.started_at <= self._runtime.outbox.acknowledged
+        for turn in list(self._turns.values()):
+            if turn.id not in open_turn_ids and (turn.prompted or router_has_start):
+                self.stop_turn(turn.id)
+
+    async def steer(self, request: v1.SteerTurnRequest) -> None:
+        """Adds to the running turn, once for each message id."""
+        turn = self._turns.get(request.turn_id)
+        if turn is None:
+            raise _turn_over()
+        if request.message_id not in turn.steers:
+            turn.steers[request.message_id] = self._tasks.spawn(self._steer(turn, request))
+        await asyncio.shield(turn.steers[request.message_id])
+
+    def warm(self, setup: v1.SessionSetup) -> None:
+        """Opens the conversation ahead of a prompt."""
+        self._tasks.spawn(self._connect(setup))
+
+    async def inspect(self, setup: v1.SessionSetup) -> v1.InspectSessionResponse:
+        """What the engine has loaded."""
+        return await asyncio.shield(self._tasks.spawn(self._inspect(setup)))
+
+    def release(self) -> None:
+        """Closes an idle conversation. The next prompt reopens it."""
+        if self.connection and self.connection.alive:
+            self.connection.begin_close(gently=True)
+
+    def abandon(self, code: Code, message: str) -> None:
+        """Kills the conversation and fails what it was doing."""
+        for turn_id in list(self._turns):
+            self.stop_turn(turn_id, failed(code, message))
+        if self.connection:
+            self.connection.lost(code, message)
+
+    async def shut(self, verdict: v1.TurnEnded) -> None:
+        """Ends everything now, and waits until the native side is gone."""
+        gently = not self.is_busy
+        await self._tasks.cancel()
+        self._log.main.end(verdict)
+        for turn in list(self._turns.values()):
+            self._refuse(turn)
+        if self.connection:
+            self.connection.begin_close(gently=gently, subagents_end=verdict)
+            await self.connection.closed()
+
+    async def _run_prompt(self, turn: _Turn, order: v1.StartTurn) -> None:
+        work = self._tasks.spawn(self._take_turn(turn, order))
+        await first_of(turn.stop, turn.ended)
+        if not turn.begun:
+            work.cancel()
+            self._refuse(turn)
+
+    async def _take_turn(self, turn: _Turn, order: v1.StartTurn) -> None:
+        async with self._in_order:
+            problem = await self._lock()
+            while running := self._log.main.turn:
+                await self._turns[running.id].ended.wait()
+            if turn.stop.is_set():
+                return
+            self._tracer.continue_trace(order.traceparent)
+            self._log.main.begin(turn.id, v1.TURN_ORIGIN_PROMPT)
+            self._log.main.emit(v1.Event(message=grammar.user_message(order.content, "user")))
+            if problem:
+                self._log.main.end(problem)
+                return
+            if self.connection:
+                self.connection.expects_turn_end = False
+            delivery = self._tasks.spawn(self._deliver(turn, order))
+            try:
+                await self._supervise(turn)
+                if turn.sent:
+                    # The driver may have more to do for this prompt, before it gets the next.
+                    await asyncio.wait([delivery], timeout=self._runtime.config.cancel_seconds)
+            finally:
+                delivery.cancel()
+
+    async def _lock(self) -> v1.TurnEnded | None:
+        try:
+            async with asyncio.timeout(self._runtime.config.stall_seconds):
+                await self.record.lock()
+        except TimeoutError:
+            message = "Another process of this engine holds the session, and has not let go."
+            return failed(Code.ENGINE_UNAVAILABLE, message)
+        except OmniloopError as error:
+            return _ending(error)
+        return None
+
+    async def _deliver(self, turn: _Turn, order: v1.StartTurn) -> None:
+        try:
+            prompt = read_prompt(order.content, order.attachments)
+            self._refuse_reserved(prompt)
+            if not self.record.claim_turn(turn.id):
+                raise EngineError(Code.ENGINE_CRASHED, "An earlier process had started this turn.")
+            connection = await self._connected(order.session)
+            if turn.stop.is_set() or turn.ended.is_set():
+                return
+            if not connection.alive:
+                raise EngineError(Code.ENGINE_CRASHED, "The engine's process ended as it started.")
+            connection.save_native_ref()
+            route = connection.route(order.session.route_reason)
+            self._log.main.emit(v1.Event(route_selected=route))
+            turn.sent = connection.expects_turn_end = True
+            await connection.conversation.prompt(prompt)
+            turn.delivered.set()
+        except Exception as error:
+            if not turn.ended.is_set():
+                if turn.sent and self.connection and not isinstance(error, EngineError):
+                    self.connection.begin_close(gently=False)
+                self._log.main.end(_ending(error))
+
+    async def _connected(self, setup: v1.SessionSetup) -> Connection:
+        if (connection := self._reusable(setup)) and not self._connecting.locked():
+            return connection
+        # Shielded, since a cancelled turn is no reason to waste a start.
+        return await asyncio.shield(self._tasks.spawn(self._connect(setup)))
+
+    def _reusable(self, setup: v1.SessionSetup) -> Connection | None:
+        connection = self.connection
+        if connection and connection.alive and connection.spec == read_spec(setup, self.record):
+            return connection
+        return None
+
+    async def _connect(self, setup: v1.SessionSetup) -> Connection:
+        async with self._connecting:
+            if connection := self._reusable(setup):
+                return connection
+            spec = read_spec(setup, self.record)
+            self._runtime.redactor.learn_route(setup.route)
+            if self.connection:
+                self.connection.begin_close(gently=True)
+                await self.connection.closed()
+            await self.record.lock()
+            await self._runtime.require_usable()
+            await self._runtime.engine.check(spec)
+            self._make_room()
+            connection = self.connection = Connection(
+                self._runtime, spec, self.record, self._log, self.interactions, self._stoppers
+            )
+            connection.expects_turn_end = self._log.main.turn is None
+            await connection.open(setup.has_history)
+            self.used_at = time.monotonic()
+            return connection
+
+    async def _supervise(self, turn: _Turn) -> None:
+        config = self._runtime.config
+        begun_at = time.monotonic()
+        while not (turn.stop.is_set() or turn.ended.is_set()):
+            heard_at = max(begun_at, self.connection.heard_at if self.connection else 0)
+            patience = heard_at + config.stall_seconds - time.monotonic()
+            state = self._log.main.turn
+            if patience > 0:
+                await first_of(turn.stop, turn.ended, timeout=patience)
+            elif state and (state.open_calls or state.open_interactions):
+                begun_at = time.monotonic()
+            else:
+                message = f"The engine was silent for {config.stall_seconds:g} s."
+                self.stop_turn(turn.id, failed(Code.STALLED, message))
+        if turn.sent and not turn.ended.is_set():
+            await self._interrupt(turn)
+        if not turn.ended.is_set():
+            self._log.main.end(CANCELLED)
+
+    async def _interrupt(self, turn: _Turn) -> None:
+        connection = self.connection
+        assert connection
+        try:
+            async with asyncio.timeout(self._runtime.config.cancel_seconds):
+                await first_of(turn.delivered, turn.ended)
+                if not turn.ended.is_set():
+                    await connection.conversation.interrupt()
+                    await turn.ended.wait()
+        except Exception as error:
+            log.warning("interrupt_ignored", session_id=self.id, turn_id=turn.id, why=repr(error))
+            connection.begin_close(gently=False)
+            await connection.closed()
+
+    async def _steer(self, turn: _Turn, request: v1.SteerTurnRequest) -> None:
+        prompt = read_prompt(request.content, request.attachments)
+        self._refuse_reserved(prompt)
+        await first_of(turn.delivered, turn.stop, turn.ended)
+        if turn.stop.is_set() or turn.ended.is_set() or not self.connection:
+            raise _turn_over()
+        try:
+            await self.connection.conversation.steer(prompt)
+        except TurnOverError:
+            raise _turn_over() from None
+        if turn.ended.is_set():
+            raise _turn_over()
+        message = grammar.user_message(request.content, "steer", request.message_id)
+        self._log.main.emit(v1.Event(message=message))
+
+    async def _inspect(self, setup: v1.SessionSetup) -> v1.InspectSessionResponse:
+        if self._turns:
+            # A turn keeps the spec that it began with, so this must not reopen under it.
+            turn = next(iter(self._turns.values()))
+            await first_of(turn.delivered, turn.ended)
+        connection = self.connection
+        if not (self._turns and connection and connection.alive and not self._connecting.locked()):
+            connection = await self._connected(setup)
+        commands, files = await connection.conversation.inspect()
+        reserved = {*_ALWAYS_RESERVED, *self._runtime.engine.reserved_commands}
+        allowed = [command for command in commands if command.name not in reserved]
+        return v1.InspectSessionResponse(commands=allowed, context_files=files)
+
+    def _refuse_reserved(self, prompt: Prompt) -> None:
+        name = prompt.command[0].lower() if prompt.command else None
+        if name in _ALWAYS_RESERVED or name in self._runtime.engine.reserved_commands:
+            message = f"/{name} would put omniloop's record out of step with the engine."
+            advice = _ALWAYS_RESERVED.get(name, "")
+            raise EngineError(Code.INVALID_REQUEST, f"{message} {advice}".strip())
+
+    def _refuse(self, turn: _Turn) -> None:
+        if self._turns.pop(turn.id, None):
+            turn.ended.set()
+            self._runtime.outbox.add(v1.OutboxEntry(turn_refused=turn.id), self.id)
+
+    def _on_event(self, event: v1.Event) -> None:
+        self._tracer.observe(event)
+        kind = event.WhichOneof("kind")
+        if kind == "interaction_resolved":
+            self.interactions.on_resolved(event.interaction_resolved)
+        elif kind == "turn_started" and event.session_id == self.id:
+            turn = self._turns.setdefault(event.turn_id, _Turn(event.turn_id, prompted=False))
+            turn.begun = True
+            if not turn.prompted:
+                turn.sent = True
+                turn.delivered.set()
+                self._tasks.spawn(self._supervise(turn))
+        elif kind == "turn_ended" and event.session_id == self.id:
+            self._turns.pop(event.turn_id).ended.set()
+            self._recent_turn_ids.append(event.turn_id)
+            self.used_at = time.monotonic()
+            if self.connection:
+                self.connection.expects_turn_end = True
+
+
+def _turn_over() -> CallError:
+    return CallError(Reason.TURN_NOT_RUNNING, "The turn is over. Send a prompt instead.")
+
+
+def _ending(error: Exception) -> v1.TurnEnded:
+    if isinstance(error, EngineError):
+        return failed(error.code, str(error))
+    if isinstance(error, CallError):
+        return failed(Code.INVALID_REQUEST, str(error))
+    if isinstance(error, OmniloopError):
+        return failed(Code.ENGINE_ERROR, str(error))
+    log.error("driver_failed", exc_info=error)
+    return failed(Code.ENGINE_ERROR, f"The engine's driver failed: {error!r}")
