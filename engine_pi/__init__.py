@@ -1,0 +1,1 @@
+"""The "pi" engine: one confined `pi --mode rpc` process for each open session."""

@@ -1,0 +1,242 @@
+"""One session's Pi process, and the control of its turns."""
+
+import asyncio
+import base64
+from collections.abc import Coroutine, Sequence
+from contextlib import suppress
+from typing import Any
+
+import psutil
+
+from engine_pi import commands, dialogs, permissions, route, session_file
+from engine_pi.errors import code_of
+from engine_pi.rpc import PiRpc
+from engine_pi.runtime import Runtime
+from engine_pi.translate import Translator, own_message
+from omniloop import v1
+from omniloop.failures import Code
+from omniloop.kit.driver import Conversation, EngineError, Host, Prompt, SessionSpec, TurnOverError
+from omniloop.kit.environment import PROXY_VARIABLES
+from omniloop.kit.native import Json, translated
+from omniloop.kit.reports import Notice, TurnDone, TurnFailed
+
+_REPLY_TIMEOUT_SECONDS = 120
+
+
+class PiConversation(Conversation):
+    """A turn ends when Pi's agent has settled and Pi has responded to every prompt and steer."""
+
+    native_ref = session_file.NAME
+
+    def __init__(self, runtime: Runtime, spec: SessionSpec, host: Host) -> None:
+        self._runtime = runtime
+        self._spec = spec
+        self._host = host
+        self._env = runtime.environment(*(() if spec.route else PROXY_VARIABLES))
+        self._env["TMPDIR"] = str(permissions.scratch(spec))
+        self._rpc = PiRpc(self._receive, self._lost)
+        self._translate = Translator()
+        self._dialogs = dialogs.Dialogs(
+            spec, host, runtime.command("outside.mjs"), self._env, self._receive
+        )
+        self._open_dialogs: set[asyncio.Task[None]] = set()
+        self._ready: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
+        self._awaited = {self._ready}
+        self._unanswered = 0
+        self._end: TurnDone | TurnFailed | None = None
+        self._interrupted = False
+        self._has_run_tools = False
+        self._older_jobs: set[psutil.Process] = set()
+
+    async def start(self, launcher: Sequence[str]) -> None:
+        """Starts Pi inside this sandbox, and waits until it has loaded the session."""
+        spec = self._spec
+        command = [*launcher, *self._runtime.command("launch.mjs"), "--mode", "rpc"]
+        command += ["--session", str(session_file.path_of(spec))]
+        command += [*route.arguments(spec), *permissions.trust_arguments(spec)]
+        setup = {
+            **route.setup(spec),
+            "confined": permissions.is_confined(spec),
+            "ask": spec.ask,
+            "instructions": spec.instructions,
+        }
+        try:
+            await self._rpc.child.start(command, env=self._env, cwd=spec.cwd)
+            self._rpc.child.send(setup)
+            self.route = route.selected(spec, await self._wait(self._ready))
+        except BaseException:
+            await self.kill()
+            raise
+
+    @property
+    def has_background_work(self) -> bool:
+        return bool(self._background_jobs())
+
+    async def prompt(self, prompt: Prompt) -> None:
+        self._older_jobs = self._background_jobs()
+        self._submit(prompt, "followUp")
+
+    async def steer(self, prompt: Prompt) -> None:
+        if self._interrupted or not (self._unanswered or self._translate.running):
+            raise TurnOverError
+        # Pi's own `steer` command, if it came too late, would leak into the next turn.
+        self._submit(prompt, "steer")
+
+    async def interrupt(self) -> None:
+        if self._unanswered or self._translate.running:
+            self._interrupted = True
+            self._abort()
+
+    async def inspect(self) -> tuple[Sequence[v1.Command], Sequence[v1.ContextFile]]:
+        response: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
+        self._rpc.send({"type": "get_commands"}, lambda reply: _resolve(response, reply))
+        listed = (await self._wait(response))["data"]["commands"]
+        return commands.usable(listed), commands.context_files(self._ready.result())
+
+    async def close(self) -> None:
+        await self._rpc.child.close()
+        await self.kill()
+
+    async def kill(self) -> None:
+        self._withdraw_dialogs()
+        await self._rpc.child.kill()
+        await asyncio.gather(*self._open_dialogs, return_exceptions=True)
+
+    def _submit(self, prompt: Prompt, if_busy: str) -> None:
+        images = [
+            {"type": "image", "mimeType": i.media_type, "data": base64.b64encode(i.data).decode()}
+            for i in prompt.images
+        ]
+        # Pi knows a command only at the very start, and with a space after its name.
+        text = "/{} {}".format(*prompt.command).rstrip() if prompt.command else prompt.text
+        self._unanswered += 1
+        self._rpc.send(
+            {"type": "prompt", "message": text, "images": images, "streamingBehavior": if_busy},
+            self._answered,
+        )
+
+    def _answered(self, response: Json) -> None:
+        if not response["success"]:
+            words = response["error"]
+            if self._translate.running:
+                self._host.report([Notice("warning", f"Pi refused the message: {words}")])
+            else:
+                self._end = TurnFailed(code_of(words, otherwise=Code.ENGINE_ERROR), words)
+            self._count_answer()
+        elif response["data"]["disposition"] == "handled":
+            # An extension took it, and may have started a run that does not show yet.
+            self._rpc.send({"type": "get_state"}, lambda r: self._began(r["data"]["isStreaming"]))
+        else:
+            self._began(True)
+
+    def _began(self, run: bool) -> None:
+        self._translate.running |= run
+        if self._interrupted:
+            # An abort that came before the run began had no effect.
+            self._abort()
+        self._count_answer()
+
+    def _count_answer(self) -> None:
+        self._unanswered -= 1
+        self._end_turn_if_over()
+
+    def _abort(self) -> None:
+        self._withdraw_dialogs()
+        self._rpc.send({"type": "clear_queue"})
+        self._rpc.send({"type": "abort"})
+
+    def _receive(self, event: Json) -> None:
+        reports = translated(self._translate, event)
+        if reports and isinstance(end := reports[-1], TurnDone | TurnFailed):
+            self._end = end
+            self._host.report(reports[:-1])
+            self._end_turn_if_over()
+            return
+        self._host.report(reports)
+        kind = event.get("type")
+        if kind == "tool_execution_start":
+            self._has_run_tools = True
+        elif kind == "extension_ui_request":
+            if event["method"] in dialogs.METHODS:
+                self._open_dialog(self._answer(event))
+            elif (message := own_message(event)) and message["type"] == "ready":
+                _resolve(self._ready, message)
+
+    def _end_turn_if_over(self) -> None:
+        if self._unanswered or self._translate.running:
+            return
+        end, self._end = self._end or self._translate.end_turn(self._interrupted), None
+        if self._interrupted:
+            self._interrupted = False
+            self._kill_new_jobs()
+        self._withdraw_dialogs()
+        self._host.report([end])
+
+    def _open_dialog(self, answering: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(answering)
+        self._open_dialogs.add(task)
+        task.add_done_callback(self._open_dialogs.discard)
+
+    async def _answer(self, dialog: Json) -> None:
+        fields: Json = {"cancelled": True}
+        try:
+            # Pi stops waiting after a dialog's timeout, and does not say so.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(dialog.get("timeout", 0) / 1000 or None):
+                    fields = await self._dialogs.answer(dialog)
+        finally:
+            self._rpc.child.send({"type": "extension_ui_response", "id": dialog["id"], **fields})
+
+    def _withdraw_dialogs(self) -> None:
+        for task in self._open_dialogs:
+            task.cancel()
+
+    def _background_jobs(self) -> set[psutil.Process]:
+        """What commands left running: descendants that are neither Pi's own nor its sandbox."""
+        if not self._has_run_tools:
+            return set()
+        everyone = self._rpc.child.descendants()
+        node = str(self._runtime.node.resolve())
+        for process in everyone:
+            with suppress(psutil.Error):
+                if process.exe() == node:
+                    return set(everyone) - {*process.parents(), process, *process.children(True)}
+        return set()
+
+    def _kill_new_jobs(self) -> None:
+        """Pi kills a command's process group, which misses whatever left it."""
+        killed: set[psutil.Process] = set()
+        while jobs := [job for job in self._background_jobs() - killed if self._is_new(job)]:
+            for job in jobs:
+                with suppress(psutil.Error):
+                    job.kill()
+            killed.update(jobs)
+
+    def _is_new(self, job: psutil.Process) -> bool:
+        try:
+            return self._older_jobs.isdisjoint([job, *job.parents()])
+        except psutil.Error:
+            return False
+
+    async def _wait(self, reply: asyncio.Future[Json]) -> Json:
+        self._awaited.add(reply)
+        try:
+            return await asyncio.wait_for(reply, _REPLY_TIMEOUT_SECONDS)
+        except TimeoutError:
+            message = f"Pi did not answer in {_REPLY_TIMEOUT_SECONDS} s."
+            raise EngineError(Code.STALLED, message) from None
+        finally:
+            self._awaited.discard(reply)
+
+    def _lost(self, code: Code, message: str) -> None:
+        started = self._ready.done()
+        for reply in self._awaited:
+            if not reply.done():
+                reply.set_exception(EngineError(code, message))
+        if started:
+            self._host.lost(code, message)
+
+
+def _resolve(future: asyncio.Future[Json], result: Json) -> None:
+    if not future.done():
+        future.set_result(result)

@@ -1,0 +1,89 @@
+"""Pi as an omniloop engine."""
+
+import asyncio
+from pathlib import Path
+
+from engine_pi import commands, permissions, route, session_file
+from engine_pi.driver import PiConversation
+from engine_pi.runtime import Runtime
+from omniloop import v1
+from omniloop.capabilities import Capability
+from omniloop.failures import Code
+from omniloop.install import PI_VERSION, cli_command
+from omniloop.kit.driver import Conversation, Engine, EngineError, Host, SessionSpec
+from omniloop.kit.sandbox import Backend, find_backend
+
+_NOT_INSTALLED = "Pi, or a Node.js new enough to run it, is not installed."
+
+
+class PiEngine(Engine):
+    """Its sessions share nothing but Node's compile cache."""
+
+    id = "pi"
+    display_name = "Pi"
+    tested_version = PI_VERSION
+    apis = tuple(route.APIS)
+    capabilities = (
+        Capability.FORK,
+        Capability.STEER,
+        Capability.IMAGES,
+        Capability.APPROVALS,
+        Capability.APPROVALS_WIDEN_SANDBOX,
+        Capability.QUESTIONS,
+        Capability.COMMANDS,
+        Capability.COMPACT,
+        Capability.REASONING_EFFORT,
+        Capability.TOOL_CALL_DELTAS,
+        Capability.LIVE_TOOL_OUTPUT,
+        Capability.COST,
+    )
+    reserved_commands = commands.RESERVED
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self._runtime: Runtime | None = None
+        self._backend: Backend | None = None
+
+    async def describe(self) -> v1.EngineDescription:
+        self._runtime, self._backend = await asyncio.gather(
+            asyncio.to_thread(Runtime.find, self.folder / "compile-cache"),
+            asyncio.to_thread(find_backend),
+        )
+        missing = v1.Problem(message=_NOT_INSTALLED, fix=cli_command("install", "pi"))
+        return v1.EngineDescription(
+            runtime_version=self._runtime.version if self._runtime else "",
+            sandbox_backend=self._backend.name if self._backend else "",
+            fallback=route.FALLBACK,
+            problem=None if self._runtime else missing,
+            warnings=[] if self._backend else [permissions.no_sandbox()],
+        )
+
+    async def check(self, spec: SessionSpec) -> None:
+        await self._backend_for(spec)
+
+    async def open(self, spec: SessionSpec, host: Host) -> Conversation:
+        if self._runtime is None:
+            raise EngineError(Code.ENGINE_UNAVAILABLE, _NOT_INSTALLED)
+        backend = await self._backend_for(spec)
+        if spec.native_ref is None:
+            session_file.create(spec)
+        else:
+            session_file.require(spec)
+        permissions.scratch(spec).mkdir(exist_ok=True)
+        conversation = PiConversation(self._runtime, spec, host)
+        await conversation.start(backend.launcher(permissions.writable(spec)) if backend else ())
+        return conversation
+
+    async def fork(self, spec: SessionSpec, checkpoint: str, new: SessionSpec) -> str:
+        await asyncio.to_thread(session_file.fork, spec, checkpoint, new)
+        return session_file.NAME
+
+    async def _backend_for(self, spec: SessionSpec) -> Backend | None:
+        if not permissions.is_confined(spec):
+            return None
+        self._backend = self._backend or await asyncio.to_thread(find_backend)
+        if self._backend is None:
+            problem = permissions.no_sandbox()
+            advice = f" Run: {problem.fix}" if problem.fix else ""
+            raise EngineError(Code.SANDBOX_UNAVAILABLE, problem.message + advice)
+        return self._backend

@@ -1,0 +1,74 @@
+// What omniloop needs of Pi that its RPC commands do not give.
+import { addAsking } from "./asking.mjs";
+import { beforeWrite } from "./write-diff.mjs";
+
+// A status line is the one thing that an extension can put in order among Pi's events.
+const tell = (ctx, message) => ctx.ui.setStatus("omniloop", JSON.stringify(message));
+
+function tellCheckpoint(_event, ctx) {
+  tell(ctx, { type: "checkpoint", entry: ctx.sessionManager.getLeafId() ?? "" });
+}
+
+function addWriteDiffs(Pi, pi) {
+  const pending = new Map();
+  pi.on("tool_call", ({ toolName, toolCallId, input }, ctx) => {
+    if (toolName === "write") pending.set(toolCallId, beforeWrite(Pi, ctx.cwd, input));
+  });
+  pi.on("tool_result", ({ toolCallId, isError, details }) => {
+    const patch = pending.get(toolCallId);
+    pending.delete(toolCallId);
+    if (patch && !isError && !details) return { details: { patch: patch() } };
+  });
+}
+
+// Left to itself, Pi keeps the last 20,000 tokens whole, and so refuses to compact a short session.
+function addCompactCommand(pi, settings) {
+  const keepRecent = (keepRecentTokens) =>
+    settings().applyOverrides({ compaction: { keepRecentTokens } });
+  pi.registerCommand("compact", {
+    description: "Summarise the conversation to free context",
+    async handler(words, ctx) {
+      const usual = settings().getCompactionSettings().keepRecentTokens;
+      keepRecent(1);
+      await new Promise((done) =>
+        ctx.compact({ customInstructions: words || undefined, onComplete: done, onError: done }),
+      );
+      keepRecent(usual);
+    },
+  });
+}
+
+export const omniloopExtension = (Pi, setup, settings, models) => (pi) => {
+  pi.on("session_start", (event, ctx) => {
+    const { provider, id, api, baseUrl } = ctx.model ?? {};
+    const context = Pi.loadProjectContextFiles({ cwd: ctx.cwd, agentDir: Pi.getAgentDir() });
+    tellCheckpoint(event, ctx);
+    tell(ctx, {
+      type: "ready",
+      model: { provider, id, api, baseUrl },
+      credential: models().getProviderAuthStatus(provider),
+      agentDir: Pi.getAgentDir(),
+      contextFiles: context.map((file) => file.path),
+    });
+  });
+  pi.on("agent_settled", tellCheckpoint);
+  pi.on("session_compact", tellCheckpoint);
+
+  // Another extension could move Pi to a history that the router's log does not show.
+  for (const move of ["session_before_switch", "session_before_fork", "session_before_tree"]) {
+    pi.on(move, () => ({ cancel: true }));
+  }
+  if (setup.instructions) {
+    pi.on("before_agent_start", ({ systemPromptOptions: options }) => {
+      options.appendSystemPrompt = `${options.appendSystemPrompt}\n\n${setup.instructions}`.trim();
+    });
+  }
+  if (setup.route?.bearer) {
+    pi.on("before_provider_headers", ({ headers }) => {
+      headers["x-api-key"] ??= null;
+    });
+  }
+  addCompactCommand(pi, settings);
+  addWriteDiffs(Pi, pi);
+  if (setup.ask) addAsking(Pi, pi, setup.confined);
+};

@@ -1,0 +1,32 @@
+// Runs one approved call with Pi's own tool, outside the sandbox.
+//
+//     node outside.mjs PI_PACKAGE_FOLDER
+//
+// It reads {tool, input}, and writes updates and a result in the form of Pi's events.
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+
+import { loadPi } from "./pi.mjs";
+import { beforeWrite } from "./write-diff.mjs";
+
+const say = (event) => console.log(JSON.stringify(event));
+
+const Pi = await loadPi(process.argv[2]);
+const [line] = await once(createInterface({ input: process.stdin }), "line");
+const { tool, input } = JSON.parse(line);
+const create = {
+  bash: Pi.createBashToolDefinition,
+  edit: Pi.createEditToolDefinition,
+  write: Pi.createWriteToolDefinition,
+}[tool];
+const onUpdate = (partialResult) => say({ type: "tool_execution_update", partialResult });
+
+let result;
+try {
+  const patch = tool === "write" ? beforeWrite(Pi, process.cwd(), input) : undefined;
+  result = await create(process.cwd()).execute("approved", input, undefined, onUpdate);
+  if (patch) result.details = { patch: patch() };
+} catch (error) {
+  result = { content: [{ type: "text", text: error.message }], isError: true };
+}
+say({ type: "tool_execution_end", result: { isError: false, ...result } });

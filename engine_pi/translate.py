@@ -1,0 +1,230 @@
+"""Pi's events in, reports out. Pure: it holds state, but does no input or output."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+
+from engine_pi import tools
+from engine_pi.errors import code_of
+from omniloop import v1
+from omniloop.kit.native import Json
+from omniloop.kit.reports import (
+    Billed,
+    EngineText,
+    Native,
+    Notice,
+    ReasoningDelta,
+    ReplyDiscarded,
+    ReplyDone,
+    Report,
+    TextDelta,
+    TextDone,
+    ToolCallDelta,
+    ToolCallDone,
+    ToolOutput,
+    ToolResult,
+    TurnBegan,
+    TurnDone,
+    TurnFailed,
+)
+
+_NOISE = {
+    *("turn_start", "turn_end", "agent_end", "tool_execution_start", "queue_update"),
+    *("entry_appended", "thinking_level_changed", "session_info_changed", "compaction_start"),
+    *("auto_retry_end", "summarization_retry_attempt_start", "summarization_retry_finished"),
+}
+_NOTHING_TO_COMPACT = ("Nothing to compact", "Already compacted")
+
+
+def own_message(event: Json) -> Json | None:
+    """What our extension says, if this event carries that."""
+    if event.get("statusKey") != "omniloop":
+        return None
+    message: Json = json.loads(event["statusText"])
+    return message
+
+
+class Translator:
+    """For one process. A run of Pi's agent, from its start until it settles, is a turn."""
+
+    def __init__(self) -> None:
+        self.running = False
+        """Whether Pi's agent is at work."""
+        self._checkpoint = ""
+        self._error = ""
+        self._hit_output_limit = False
+        # A reply that ended badly stays open until Pi shows whether it will try again.
+        self._doubtful_reply: ReplyDone | None = None
+        self._titles: dict[str, str] = {}
+        self._output: dict[str, str] = {}
+        self._handlers: dict[str, Callable[[Json], Iterable[Report]]] = {
+            "message_update": self._delta,
+            "message_start": self._message_began,
+            "message_end": self._message_ended,
+            "tool_execution_update": self._tool_output,
+            "tool_execution_end": self._tool_ended,
+            "agent_start": self._run_began,
+            "agent_settled": self._run_settled,
+            "auto_retry_start": self._retry,
+            "summarization_retry_scheduled": self._retry,
+            "compaction_end": self._compaction_ended,
+            "extension_ui_request": self._extension_output,
+            "extension_error": self._extension_error,
+        }
+
+    def __call__(self, event: Json) -> Iterable[Report]:
+        """Translates one event."""
+        kind = event["type"]
+        if handler := self._handlers.get(kind):
+            return handler(event)
+        return () if kind in _NOISE else [Native(str(kind), event)]
+
+    def end_turn(self, aborted: bool = False) -> TurnDone | TurnFailed:
+        """How things stand. Pi's own word for the end of a run carries no outcome."""
+        error, hit_output_limit = self._error, self._hit_output_limit
+        self._error, self._hit_output_limit = "", False
+        if aborted:
+            return TurnDone("cancelled", self._checkpoint)
+        if error:
+            return TurnFailed(code_of(error), error, self._checkpoint)
+        return TurnDone("max_tokens" if hit_output_limit else "completed", self._checkpoint)
+
+    def _delta(self, event: Json) -> Iterable[Report]:
+        delta = event["assistantMessageEvent"]
+        match delta["type"]:
+            case "text_delta":
+                return (TextDelta(delta["contentIndex"], delta["delta"]),)
+            case "thinking_delta":
+                return (ReasoningDelta(delta["contentIndex"], delta["delta"]),)
+            case "toolcall_start":
+                return (ToolCallDelta(delta["contentIndex"], "", delta["id"], delta["toolName"]),)
+            case "toolcall_delta":
+                return (ToolCallDelta(delta["contentIndex"], delta["delta"]),)
+        return ()
+
+    def _message_began(self, event: Json) -> Iterator[Report]:
+        if event["message"]["role"] == "user":
+            yield from self._keep_doubtful_reply()
+        elif event["message"]["role"] == "assistant":
+            yield from self._discard_doubtful_reply("Pi tries again.")
+
+    def _message_ended(self, event: Json) -> Iterator[Report]:
+        message = event["message"]
+        if message["role"] == "assistant":
+            yield from self._reply_ended(message)
+        elif message["role"] == "custom" and message.get("display"):
+            content = message["content"]
+            text = content if isinstance(content, str) else _text_of(content)
+            yield EngineText(text) if self.running else Notice("background", text)
+
+    def _reply_ended(self, message: Json) -> Iterator[Report]:
+        reason = message["stopReason"]
+        self._error = str(message.get("errorMessage") or "Unknown error") * (reason == "error")
+        self._hit_output_limit = reason == "length"
+        if reason in ("error", "aborted"):
+            self._doubtful_reply = ReplyDone(interrupted=True)
+            return
+        # Blocks end here and not as they stream: until now, Pi may yet drop a finished call.
+        for index, block in enumerate(message["content"]):
+            if block["type"] == "toolCall":
+                yield self._call(index, block)
+            elif text := block.get(block["type"]):
+                yield TextDone(index, text, reasoning=block["type"] == "thinking")
+        yield Billed(_usage(message["usage"]))
+        done = ReplyDone(message.get("responseModel", ""), max_tokens=self._hit_output_limit)
+        if self._hit_output_limit and not self._titles:
+            self._doubtful_reply = done
+        else:
+            yield done
+
+    def _call(self, index: int, block: Json) -> ToolCallDone:
+        kind, title = tools.describe(block["name"], block["arguments"])
+        self._titles[block["id"]] = title
+        arguments = json.dumps(block["arguments"], ensure_ascii=False)
+        return ToolCallDone(index, block["id"], block["name"], arguments, kind, title)
+
+    def _tool_output(self, event: Json) -> Iterator[Report]:
+        call_id = event["toolCallId"]
+        if call_id in self._titles:
+            snapshot = _text_of(event["partialResult"]["content"])
+            if text := tools.appended(self._output.get(call_id, ""), snapshot):
+                self._output[call_id] = snapshot
+                yield ToolOutput(call_id, text)
+
+    def _tool_ended(self, event: Json) -> Iterator[Report]:
+        # A call that another tool made is a detail of that tool's result.
+        if event.get("parentToolCallId"):
+            return
+        call_id, result = event["toolCallId"], event["result"]
+        self._output.pop(call_id, None)
+        content = tools.content_of(result, self._titles.pop(call_id, ""))
+        yield ToolResult(call_id, content, bool(event["isError"]))
+        if usage := result.get("usage"):
+            yield Billed(_usage(usage))
+
+    def _run_began(self, _event: Json) -> Iterator[Report]:
+        self.running = True
+        yield TurnBegan()
+
+    def _run_settled(self, event: Json) -> Iterator[Report]:
+        self.running = False
+        self._titles.clear()
+        self._output.clear()
+        yield from self._keep_doubtful_reply()
+        yield self.end_turn(aborted=bool(event.get("aborted")))
+
+    def _retry(self, event: Json) -> Iterator[Report]:
+        words = str(event["errorMessage"])
+        if event["type"] == "auto_retry_start":
+            yield from self._discard_doubtful_reply(words)
+        yield Notice("retry", f"Retry {event['attempt']} of {event['maxAttempts']}: {words}")
+
+    def _compaction_ended(self, event: Json) -> Iterator[Report]:
+        if event["willRetry"]:
+            yield from self._discard_doubtful_reply("The context was full.")
+        else:
+            yield from self._keep_doubtful_reply()
+        words = str(event.get("errorMessage") or "")
+        if result := event.get("result"):
+            if usage := result.get("usage"):
+                yield Billed(_usage(usage))
+            yield Notice("compaction", f"Compacted {result['tokensBefore']} tokens of context.")
+        elif event["reason"] == "manual" and not any(s in words for s in _NOTHING_TO_COMPACT):
+            self._error = words
+        elif words:
+            yield Notice("warning", words)
+
+    def _extension_output(self, event: Json) -> Iterator[Report]:
+        if (message := own_message(event)) and message["type"] == "checkpoint":
+            self._checkpoint = message["entry"]
+        elif event["method"] == "notify":
+            is_warning = event.get("notifyType") in ("warning", "error")
+            yield Notice("warning" if is_warning else "background", event["message"])
+
+    def _extension_error(self, event: Json) -> Iterator[Report]:
+        yield Notice("warning", f"Pi's extension {event['extensionPath']} failed: {event['error']}")
+
+    def _keep_doubtful_reply(self) -> Iterator[Report]:
+        if done := self._doubtful_reply:
+            self._doubtful_reply = None
+            yield done
+
+    def _discard_doubtful_reply(self, reason: str) -> Iterator[Report]:
+        if self._doubtful_reply:
+            self._doubtful_reply = None
+            yield ReplyDiscarded(reason)
+
+
+def _text_of(blocks: list[Json]) -> str:
+    return "".join(block["text"] for block in blocks if block["type"] == "text")
+
+
+def _usage(usage: Json) -> v1.Usage:
+    return v1.Usage(
+        input_tokens=usage["input"],
+        output_tokens=usage["output"],
+        cache_read_tokens=usage["cacheRead"],
+        cache_write_tokens=usage["cacheWrite"],
+        reasoning_tokens=usage.get("reasoning", 0),
+        # A model with no known price costs nothing, in Pi's books.
+        cost_usd=usage["cost"]["total"] or None,
+    )
