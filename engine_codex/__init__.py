@@ -1,0 +1,1 @@
+"""The "codex" engine: OpenAI's Codex, driven through `codex app-server`."""

@@ -1,0 +1,228 @@
+"""One session on a shared app-server: its thread, and those of its subagents."""
+
+import asyncio
+import base64
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+
+from engine_codex import permissions
+from engine_codex.home import users_home
+from engine_codex.route import Endpoint
+from engine_codex.server import AppServer
+from engine_codex.thread import Thread
+from omniloop import v1
+from omniloop.failures import Code
+from omniloop.kit.driver import (
+    Conversation,
+    EngineError,
+    Host,
+    NativeStateLostError,
+    Prompt,
+    SessionSpec,
+    TurnOverError,
+)
+from omniloop.kit.jsonrpc import RemoteError
+from omniloop.kit.native import Json
+from omniloop.kit.reports import InSubagent, Report, SubagentBegan, TurnFailed
+
+_COMPACT = v1.Command(name="compact", description="Summarise the conversation", scope="builtin")
+_SKILL_SCOPES = {"repo": "project", "system": "builtin"}
+_NOTHING_TO_RESUME = ("no rollout found", "failed to read thread", "is empty", "No such file")
+_RELEASE_SECONDS = 10
+
+
+class CodexConversation(Conversation):
+    """Make one, then `load` it. `on_release` is called when it has ended, however that was."""
+
+    def __init__(
+        self,
+        server: AppServer,
+        spec: SessionSpec,
+        endpoint: Endpoint,
+        host: Host,
+        on_release: Callable[[], None],
+    ) -> None:
+        self.route = endpoint.selected
+        self._server = server
+        self._spec = spec
+        self._endpoint = endpoint
+        self._host = host
+        self._on_release = on_release
+        self._threads: dict[str, Thread] = {}
+        self._adoptions: set[asyncio.Task[None]] = set()
+        self._instruction_files: list[str] = []
+        self._stopping = asyncio.Lock()
+
+    async def load(self) -> None:
+        """Starts or resumes the session's thread."""
+        spec = self._spec
+        permissions.scratch_folder(spec).mkdir(exist_ok=True)
+        effort = {"model_reasoning_effort": spec.reasoning_effort} if spec.reasoning_effort else {}
+        params = {
+            **permissions.for_thread(spec),
+            "model": self.route.model or None,
+            "developerInstructions": spec.instructions or None,
+            "config": {**self._endpoint.config, **permissions.config(spec), **effort},
+        }
+        if spec.native_ref is None:
+            # In the newer history mode a fork refers to its parent, which then cannot be deleted.
+            loaded = await self._server.call("thread/start", historyMode="legacy", **params)
+        else:
+            loaded = await call_on_stored(self._server, "thread/resume", spec.native_ref, params)
+        self.native_ref = loaded["thread"]["id"]
+        self.route.model = loaded["model"]
+        self._instruction_files = loaded["instructionSources"]
+        self._add_thread(self.native_ref, is_subagent=False).follow(loaded["thread"]["path"])
+
+    @property
+    def has_background_work(self) -> bool:
+        return bool(self._adoptions) or any(each.is_working for each in self._threads.values())
+
+    async def prompt(self, prompt: Prompt) -> None:
+        if self._endpoint.problem:
+            raise EngineError(Code.AUTH, self._endpoint.problem)
+        # A cancelled turn ends before its commands are killed. This turn's must not go with them.
+        async with self._stopping:
+            thread = self._threads[self.native_ref]
+            if prompt.command and prompt.command[0] == _COMPACT.name:
+                await thread.begin("thread/compact/start")
+            else:
+                content = await self._input(prompt)
+                await thread.begin("turn/start", input=content, **permissions.for_turn(self._spec))
+
+    async def steer(self, prompt: Prompt) -> None:
+        content = await self._input(prompt)
+        turn_id = self._threads[self.native_ref].turn_id
+        if turn_id is None:
+            raise TurnOverError
+        try:
+            await self._server.call(
+                "turn/steer", threadId=self.native_ref, expectedTurnId=turn_id, input=content
+            )
+        except RemoteError as error:
+            raise TurnOverError from error
+
+    async def interrupt(self) -> None:
+        async with self._stopping:
+            await self._stop_everything()
+
+    async def inspect(self) -> tuple[Sequence[v1.Command], Sequence[v1.ContextFile]]:
+        skills = [
+            v1.Command(
+                name=skill["name"],
+                description=skill["description"],
+                scope=_SKILL_SCOPES.get(skill["scope"], "user"),
+                is_skill=True,
+            )
+            for skill in await self._skills()
+        ]
+        return [_COMPACT, *skills], [self._context_file(Path(f)) for f in self._instruction_files]
+
+    async def close(self) -> None:
+        await self.kill()
+
+    async def kill(self) -> None:
+        try:
+            async with asyncio.timeout(_RELEASE_SECONDS):
+                await self._stop_everything()
+                for thread_id in reversed(self._threads):
+                    await self._server.unload(thread_id)
+        except TimeoutError:
+            await self._server.kill(
+                "Codex was restarted because one of its threads would not stop."
+            )
+        except EngineError:
+            pass  # The process has ended, and took the threads with it.
+        finally:
+            self._threads.clear()
+            self._on_release()
+
+    async def _stop_everything(self) -> None:
+        """Parents first, so that none starts a subagent that is then missed."""
+        stopped: set[str] = set()
+        while waiting := [each for each in self._threads.values() if each.id not in stopped]:
+            for thread in waiting:
+                await thread.stop()
+                stopped.add(thread.id)
+            if self._adoptions:
+                await asyncio.wait(self._adoptions)
+        await asyncio.to_thread(_kill_commands, self._server, stopped)
+
+    async def _input(self, prompt: Prompt) -> list[Json]:
+        content: list[Json] = [{"type": "text", "text": prompt.text}] if prompt.text else []
+        if prompt.command:
+            name, arguments = prompt.command
+            if skill := next((s for s in await self._skills() if s["name"] == name), None):
+                content = [
+                    {"type": "text", "text": f"${name} {arguments}".rstrip()},
+                    {"type": "skill", "name": name, "path": skill["path"]},
+                ]
+        for image in prompt.images:
+            url = f"data:{image.media_type};base64,{base64.b64encode(image.data).decode()}"
+            content.append({"type": "image", "url": url})
+        return content
+
+    async def _skills(self) -> list[Json]:
+        found = await self._server.call("skills/list", cwds=[str(self._spec.cwd)], forceReload=True)
+        return [skill for entry in found["data"] for skill in entry["skills"] if skill["enabled"]]
+
+    def _context_file(self, path: Path) -> v1.ContextFile:
+        if path.parent == self._server.home.resolve():
+            return v1.ContextFile(path=str(users_home() / path.name), scope="user")
+        return v1.ContextFile(path=str(path), scope="project")
+
+    def _add_thread(self, thread_id: str, *, is_subagent: bool) -> Thread:
+        thread = self._threads[thread_id] = Thread(
+            self._server,
+            thread_id,
+            self._host,
+            self._report,
+            ask=self._spec.ask,
+            is_subagent=is_subagent,
+        )
+        return thread
+
+    def _report(self, thread: Thread, reports: list[Report]) -> None:
+        routed: list[Report] = []
+        for report in reports:
+            if not isinstance(report, SubagentBegan):
+                routed.append(InSubagent(thread.id, report) if thread.is_subagent else report)
+            elif report.key not in self._threads:
+                routed.append(replace(report, parent_key=thread.id if thread.is_subagent else None))
+                task = asyncio.create_task(
+                    self._adopt(self._add_thread(report.key, is_subagent=True))
+                )
+                self._adoptions.add(task)
+                task.add_done_callback(self._adoptions.discard)
+        self._host.report(routed)
+
+    async def _adopt(self, subagent: Thread) -> None:
+        try:
+            found = await self._server.call("thread/read", threadId=subagent.id)
+        except EngineError as error:
+            self._report(subagent, [TurnFailed(error.code, str(error))])
+        else:
+            subagent.follow(found["thread"]["path"])
+
+
+async def call_on_stored(server: AppServer, method: str, thread_id: str, params: Json) -> Json:
+    """Resumes or forks a thread, or raises `NativeStateLostError`."""
+    try:
+        loaded: Json = await server.call(method, threadId=thread_id, excludeTurns=True, **params)
+    except RemoteError as error:
+        if any(sign in str(error) for sign in _NOTHING_TO_RESUME):
+            raise NativeStateLostError(str(error)) from error
+        raise
+    return loaded
+
+
+def _kill_commands(server: AppServer, thread_ids: Collection[str]) -> None:
+    """Codex kills process groups. What has left its group still has its thread's id."""
+    for process in server.rpc.child.descendants():
+        with suppress(psutil.Error):
+            if process.environ().get("CODEX_THREAD_ID") in thread_ids:
+                process.kill()

@@ -1,0 +1,165 @@
+"""Codex as an omniloop engine."""
+
+import asyncio
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+from engine_codex import permissions, route
+from engine_codex.driver import CodexConversation, call_on_stored
+from engine_codex.relay import Relay
+from engine_codex.server import Access, AppServer
+from omniloop import v1
+from omniloop.capabilities import Capability
+from omniloop.failures import Code
+from omniloop.install import extra_command
+from omniloop.kit.driver import Conversation, Engine, EngineError, Host, SessionSpec
+from omniloop.kit.jsonrpc import RemoteError
+from omniloop.vocabulary import Api, Sandbox
+
+_PACKAGE = "openai-codex-cli-bin"
+
+
+class CodexEngine(Engine):
+    """All routed sessions share one app-server. Those on the user's own login share another."""
+
+    id = "codex"
+    display_name = "Codex"
+    tested_version = "0.167.0"
+    apis = (Api.OPENAI_RESPONSES,)
+    capabilities = (
+        Capability.FORK,
+        Capability.STEER,
+        Capability.IMAGES,
+        Capability.APPROVALS,
+        Capability.APPROVALS_WIDEN_SANDBOX,
+        Capability.QUESTIONS,
+        Capability.SUBAGENTS,
+        Capability.COMMANDS,
+        Capability.COMPACT,
+        Capability.REASONING_EFFORT,
+        Capability.LIVE_TOOL_OUTPUT,
+    )
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self._servers: dict[Access, AppServer] = {}
+        self._relay: Relay | None = None
+        self._starting = asyncio.Lock()
+        self._sandbox_works = False
+
+    async def describe(self) -> v1.EngineDescription:
+        description = v1.EngineDescription(fallback=_describe_fallback())
+        try:
+            description.runtime_version = metadata.version(_PACKAGE)
+            sandbox_problem = await self._sandbox_problem()
+        except (metadata.PackageNotFoundError, ImportError, FileNotFoundError):
+            description.problem.message = f"Codex ({_PACKAGE}) is not installed."
+            description.problem.fix = extra_command("codex")
+        except EngineError as error:
+            description.problem.message = str(error)
+        else:
+            if sandbox_problem:
+                description.warnings.add(message=sandbox_problem)
+            else:
+                description.sandbox_backend = (
+                    "bubblewrap" if sys.platform == "linux" else "Seatbelt"
+                )
+        return description
+
+    async def check(self, spec: SessionSpec) -> None:
+        confined = spec.sandbox is not Sandbox.DANGER_FULL_ACCESS
+        if confined and (problem := await self._sandbox_problem()):
+            raise EngineError(Code.SANDBOX_UNAVAILABLE, problem)
+
+    async def open(self, spec: SessionSpec, host: Host) -> Conversation:
+        endpoint, release = await self._endpoint(spec)
+        try:
+            server = await self._server(endpoint.access)
+        except BaseException:
+            release()
+            raise
+        conversation = CodexConversation(server, spec, endpoint, host, release)
+        loading = asyncio.create_task(conversation.load())
+        try:
+            # Codex loads the thread even if we stop waiting, and it must then be unloaded.
+            await asyncio.shield(loading)
+        except BaseException:
+            await asyncio.gather(loading, return_exceptions=True)
+            await conversation.kill()
+            raise
+        return conversation
+
+    async def fork(self, spec: SessionSpec, checkpoint: str, new: SessionSpec) -> str:
+        assert spec.native_ref
+        server = await self._server(Access())
+        params = {
+            **permissions.for_thread(new),
+            "lastTurnId": checkpoint,
+            "model": spec.model or None,
+        }
+        forked = await call_on_stored(server, "thread/fork", spec.native_ref, params)
+        thread_id: str = forked["thread"]["id"]
+        await server.unload(thread_id)
+        return thread_id
+
+    async def delete(self, native_ref: str) -> None:
+        server = await self._server(Access())
+        with suppress(RemoteError):  # A thread that never had a turn was never stored.
+            await server.call("thread/delete", threadId=native_ref)
+
+    async def close(self) -> None:
+        for server in self._servers.values():
+            await server.rpc.close()
+        if self._relay:
+            await self._relay.close()
+
+    async def _server(self, access: Access) -> AppServer:
+        async with self._starting:
+            server = self._servers.get(access)
+            if server is None or not server.rpc.child.running:
+                server = self._servers[access] = AppServer(self.folder / "codex-home", access)
+                await server.start()
+            return server
+
+    async def _endpoint(self, spec: SessionSpec) -> tuple[route.Endpoint, Callable[[], None]]:
+        """The session's endpoint, and what to call when the session no longer needs it."""
+        if spec.route is None:
+            return route.fallback(spec.model), lambda: None
+        async with self._starting:
+            if self._relay is None:
+                self._relay = Relay()
+                await self._relay.start()
+        relay = self._relay
+        token = relay.admit(spec.route)
+        return route.routed(spec.route, spec.model, relay.url, token), lambda: relay.revoke(token)
+
+    async def _sandbox_problem(self) -> str:
+        """Has Codex run a confined command, until that has worked once."""
+        if self._sandbox_works:
+            return ""
+        server = await self._server(Access())
+        try:
+            ran = await server.call(
+                "command/exec", command=["true"], sandboxPolicy={"type": "readOnly"}
+            )
+        except RemoteError as error:
+            ran = {"exitCode": None, "stderr": str(error)}
+        self._sandbox_works = ran["exitCode"] == 0
+        if self._sandbox_works:
+            return ""
+        return (
+            f"Codex's sandbox does not work here ({' '.join(ran['stderr'].split())}). "
+            "Allow unprivileged user namespaces, or use danger-full-access."
+        )
+
+
+def _describe_fallback() -> str:
+    try:
+        endpoint = route.fallback("")
+    except EngineError as error:
+        return str(error)
+    where = "the provider in Codex's settings" if endpoint.selected.base_url else "OpenAI"
+    return endpoint.problem or f"{where}, with {endpoint.selected.credential}"

@@ -1,0 +1,182 @@
+"""One `codex app-server` process, and the threads that share it."""
+
+import asyncio
+import fcntl
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Protocol
+
+from engine_codex import home as homes
+from engine_codex.translate import NOISE
+from omniloop.failures import Code
+from omniloop.kit.environment import PROXY_VARIABLES, child_environment
+from omniloop.kit.jsonrpc import JsonRpc, RemoteError
+from omniloop.kit.native import Json
+
+PROVIDER = "omniloop"
+"""A process takes one provider id, and a thread keeps it for life. So threads set its fields."""
+
+_SETTINGS = (
+    f'model_provider="{PROVIDER}"',
+    f'model_providers.{PROVIDER}.name="{PROVIDER}"',
+    # Nothing but model calls may leave the machine.
+    "analytics.enabled=false",
+    "feedback.enabled=false",
+    "check_for_update_on_startup=false",
+    'web_search="disabled"',
+    "features.apps=false",
+    "features.plugins=false",
+    # A goal makes Codex start turn after turn by itself.
+    "features.goals=false",
+    # These would write the environment to disk, and add the user's profile to it.
+    "features.shell_snapshot=false",
+    "allow_login_shell=false",
+    "features.unbounded_connection_retries=false",
+    # A steer waits for the reply in progress, as on the other engines, and that reply is billed.
+    "features.instant_interrupt=false",
+    "tools.update_plan.enabled=true",
+    "suppress_unstable_features_warning=true",
+    # Until a thread is unloaded, no other process can resume it.
+    "thread_unload_delay_secs=0",
+)
+_LOCK_POLL_SECONDS = 0.05
+_MAX_UNCLAIMED_THREADS = 100
+_MAX_UNCLAIMED_MESSAGES = 10_000
+
+
+@dataclass(frozen=True)
+class Access:
+    """What a process may use of the user's. Sessions share a process only if this is equal."""
+
+    proxy: bool = False
+    login: bool = False
+
+
+class Listener(Protocol):
+    """Whoever has loaded a thread."""
+
+    def receive(self, message: Json) -> None:
+        """Takes one of the thread's notifications or requests."""
+
+    def lost(self, code: Code, message: str) -> None:
+        """The process has ended."""
+
+
+class AppServer:
+    """Starts the process, and hands each message to the listener of its thread."""
+
+    def __init__(self, home: Path, access: Access) -> None:
+        self.home = home
+        self.rpc = JsonRpc("Codex", self._dispatch, self._lost)
+        self._access = access
+        self._listeners: dict[str, Listener] = {}
+        self._unclaimed: dict[str, list[Json]] = {}
+        self._on_closed: dict[str, Callable[[], None]] = {}
+
+    async def start(self) -> None:
+        """Returns once it takes calls."""
+        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Processes that start together on a new home die while making its databases.
+        with (self.home / "start.lock").open("w") as lock:
+            while not _try_lock(lock.fileno()):  # noqa: ASYNC110
+                await asyncio.sleep(_LOCK_POLL_SECONDS)
+            homes.prepare(self.home)
+            try:
+                await self._launch()
+            except BaseException:
+                await self.rpc.kill()
+                raise
+
+    async def call(self, method: str, **params: object) -> Any:
+        """Returns the result, or raises `EngineError`."""
+        return await self.rpc.call(method, params)
+
+    def listen(self, thread_id: str, listener: Listener) -> None:
+        """Sends the thread's messages to `listener`, starting with any that came early."""
+        self._listeners[thread_id] = listener
+        for message in self._unclaimed.pop(thread_id, ()):
+            listener.receive(message)
+
+    async def unload(self, thread_id: str) -> None:
+        """Stops listening, and waits until the thread is free for another process."""
+        closed = asyncio.Event()
+        self._on_closed[thread_id] = closed.set
+        try:
+            with suppress(RemoteError):
+                reply = await self.call("thread/unsubscribe", threadId=thread_id)
+                if reply["status"] != "notLoaded":
+                    await closed.wait()
+        finally:
+            del self._on_closed[thread_id]
+            self._listeners.pop(thread_id, None)
+            self._unclaimed.pop(thread_id, None)
+
+    async def kill(self, why: str) -> None:
+        """Ends the process by force, and tells every thread."""
+        await self.rpc.kill()
+        self._lost(Code.ENGINE_CRASHED, why)
+
+    async def _launch(self) -> None:
+        from codex_cli_bin import bundled_codex_path
+
+        store = "file" if self._access.login else "ephemeral"
+        settings = (*_SETTINGS, f'cli_auth_credentials_store="{store}"')
+        env = child_environment(PROXY_VARIABLES if self._access.proxy else ())
+        await self.rpc.child.start(
+            [bundled_codex_path(), "app-server", *(f"--config={each}" for each in settings)],
+            env={**env, "CODEX_HOME": str(self.home)},
+            cwd=self.home,
+        )
+        await self.call(
+            "initialize",
+            clientInfo={"name": "omniloop", "version": metadata.version("omniloop")},
+            capabilities={"experimentalApi": True, "optOutNotificationMethods": sorted(NOISE)},
+        )
+        self.rpc.notify("initialized", {})
+        await self.call("skills/extraRoots/set", extraRoots=[str(homes.users_home() / "skills")])
+
+    def _dispatch(self, message: Json) -> None:
+        params = message.get("params")
+        thread_id = params.get("threadId") if isinstance(params, dict) else None
+        if not isinstance(thread_id, str):
+            self._dispatch_to_all(message)
+        elif message.get("method") == "thread/closed":
+            if on_closed := self._on_closed.get(thread_id):
+                on_closed()
+        elif listener := self._listeners.get(thread_id):
+            listener.receive(message)
+        else:
+            self._keep_unclaimed(thread_id, message)
+
+    def _dispatch_to_all(self, message: Json) -> None:
+        if "id" in message:
+            self.rpc.refuse(message["id"], "omniloop does not handle this request")
+        else:
+            for listener in list(self._listeners.values()):
+                listener.receive(message)
+
+    def _keep_unclaimed(self, thread_id: str, message: Json) -> None:
+        """A subagent may speak before its parent says that it exists."""
+        early = self._unclaimed.setdefault(thread_id, [])
+        if len(early) < _MAX_UNCLAIMED_MESSAGES:
+            early.append(message)
+        if len(self._unclaimed) > _MAX_UNCLAIMED_THREADS:
+            del self._unclaimed[next(iter(self._unclaimed))]
+
+    def _lost(self, code: Code, message: str) -> None:
+        listeners, self._listeners = self._listeners, {}
+        for listener in listeners.values():
+            listener.lost(code, message)
+        for on_closed in self._on_closed.values():
+            on_closed()
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

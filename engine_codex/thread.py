@@ -1,0 +1,160 @@
+"""One loaded Codex thread: a session's own, or a subagent's."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from engine_codex.interactions import Interaction, interaction
+from engine_codex.rollout import Interleaver, Rollout
+from engine_codex.server import AppServer
+from engine_codex.translate import Translator
+from omniloop import v1
+from omniloop.failures import Code
+from omniloop.kit.driver import EngineError, Host
+from omniloop.kit.jsonrpc import RemoteError
+from omniloop.kit.native import Json, translated
+from omniloop.kit.reports import Native, Report
+
+_DELTAS = frozenset(
+    {
+        "item/agentMessage/delta",
+        "item/reasoning/summaryTextDelta",
+        "item/reasoning/textDelta",
+        "item/commandExecution/outputDelta",
+    }
+)
+_POLL_SECONDS = 0.2  # Some calls, such as a wait, bring no notification until they end.
+_REFUSAL = v1.InteractionResponse(decision=v1.Decision(allow=False))
+
+
+class Thread:
+    """Turns the thread's messages into reports, and knows which turn it is running."""
+
+    def __init__(
+        self,
+        server: AppServer,
+        thread_id: str,
+        host: Host,
+        report: Callable[["Thread", list[Report]], None],
+        *,
+        ask: bool,
+        is_subagent: bool = False,
+    ) -> None:
+        self.id = thread_id
+        self.is_subagent = is_subagent
+        self.turn_id: str | None = None
+        self._server = server
+        self._host = host
+        self._report = report
+        self._ask = ask
+        self._translator = Translator()
+        self._interleaver = Interleaver()
+        self._rollout: Rollout | None = None
+        self._poll: asyncio.TimerHandle | None = None
+        self._questions: dict[object, asyncio.Task[None]] = {}
+        self._began = asyncio.Event()
+        self._idle = asyncio.Event()
+        self._idle.set()
+
+    @property
+    def is_working(self) -> bool:
+        """Whether it is running a turn or a command."""
+        return self.turn_id is not None or bool(self._translator.running_commands)
+
+    def follow(self, rollout: str) -> None:
+        """Starts to listen. A subagent has begun already, so its rollout is read from the top."""
+        self._rollout = Rollout(Path(rollout), skip_existing=not self.is_subagent)
+        self._server.listen(self.id, self)
+
+    async def begin(self, method: str, **params: object) -> None:
+        """Starts a turn, and waits for its first notification. An earlier interrupt is lost."""
+        self._began.clear()
+        await self._server.call(method, threadId=self.id, **params)
+        await self._began.wait()
+        if not self._server.rpc.child.running:
+            raise EngineError(Code.ENGINE_CRASHED, self._server.rpc.child.obituary())
+
+    async def stop(self) -> None:
+        """Ends its turn, and then its commands, which an interrupt leaves running."""
+        with suppress(RemoteError):  # The turn may have ended by itself.
+            if self.turn_id:
+                await self._server.call("turn/interrupt", threadId=self.id, turnId=self.turn_id)
+                await self._idle.wait()
+        with suppress(RemoteError):
+            await self._server.call("thread/backgroundTerminals/clean", threadId=self.id)
+
+    def receive(self, message: Json) -> None:
+        method = message.get("method")
+        if method in _DELTAS:
+            self._report(self, translated(self._translator, message))
+        elif "id" in message:
+            self._translate(None)
+            self._request(message)
+        else:
+            self._track(message)
+            self._translate(message)
+
+    def lost(self, code: Code, message: str) -> None:
+        self._end_turn()
+        self._began.set()
+        if not self.is_subagent:
+            self._host.lost(code, message)
+
+    def _track(self, message: Json) -> None:
+        match message.get("method"), message.get("params"):
+            case "turn/started", {"turn": {"id": str(turn_id)}}:
+                self.turn_id = turn_id
+                self._idle.clear()
+                self._began.set()
+                self._poll_later()
+            case "turn/completed", _:
+                self._end_turn()
+            case "serverRequest/resolved", {"requestId": int() | str() as request_id}:
+                if withdrawn := self._questions.get(request_id):
+                    withdrawn.cancel()
+
+    def _end_turn(self) -> None:
+        self.turn_id = None
+        self._idle.set()
+        if self._poll:
+            self._poll.cancel()
+        for question in self._questions.values():
+            question.cancel()
+
+    def _translate(self, notification: Json | None) -> None:
+        assert self._rollout
+        for message in self._interleaver.merge(self._rollout.read(), notification):
+            self._report(self, translated(self._translator, message))
+
+    def _poll_later(self) -> None:
+        def poll() -> None:
+            self._poll_later()
+            self._translate(None)
+
+        if self._poll:
+            self._poll.cancel()
+        self._poll = asyncio.get_running_loop().call_later(_POLL_SECONDS, poll)
+
+    def _request(self, message: Json) -> None:
+        request_id, method, params = message["id"], message["method"], message["params"]
+        call_id = str(params.get("itemId", ""))
+        try:
+            asked = interaction(method, params, self._translator.call(call_id))
+        except (AttributeError, LookupError, TypeError):
+            asked = None
+        if asked is None:
+            self._server.rpc.refuse(request_id, "omniloop does not handle this request")
+            self._report(self, [Native(method, params)])
+        elif not self._ask:
+            self._server.rpc.answer(request_id, asked.answer(_REFUSAL))
+        else:
+            task = asyncio.create_task(self._put_to_host(request_id, asked, call_id))
+            task.add_done_callback(lambda _: self._questions.pop(request_id, None))
+            self._questions[request_id] = task
+
+    async def _put_to_host(self, request_id: object, asked: Interaction, call_id: str) -> None:
+        response = await self._host.ask(
+            asked.request, call_id, self.id if self.is_subagent else None
+        )
+        self._server.rpc.answer(request_id, asked.answer(response))

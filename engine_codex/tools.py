@@ -1,0 +1,163 @@
+"""Codex's tool calls and results, in the terms common to all engines."""
+
+import base64
+import json
+import re
+import shlex
+from collections.abc import Iterator
+
+from omniloop import v1
+from omniloop.kit.native import Json, diff_of
+from omniloop.kit.reports import Diff, Image, ToolCallDone, ToolResult
+
+_KINDS = {
+    "exec_command": v1.TOOL_KIND_SHELL,
+    "write_stdin": v1.TOOL_KIND_SHELL,
+    "view_image": v1.TOOL_KIND_READ,
+}
+_PATCH_COMMAND = re.compile(r"\s*(?:cd \S+ && )?apply_patch\b")
+_PATCHED_FILE = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)$", re.MULTILINE)
+_DATA_URL = re.compile(r"data:([^;,]+);base64,(.*)", re.DOTALL)
+_PROCESS_HEADER = re.compile(
+    r"(?:Chunk ID: .*\n)?Wall time: .*\n"
+    r"Process (?:exited with code (?P<exit>-?\d+)|running with session ID \d+)\n"
+    r"(?:Original token count: .*\n)?Output:\n"
+)
+# The rollout has no error flag. These tools succeed only in a form that is recognised.
+_FAIL_IN_PLAIN_TEXT = ("exec_command", "write_stdin", "apply_patch", "view_image")
+_FAILURE = re.compile(
+    r"unsupported (custom tool )?call|failed to parse|aborted|Script failed|\w+ is unavailable"
+)
+
+
+def call_from_record(record: Json) -> ToolCallDone:
+    """A call as the model made it. Free text, such as a patch, becomes `{"input": ...}`."""
+    is_free_text = "input" in record
+    arguments = json.dumps({"input": record["input"]}) if is_free_text else record["arguments"]
+    return _call(record["call_id"], record["name"], arguments)
+
+
+def call_from_item(item: Json) -> ToolCallDone:
+    """A call that the model made from inside a script, and so has no record of its own."""
+    match item["type"]:
+        case "commandExecution":
+            return _call(
+                item["id"], "exec_command", json.dumps({"cmd": unwrapped(item["command"])})
+            )
+        case "fileChange":
+            paths = [change["path"] for change in item["changes"]]
+            arguments = json.dumps({"changes": item["changes"]})
+            return ToolCallDone(
+                item["id"],
+                item["id"],
+                "apply_patch",
+                arguments,
+                v1.TOOL_KIND_EDIT,
+                ", ".join(paths),
+            )
+    return _call(
+        item["id"], f"mcp__{item['server']}__{item['tool']}", json.dumps(item["arguments"])
+    )
+
+
+def result_from_item(item: Json) -> ToolResult:
+    """The result of a call that ran, or that a person refused."""
+    if item["status"] == "declined":
+        return ToolResult(item["id"], ["The call was not approved."], is_error=True)
+    failed = item["status"] != "completed"
+    content: list[str | Image | Diff]
+    match item["type"]:
+        case "commandExecution":
+            content = [_with_exit_code(item["aggregatedOutput"] or "", item["exitCode"])]
+        case "fileChange":
+            content = [_diff(change) for change in item["changes"]]
+        case _:
+            error = item["error"]
+            content = [error["message"]] if error else list(_parts(item["result"]["content"]))
+    return ToolResult(item["id"], content, failed)
+
+
+def result_from_record(record: Json, name: str) -> ToolResult:
+    """A result as the model got it."""
+    call_id, output = record["call_id"], record["output"]
+    content = [output] if isinstance(output, str) else list(_parts(output))
+    text = content[0] if content and isinstance(content[0], str) else ""
+    if header := _PROCESS_HEADER.match(text):
+        if header["exit"] is None:
+            return ToolResult(call_id, content)
+        exit_code = int(header["exit"])
+        return ToolResult(
+            call_id, [_with_exit_code(text[header.end() :], exit_code)], exit_code != 0
+        )
+    has_image = any(isinstance(part, Image) for part in content)
+    failed = name in _FAIL_IN_PLAIN_TEXT or bool(_FAILURE.match(text))
+    return ToolResult(call_id, content, failed and not has_image)
+
+
+def leaves_process_running(record: Json) -> bool:
+    """Whether an output says that its command goes on in the background."""
+    header = _PROCESS_HEADER.match(str(record["output"]))
+    return bool(header and header["exit"] is None)
+
+
+def unwrapped(command: str) -> str:
+    """A command without the `bash -c` that Codex puts around it."""
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        return command
+    match words:
+        case [_, "-c" | "-lc", script]:
+            return script
+    return command
+
+
+def parsed(arguments: str) -> Json:
+    """A call's arguments, or nothing if the model did not write a JSON object."""
+    try:
+        value = json.loads(arguments)
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def _call(call_id: str, name: str, arguments: str) -> ToolCallDone:
+    given = parsed(arguments)
+    command = str(given.get("cmd", ""))
+    if name == "apply_patch" or _PATCH_COMMAND.match(command):
+        kind = v1.TOOL_KIND_EDIT
+        title = ", ".join(_PATCHED_FILE.findall(command or str(given.get("input", ""))))
+    else:
+        kind = _KINDS.get(name, v1.TOOL_KIND_OTHER)
+        title = command or str(given.get("path", ""))
+    return ToolCallDone(call_id, call_id, name, arguments, kind, title)
+
+
+def _with_exit_code(output: str, exit_code: int | None) -> str:
+    return f"{output.rstrip()}\nExit code {exit_code}".lstrip("\n") if exit_code else output
+
+
+def _diff(change: Json) -> Diff:
+    """Codex gives the whole text of a file that is added or deleted, and else bare hunks."""
+    path, text = change["path"], change["diff"]
+    match change["kind"]["type"]:
+        case "add":
+            return diff_of(path, None, text)
+        case "delete":
+            return diff_of(path, text, None)
+    new_path = change["kind"].get("move_path") or path
+    hunks = text.removesuffix(f"\n\nMoved to: {new_path}")
+    return Diff(new_path, f"--- {path}\n+++ {new_path}\n{hunks}")
+
+
+def _parts(parts: list[Json]) -> Iterator[str | Image]:
+    """Content in the Responses API's form or in MCP's."""
+    for part in parts:
+        if "text" in part:
+            yield str(part["text"])
+        elif part["type"] == "image":
+            yield Image(str(part["mimeType"]), base64.b64decode(part["data"]))
+        elif inline := _DATA_URL.match(part.get("image_url", "")):
+            yield Image(inline[1], base64.b64decode(inline[2]))
+        else:
+            yield json.dumps(part)
