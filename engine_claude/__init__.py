@@ -1,0 +1,1 @@
+"""The "claude-code" engine: Claude Code, through the Claude Agent SDK."""

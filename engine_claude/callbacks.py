@@ -1,0 +1,90 @@
+"""What Claude Code calls back for, and waits on."""
+
+import asyncio
+
+from claude_agent_sdk import (
+    ClaudeAgentOptions,
+    HookContext,
+    HookInput,
+    HookJSONOutput,
+    HookMatcher,
+    PermissionResult,
+    PermissionResultAllow,
+    PermissionResultDeny,
+    ToolPermissionContext,
+)
+
+from engine_claude import permissions
+from engine_claude.transcript import Transcript
+from engine_claude.translate import Translator
+from omniloop.kit.driver import Host, SessionSpec
+from omniloop.kit.native import Json
+
+_FLUSH_POLL_SECONDS = 0.05
+_FLUSH_POLLS = 40
+
+
+class Callbacks:
+    """Holds one session's tool calls to its permissions, and bills its subagents."""
+
+    def __init__(
+        self, spec: SessionSpec, host: Host, translator: Translator, transcript: Transcript
+    ) -> None:
+        self._spec = spec
+        self._host = host
+        self._translator = translator
+        self._transcript = transcript
+
+    def options(self) -> ClaudeAgentOptions:
+        """Those that the SDK applies itself. With our transport, the rest are in `launch`."""
+        guard = HookMatcher(permissions.GUARD_PATTERN, [self._guard], on_failure="block")
+        return ClaudeAgentOptions(
+            can_use_tool=self._can_use_tool,
+            hooks={"PreToolUse": [guard], "SubagentStop": [HookMatcher(None, [self._bill])]},
+            forward_subagent_text=True,
+        )
+
+    async def _guard(self, event: HookInput, _: str | None, __: HookContext) -> HookJSONOutput:
+        """Sends a call to `_can_use_tool`, which an allow rule would otherwise pass by."""
+        assert event["hook_event_name"] == "PreToolUse"
+        if not permissions.beyond_grant(self._spec, event["tool_name"], event["tool_input"]):
+            return {}
+        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "ask"}}
+
+    async def _can_use_tool(
+        self, tool: str, arguments: Json, context: ToolPermissionContext
+    ) -> PermissionResult:
+        call_id = context.tool_use_id or ""
+        subagent = self._translator.subagent_key(context.agent_id)
+        if tool == permissions.QUESTION_TOOL and self._spec.ask:
+            response = await self._host.ask(permissions.questions(arguments), call_id, subagent)
+            if response.HasField("answers"):
+                answered = permissions.answered(arguments, response.answers)
+                return PermissionResultAllow(updated_input=answered)
+            return PermissionResultDeny(message=response.decision.message or "The user declined.")
+
+        reason = permissions.objection(self._spec, tool, arguments, context.decision_reason or "")
+        if reason is None:
+            return PermissionResultAllow()
+        if not self._spec.ask:
+            return PermissionResultDeny(message=f"Refused, as nobody can approve it. {reason}")
+        approval = permissions.approval(tool, arguments, reason)
+        decision = (await self._host.ask(approval, call_id, subagent)).decision
+        if decision.allow:
+            return PermissionResultAllow()
+        return PermissionResultDeny(message=decision.message or "The user refused this call.")
+
+    async def _bill(self, event: HookInput, _: str | None, __: HookContext) -> HookJSONOutput:
+        """Holds a subagent's end until its last reply is on disk. The parent pays for any gap."""
+        assert event["hook_event_name"] == "SubagentStop"
+        task_id = event["agent_id"]
+        if event["stop_hook_active"] or self._translator.subagent_key(task_id) is None:
+            return {}
+        for _poll in range(_FLUSH_POLLS):
+            replies = await asyncio.to_thread(self._transcript.subagent_replies, task_id)
+            if replies and replies[-1].get("stop_reason") != "tool_use":
+                break
+            await asyncio.sleep(_FLUSH_POLL_SECONDS)
+        usages = [reply["usage"] for reply in replies]
+        self._host.report(self._translator.bill_subagent(task_id, usages))
+        return {}

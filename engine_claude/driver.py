@@ -1,0 +1,172 @@
+"""One open session: a Claude Code process, and the SDK client that controls it."""
+
+import asyncio
+import shutil
+import tempfile
+from base64 import b64encode
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from uuid import uuid4
+
+import psutil
+from claude_agent_sdk import ClaudeSDKClient
+
+from engine_claude import commands, launch, route
+from engine_claude.callbacks import Callbacks
+from engine_claude.transcript import Transcript
+from engine_claude.translate import Translator
+from engine_claude.transport import ChildTransport
+from omniloop import v1
+from omniloop.failures import Code
+from omniloop.kit.driver import Conversation, EngineError, Host, Prompt, SessionSpec, TurnOverError
+from omniloop.kit.native import Json, translated
+from omniloop.kit.reports import ToolOutput
+
+_OUTPUT_POLL_SECONDS = 0.25
+
+
+class ClaudeConversation(Conversation):
+    """Call `start` next, and `kill` if that fails."""
+
+    def __init__(self, spec: SessionSpec, host: Host) -> None:
+        self.native_ref = spec.native_ref or str(uuid4())
+        self._transcript = Transcript(spec.folder, self.native_ref)
+        if spec.native_ref and not self._transcript.path.is_file():
+            raise self._transcript.lost()
+        provider = (
+            route.configured(spec.route, spec.model) if spec.route else route.fallback(spec.model)
+        )
+        self.route = provider.selected
+        self._host = host
+        self._started = False
+        self._translator = Translator()
+        self._tasks_of_turn: set[str] = set()
+        self._older_processes: set[psutil.Process] = set()
+        self._followers: dict[str, asyncio.Task[None]] = {}
+        # It holds sockets. Given a longer path, Claude Code shares one folder among all sessions.
+        self._scratch = Path(tempfile.mkdtemp(prefix="omniloop-", dir="/tmp"))
+        self._transport = ChildTransport(
+            launch.prepare(spec, provider, self.native_ref, self._scratch),
+            self._on_message,
+            self._on_lost,
+        )
+        callbacks = Callbacks(spec, host, self._translator, self._transcript)
+        self._client = ClaudeSDKClient(callbacks.options(), self._transport)
+
+    async def start(self) -> None:
+        """Spawns the process, and waits until it would take a prompt."""
+        try:
+            await self._client.connect()
+        except Exception as error:  # the SDK raises bare ones
+            if "No conversation found" in str(error):
+                raise self._transcript.lost() from error
+            raise EngineError(Code.ENGINE_ERROR, str(error)) from error
+        self._started = True
+
+    @property
+    def has_background_work(self) -> bool:
+        return bool(self._translator.background_tasks)
+
+    async def prompt(self, prompt: Prompt) -> None:
+        self._older_processes = set(self._transport.child.descendants())
+        await self._send(prompt)
+
+    async def steer(self, prompt: Prompt) -> None:
+        if not self._translator.in_turn:
+            raise TurnOverError
+        await self._send(prompt)
+
+    async def interrupt(self) -> None:
+        tasks = self._tasks_of_turn & self._translator.background_tasks
+        await self._transport.request("interrupt", cancel_queued=True)
+        # An interrupt spares background tasks, and commands that have left their parent.
+        for task_id in tasks:
+            with suppress(EngineError):  # it has just ended
+                await self._transport.request("stop_task", task_id=task_id)
+        self._kill_orphans()
+
+    async def inspect(self) -> tuple[Sequence[v1.Command], Sequence[v1.ContextFile]]:
+        # In full detail, it would have the provider count the tokens.
+        context = await self._transport.request("get_context_usage", detail="summary")
+        server_info = await self._client.get_server_info()
+        assert server_info is not None
+        return commands.commands(server_info, context), commands.context_files(context)
+
+    async def close(self) -> None:
+        for follower in self._followers.values():
+            follower.cancel()
+        await self._client.disconnect()
+        await asyncio.to_thread(shutil.rmtree, self._scratch, ignore_errors=True)
+
+    async def kill(self) -> None:
+        await self._transport.child.kill()
+        await self.close()
+
+    async def _send(self, prompt: Prompt) -> None:
+        uuid = str(uuid4())
+
+        async def messages() -> AsyncIterator[Json]:
+            body = {"role": "user", "content": _content(prompt)}
+            yield {"type": "user", "uuid": uuid, "message": body, "parent_tool_use_id": None}
+
+        self._translator.expect(uuid)
+        await self._client.query(messages())
+
+    def _on_message(self, message: Json) -> None:
+        if message.get("type") == "system":
+            self._track_tasks(message)
+        self._host.report(translated(self._translator, message))
+        if not self._translator.in_turn:
+            self._tasks_of_turn.clear()
+
+    def _on_lost(self, code: Code, message: str) -> None:
+        if self._started:
+            self._host.lost(code, message)
+
+    def _track_tasks(self, message: Json) -> None:
+        match message:
+            case {"subtype": "task_started", "task_id": str(task_id), "tool_use_id": str(call_id)}:
+                self._tasks_of_turn.add(task_id)
+                if message.get("task_type") == "local_bash" and not message.get("is_backgrounded"):
+                    follow = self._follow_output(task_id, call_id)
+                    self._followers[task_id] = asyncio.create_task(follow)
+            case {"subtype": "task_notification", "task_id": str(task_id)}:
+                if follower := self._followers.pop(task_id, None):
+                    follower.cancel()
+
+    async def _follow_output(self, task_id: str, call_id: str) -> None:
+        """Claude Code streams no output, but gives the tail of a command that has run a while."""
+        seen = 0
+        with suppress(EngineError):
+            while task_id not in self._translator.background_tasks:
+                tail = await self._transport.request("get_task_output", task_id=task_id)
+                if (new := tail["total_bytes"] - seen) > 0:
+                    seen += new
+                    text = tail["output"].encode(errors="replace")[-new:].decode(errors="replace")
+                    self._host.report([ToolOutput(call_id, text)])
+                await asyncio.sleep(_OUTPUT_POLL_SECONDS)
+
+    def _kill_orphans(self) -> None:
+        """Those that the keeper has adopted since the prompt, with all that they started."""
+        with suppress(psutil.Error, ValueError):
+            claude, *others = self._transport.child.descendants()
+            for process in {*others} - {*claude.children(recursive=True)} - self._older_processes:
+                with suppress(psutil.Error):
+                    process.kill()
+
+
+def _content(prompt: Prompt) -> list[Json]:
+    """The text comes last, where Claude Code looks for a slash command."""
+    images: list[Json] = [
+        {
+            "type": "image",
+            "source": {
+                "type": "base64",
+                "media_type": image.media_type,
+                "data": b64encode(image.data).decode(),
+            },
+        }
+        for image in prompt.images
+    ]
+    return [*images, {"type": "text", "text": prompt.text}] if prompt.text else images

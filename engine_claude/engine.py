@@ -1,0 +1,87 @@
+"""Claude Code as an `Engine`."""
+
+import asyncio
+from uuid import uuid4
+
+from engine_claude import commands, route, sandbox, sdk
+from engine_claude.transcript import Transcript
+from omniloop import v1
+from omniloop.capabilities import Capability
+from omniloop.failures import Code
+from omniloop.install import extra_command
+from omniloop.kit.driver import Conversation, Engine, EngineError, Host, SessionSpec
+from omniloop.vocabulary import Api, Sandbox
+
+
+class ClaudeEngine(Engine):
+    """Runs one Claude Code process for each open session."""
+
+    id = "claude-code"
+    display_name = "Claude Code"
+    tested_version = "0.2.205"
+    apis = (Api.ANTHROPIC_MESSAGES, Api.BEDROCK)
+    capabilities = (
+        Capability.FORK,
+        Capability.STEER,
+        Capability.IMAGES,
+        Capability.APPROVALS,
+        Capability.APPROVALS_WIDEN_SANDBOX,
+        Capability.QUESTIONS,
+        Capability.SUBAGENTS,
+        Capability.COMMANDS,
+        Capability.COMPACT,
+        Capability.REASONING_EFFORT,
+        Capability.TOOL_CALL_DELTAS,
+        Capability.LIVE_TOOL_OUTPUT,
+        Capability.COST,
+    )
+    reserved_commands = commands.RESERVED
+
+    _sandbox_works = False
+
+    async def describe(self) -> v1.EngineDescription:
+        description = v1.EngineDescription(runtime_version=sdk.version())
+        if sdk.bundled_cli() is None:
+            description.problem.message = "claude-agent-sdk and its Claude Code are not installed."
+            description.problem.fix = extra_command("claude")
+            return description
+        await asyncio.to_thread(sdk.load)
+        if problem := await self._sandbox_problem():
+            description.warnings.append(problem)
+        else:
+            description.sandbox_backend = sandbox.BACKEND
+        try:
+            description.fallback = route.fallback().summary
+        except EngineError as error:
+            description.warnings.add(message=str(error))
+        return description
+
+    async def check(self, spec: SessionSpec) -> None:
+        if spec.sandbox is not Sandbox.DANGER_FULL_ACCESS and (
+            problem := await self._sandbox_problem()
+        ):
+            fix = f" Run: {problem.fix}" if problem.fix else ""
+            raise EngineError(Code.SANDBOX_UNAVAILABLE, problem.message + fix)
+
+    async def open(self, spec: SessionSpec, host: Host) -> Conversation:
+        sdk.load()
+        from engine_claude.driver import ClaudeConversation
+
+        conversation = ClaudeConversation(spec, host)
+        try:
+            await conversation.start()
+        except BaseException:
+            await conversation.kill()
+            raise
+        return conversation
+
+    async def fork(self, spec: SessionSpec, checkpoint: str, new: SessionSpec) -> str:
+        copy = Transcript(new.folder, str(uuid4()))
+        original = Transcript(spec.folder, spec.native_ref or "")
+        await asyncio.to_thread(original.copy_to, copy, checkpoint)
+        return copy.session_id
+
+    async def _sandbox_problem(self) -> v1.Problem | None:
+        problem = None if self._sandbox_works else await asyncio.to_thread(sandbox.problem)
+        self._sandbox_works = problem is None
+        return problem

@@ -1,0 +1,80 @@
+"""The command line and the environment of one session's Claude Code."""
+
+import json
+import shlex
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from engine_claude import folders, permissions, sandbox, sdk
+from engine_claude.route import Provider
+from omniloop.kit.driver import SessionSpec
+from omniloop.kit.environment import child_environment
+
+_PROTOCOL = (
+    *("--input-format=stream-json", "--output-format=stream-json", "--verbose"),
+    *("--include-partial-messages", "--permission-prompt-tool=stdio"),
+)
+_VARIABLES = {
+    "CLAUDE_CODE_ENTRYPOINT": "sdk-py",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",  # telemetry, updates, titles
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",  # it would write outside the sandbox's grant
+    "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",  # a silent retry beyond `max_retries`
+    "CLAUDE_CODE_EAGER_FLUSH": "1",  # a turn can be forked as soon as it has ended
+    "CLAUDE_CODE_PROJECT_DIR_NAME": folders.PROJECT_NAME,
+    "ENABLE_TOOL_SEARCH": "false",
+}
+_KEEP_TRANSCRIPTS_DAYS = 36_500  # by default it deletes them after 30
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How to start the process."""
+
+    command: list[str]
+    env: dict[str, str] = field(repr=False)
+    cwd: Path
+
+
+def prepare(spec: SessionSpec, provider: Provider, session_id: str, scratch: Path) -> Launch:
+    """Writes the files that the process needs into the session's folder. None holds a key."""
+    settings = {
+        **provider.settings,
+        "sandbox": sandbox.settings(spec),
+        "cleanupPeriodDays": _KEEP_TRANSCRIPTS_DAYS,
+    }
+    options = {
+        "resume" if spec.native_ref else "session-id": session_id,
+        "model": spec.model,
+        "effort": spec.reasoning_effort,
+        "permission-mode": permissions.native_mode(spec),
+        "tools": ",".join(permissions.offered_tools(spec)),
+        "setting-sources": "user,project,local",
+    }
+    switches = ["--allow-account-switch"]  # a session may change its route
+    if not spec.trust_workspace:
+        settings["disableAllHooks"] = True  # skills can declare hooks too
+        options["project-config-root"] = str(folders.link_workspace(spec.folder, spec.cwd))
+        switches.append("--strict-mcp-config")
+    if spec.instructions:
+        options["append-system-prompt-file"] = _write(spec, "instructions.md", spec.instructions)
+    options["settings"] = _write(spec, "settings.json", json.dumps(settings))
+
+    before_each_command = shlex.join(["unset", "CLAUDE_ENV_FILE", *provider.secret_names])
+    env = {
+        **child_environment(),
+        **_VARIABLES,
+        **provider.variables,
+        "CLAUDE_AGENT_SDK_VERSION": sdk.version(),
+        "CLAUDE_CONFIG_DIR": str(folders.link_user_folder(spec.folder)),
+        "CLAUDE_ENV_FILE": _write(spec, "hide-keys.sh", before_each_command),
+        "CLAUDE_CODE_TMPDIR": str(scratch),
+        "TMPDIR": str(scratch),
+    }
+    flags = [f"--{name}={value}" for name, value in options.items() if value]
+    return Launch([str(sdk.bundled_cli()), *_PROTOCOL, *switches, *flags], env, spec.cwd)
+
+
+def _write(spec: SessionSpec, name: str, text: str) -> str:
+    path = spec.folder / name
+    path.write_text(text, encoding="utf-8")
+    return str(path)

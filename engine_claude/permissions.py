@@ -1,0 +1,89 @@
+"""Which tool calls may go ahead, and how the others are put to a person."""
+
+import json
+import os
+from pathlib import Path
+
+from engine_claude import tools
+from omniloop import v1
+from omniloop.kit.driver import Approval, Question, SessionSpec
+from omniloop.kit.native import Json
+from omniloop.vocabulary import Sandbox
+
+QUESTION_TOOL = "AskUserQuestion"
+
+_HARMLESS = ("Read", "Glob", "Grep", "Skill", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate")
+_GUARDED = ("Bash", "Agent", *tools.EDITORS)
+
+GUARD_PATTERN = "|".join(_GUARDED)
+"""The tools for which `beyond_grant` can have an answer."""
+
+
+def offered_tools(spec: SessionSpec) -> list[str]:
+    """An allow-list: some other built-in tools write files unasked, or reach other sessions."""
+    questions = [QUESTION_TOOL] if spec.ask else []
+    return [*_HARMLESS, *_GUARDED, "TaskStop", "WebFetch", "WebSearch", *questions]
+
+
+def native_mode(spec: SessionSpec) -> str:
+    """Never "bypassPermissions", which Claude Code refuses to root and which mutes questions."""
+    return "default" if spec.sandbox is Sandbox.READ_ONLY else "acceptEdits"
+
+
+def beyond_grant(spec: SessionSpec, tool: str, arguments: Json) -> str | None:
+    """Why the call needs an approval, whatever a settings file or a skill has pre-approved."""
+    if spec.sandbox is Sandbox.DANGER_FULL_ACCESS:
+        return None
+    if tool == "Bash" and arguments.get("dangerouslyDisableSandbox"):
+        return "The command would run outside the sandbox."
+    if tool == "Agent" and arguments.get("isolation"):
+        return "The subagent would get a git worktree, made outside the sandbox."
+    if tool in tools.EDITORS:
+        if spec.sandbox is Sandbox.READ_ONLY:
+            return "The session is read-only."
+        if not _is_inside(spec.cwd, tools.title(tool, arguments)):
+            return "The file is outside the workspace."
+    return None
+
+
+def objection(spec: SessionSpec, tool: str, arguments: Json, native_reason: str) -> str | None:
+    """Why a call that Claude Code asks about needs an approval, or None if the mode allows it."""
+    if reason := beyond_grant(spec, tool, arguments):
+        return reason
+    # It asks about any command that it cannot analyse, but still runs it in the sandbox.
+    if spec.sandbox is Sandbox.DANGER_FULL_ACCESS or tool in (*_HARMLESS, "Bash", "Agent"):
+        return None
+    return native_reason or f"The {spec.sandbox} sandbox does not cover this call."
+
+
+def approval(tool: str, arguments: Json, reason: str) -> Approval:
+    """The call, as a person is asked about it."""
+    return Approval(tool, tools.title(tool, arguments), json.dumps(arguments), reason)
+
+
+def questions(arguments: Json) -> list[Question]:
+    """What a call of the question tool asks."""
+    return [
+        Question(
+            asked["question"],
+            [(option["label"], option.get("description", "")) for option in asked["options"]],
+            bool(asked.get("multiSelect")),
+        )
+        for asked in arguments["questions"]
+    ]
+
+
+def answered(arguments: Json, answers: v1.Answers) -> Json:
+    """The question tool's arguments, with the answers where it looks for them."""
+    pairs = zip(arguments["questions"], answers.answers, strict=False)
+    return {**arguments, "answers": {q["question"]: ", ".join(a.values) for q, a in pairs}}
+
+
+def _is_inside(cwd: Path, path: str) -> bool:
+    """Claude Code drops ".." before it follows links, and the kernel after. Both must stay in."""
+    named = cwd / os.path.expanduser(path.strip())  # noqa: PTH111 (Path's raises for "~nobody")
+    try:
+        targets = [Path(os.path.realpath(form)) for form in (named, os.path.normpath(named))]
+    except ValueError:
+        return False
+    return all(target.is_relative_to(cwd) for target in targets)

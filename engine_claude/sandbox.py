@@ -1,0 +1,54 @@
+"""Claude Code's own sandbox, which confines shell commands and nothing else."""
+
+import subprocess
+import sys
+
+from omniloop import v1
+from omniloop.install import cli_command
+from omniloop.install.programs import BUBBLEWRAP, SOCAT, find
+from omniloop.kit.driver import SessionSpec
+from omniloop.kit.native import Json
+from omniloop.vocabulary import Sandbox
+
+BACKEND = "seatbelt" if sys.platform == "darwin" else "bubblewrap"
+
+_TRIAL = ("--ro-bind", "/", "/", "--unshare-net", "--unshare-pid", "--proc", "/proc", "true")
+_TRIAL_SECONDS = 30
+_ONLY_UNCONFINED = "Claude Code can run only with danger-full-access here"
+
+
+def settings(spec: SessionSpec) -> Json:
+    """The `sandbox` table of the session's settings."""
+    if spec.sandbox is Sandbox.DANGER_FULL_ACCESS:
+        return {"enabled": False}
+    return {
+        "enabled": True,
+        "failIfUnavailable": True,  # or it would warn, and run commands unconfined
+        "autoAllowBashIfSandboxed": True,
+        "allowUnsandboxedCommands": spec.ask,
+        "filesystem": {"denyWrite": [str(spec.cwd)] if spec.sandbox is Sandbox.READ_ONLY else []},
+    }
+
+
+def problem() -> v1.Problem | None:
+    """Why it cannot work on this machine. This blocks: it makes a trial sandbox."""
+    if BACKEND == "seatbelt":
+        return None
+    bubblewrap = find(BUBBLEWRAP)
+    if bubblewrap is None or find(SOCAT) is None:
+        return v1.Problem(
+            message=f"{_ONLY_UNCONFINED}: its sandbox needs bubblewrap and socat.",
+            fix=cli_command("install", "sandbox"),
+        )
+    try:
+        trial = subprocess.run(
+            [bubblewrap, *_TRIAL], capture_output=True, timeout=_TRIAL_SECONDS, check=False
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return v1.Problem(message=f"{_ONLY_UNCONFINED}: {error}")
+    if trial.returncode == 0:
+        return None
+    words = " ".join(trial.stderr.decode(errors="replace").split())
+    return v1.Problem(
+        message=f"{_ONLY_UNCONFINED}: {words}. Let this user create user namespaces, and retry."
+    )

@@ -1,0 +1,73 @@
+"""Claude Code's tools in omniloop's terms: kinds, titles, results and diffs."""
+
+import json
+from base64 import b64decode
+from collections.abc import Iterator
+
+from omniloop import v1
+from omniloop.kit.native import Json, diff_of
+from omniloop.kit.reports import Diff, Image, ToolCallDone, ToolResult
+
+EDITORS = ("Edit", "Write", "NotebookEdit")
+
+# Each tool's kind, and the argument that makes its title.
+_TOOLS = {
+    "Bash": (v1.TOOL_KIND_SHELL, "command"),
+    "Read": (v1.TOOL_KIND_READ, "file_path"),
+    "Edit": (v1.TOOL_KIND_EDIT, "file_path"),
+    "Write": (v1.TOOL_KIND_EDIT, "file_path"),
+    "NotebookEdit": (v1.TOOL_KIND_EDIT, "notebook_path"),
+    "Glob": (v1.TOOL_KIND_SEARCH, "pattern"),
+    "Grep": (v1.TOOL_KIND_SEARCH, "pattern"),
+    "Skill": (v1.TOOL_KIND_OTHER, "skill"),
+    "WebFetch": (v1.TOOL_KIND_OTHER, "url"),
+    "WebSearch": (v1.TOOL_KIND_OTHER, "query"),
+    "SandboxNetworkAccess": (v1.TOOL_KIND_OTHER, "host"),
+}
+_ANY_OTHER = (v1.TOOL_KIND_OTHER, "description")
+
+
+def title(name: str, arguments: object) -> str:
+    """What a call acts on. The arguments are the model's, so they may be anything."""
+    _, key = _TOOLS.get(name, _ANY_OTHER)
+    value = arguments.get(key) if isinstance(arguments, dict) else None
+    return value if isinstance(value, str) else ""
+
+
+def call(key: int, block: Json) -> ToolCallDone:
+    """A finished `tool_use` block."""
+    name, arguments = block["name"], block["input"]
+    kind, _ = _TOOLS.get(name, _ANY_OTHER)
+    text = json.dumps(arguments, ensure_ascii=False)
+    return ToolCallDone(key, block["id"], name, text, kind, title(name, arguments))
+
+
+def result(block: Json, details: object) -> ToolResult:
+    """A `tool_result` block. `details` is the structured form that comes beside it."""
+    content = block.get("content") or []
+    parts = [content] if isinstance(content, str) else [_part(part) for part in content]
+    diffs = _diffs(details) if isinstance(details, dict) else ()
+    return ToolResult(block["tool_use_id"], [*parts, *diffs], bool(block.get("is_error")))
+
+
+def _part(part: Json) -> str | Image:
+    match part:
+        case {"type": "text", "text": str(text)}:
+            return text
+        case {"type": "image", "source": {"media_type": str(media_type), "data": str(data)}}:
+            return Image(media_type, b64decode(data))
+    return f"[{part['type']}]"
+
+
+def _diffs(details: Json) -> Iterator[Diff]:
+    match details:
+        case {"type": "create", "filePath": str(path), "content": str(content)}:
+            yield diff_of(path, None, content)
+        case {"notebook_path": str(path), "original_file": str(old), "updated_file": str(new)}:
+            yield diff_of(path, old, new)
+        case {"filePath": str(path), "structuredPatch": [_, *_] as hunks}:
+            lines = [f"--- {path}", f"+++ {path}"]
+            for hunk in hunks:
+                lines.append("@@ -{oldStart},{oldLines} +{newStart},{newLines} @@".format(**hunk))
+                lines += hunk["lines"]
+            yield Diff(path, "\n".join(lines) + "\n")

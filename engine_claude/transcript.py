@@ -1,0 +1,74 @@
+"""The files in which Claude Code records a session, and from which it resumes it."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine_claude.folders import PROJECT_NAME, config_folder
+from omniloop.kit.driver import NativeStateLostError
+from omniloop.kit.native import Json
+
+_TURN_OPENERS = ("queue-operation", "user", "assistant")
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """A file of JSON lines, and a folder beside it for subagents and long tool results."""
+
+    session_folder: Path
+    session_id: str
+
+    @property
+    def path(self) -> Path:
+        return self._side_folder.with_suffix(".jsonl")
+
+    @property
+    def _side_folder(self) -> Path:
+        return config_folder(self.session_folder) / "projects" / PROJECT_NAME / self.session_id
+
+    def lost(self) -> NativeStateLostError:
+        """The error for when it is missing, or holds no conversation."""
+        return NativeStateLostError(f"Claude Code finds no conversation in {self.path}.")
+
+    def copy_to(self, copy: "Transcript", checkpoint: str) -> None:
+        """Copies it through the turn whose last message has the id `checkpoint`.
+
+        The SDK's `fork_session` renumbers messages, which would void the inherited checkpoints.
+        """
+        if not self.path.is_file():
+            raise self.lost()
+        copy.path.parent.mkdir(parents=True, exist_ok=True)
+        reached = False
+        with copy.path.open("w", encoding="utf-8") as file:
+            for entry in _entries(self.path):
+                if reached and entry.get("type") in _TURN_OPENERS:
+                    break
+                reached = reached or entry.get("uuid") == checkpoint
+                if "sessionId" in entry:
+                    entry["sessionId"] = copy.session_id
+                # Claude Code searches the raw bytes, so the spacing must be its own.
+                print(json.dumps(entry, separators=(",", ":")), file=file)
+        if not reached:
+            raise NativeStateLostError(f"{self.path} no longer holds that turn.")
+        if self._side_folder.is_dir():
+            shutil.copytree(self._side_folder, copy._side_folder, symlinks=True)
+
+    def subagent_replies(self, task_id: str) -> list[Json]:
+        """The last record of each model reply of a subagent: only there is its usage true."""
+        path = self._side_folder / "subagents" / f"agent-{task_id}.jsonl"
+        entries = _entries(path) if path.is_file() else ()
+        replies = (entry["message"] for entry in entries if entry.get("type") == "assistant")
+        return list({reply["id"]: reply for reply in replies}.values())
+
+
+def _entries(path: Path) -> Iterator[Json]:
+    with path.open("rb") as file:
+        for line in file:
+            try:
+                entry = json.loads(line)
+            except ValueError:  # still being written, or torn by a crash
+                continue
+            if isinstance(entry, dict):
+                yield entry

@@ -1,0 +1,247 @@
+"""Claude Code's stream-json messages in, reports out. It does no input or output."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from engine_claude import replies, tools
+from engine_claude.replies import Replies
+from engine_claude.usage import Ledger
+from omniloop.failures import Code, classify
+from omniloop.kit.native import Json
+from omniloop.kit.reports import (
+    EngineText,
+    InSubagent,
+    Native,
+    Notice,
+    Report,
+    SubagentBegan,
+    TurnBegan,
+    TurnDone,
+    TurnFailed,
+)
+
+_NOISE = frozenset(
+    {
+        *("keep_alive", "tool_progress", "rate_limit_event", "thinking_tokens", "status"),
+        *("task_progress", "task_updated", "session_state_changed", "commands_changed"),
+        *("hook_started", "hook_progress", "hook_response", "permission_denied"),
+    }
+)
+_CODES_WITHOUT_STATUS = {
+    "authentication_failed": Code.AUTH,
+    "cloud_credential_error": Code.AUTH,
+    "billing_error": Code.QUOTA,
+    "rate_limit": Code.RATE_LIMIT,
+}
+
+
+@dataclass
+class Subagent:
+    """A subagent that is running."""
+
+    task_id: str
+    replies: Replies
+    calls: set[str] = field(default_factory=set)
+    failure: TurnFailed | None = None
+
+
+class Translator:
+    """Follows one Claude Code process.
+
+    One of our turns may span several native ones: a late steer gets a turn of its own, and so
+    does the news that background work has finished. Ours ends when no prompt is left unanswered.
+    """
+
+    def __init__(self) -> None:
+        self.in_turn = False
+        self.background_tasks: set[str] = set()
+        self._ledger = Ledger()
+        self._replies = Replies(self._ledger)
+        self._subagents: dict[str, Subagent] = {}  # by the call that started each
+        self._unanswered: set[str] = set()
+        self._native_turn_open = False
+        self._failure: TurnFailed | None = None
+        self._checkpoint = ""
+        self._engine_texts: set[str] = set()
+
+    def expect(self, uuid: str) -> None:
+        """A prompt or a steer is about to be sent under this id."""
+        self.in_turn = True
+        self._unanswered.add(uuid)
+
+    def subagent_key(self, task_id: str | None) -> str | None:
+        """The key in our reports for the running subagent that Claude Code calls `task_id`."""
+        return next((key for key, it in self._subagents.items() if it.task_id == task_id), None)
+
+    def bill_subagent(self, task_id: str, usages: Iterable[Json]) -> list[Report]:
+        """The model calls of a subagent that is about to end. The stream has no true counts."""
+        if (key := self.subagent_key(task_id)) is None:
+            return []
+        closing = self._subagents[key].replies.close()
+        return [InSubagent(key, it) for it in (*closing, *map(self._ledger.bill, usages))]
+
+    def __call__(self, message: Json) -> Iterable[Report]:
+        kind = message["type"]
+        if key := message.get("parent_tool_use_id"):
+            return () if kind in _NOISE else self._in_subagent(key, message)
+        if kind == "stream_event":
+            event = message["event"]
+            if event["type"] == "content_block_delta":
+                return replies.delta(event)
+            return self._replies.event(event)
+        match kind:
+            case "assistant":
+                return self._assistant(message)
+            case "user":
+                self._checkpoint = message.get("uuid", self._checkpoint)
+                return _tool_results(message)
+            case "system":
+                return self._system(message)
+            case "command_lifecycle":
+                return self._lifecycle(message["command_uuid"], message["state"])
+            case "result":
+                return self._result(message)
+        return () if kind in _NOISE else [Native(kind, message)]
+
+    def _assistant(self, message: Json) -> Iterator[Report]:
+        uuid, body = message["uuid"], message["message"]
+        if uuid in self._engine_texts:  # compaction repeats what it keeps
+            return
+        self._checkpoint = uuid
+        if body["model"] != "<synthetic>":
+            yield from self._replies.blocks(body, bool(message.get("aborted")))
+            return
+        self._engine_texts.add(uuid)
+        if message.get("error"):
+            self._failure = _failure(message)  # the result tells whether it was the end
+        else:
+            yield EngineText(_text(body))
+
+    def _system(self, message: Json) -> Iterator[Report]:
+        match message["subtype"]:
+            case "init":
+                self._native_turn_open = True
+                if not self.in_turn:
+                    self.in_turn = True
+                    yield TurnBegan()
+            case "api_retry":
+                yield from self._replies.abandon()
+                yield from _retry(message)
+            case "compact_boundary":
+                tokens = message["compact_metadata"]["pre_tokens"]
+                yield Notice("compaction", f"Compacted a conversation of {tokens} tokens.")
+            case "status" if message.get("compact_result") == "failed":
+                yield Notice("warning", f"Compaction failed: {message.get('compact_error')}")
+            case "background_tasks_changed":
+                self.background_tasks = {task["task_id"] for task in message["tasks"]}
+            case "task_started":
+                yield from self._task_started(message)
+            case "task_notification":
+                yield from self._task_ended(message)
+            case unknown if unknown not in _NOISE:
+                yield Native(f"system/{unknown}", message)
+
+    def _lifecycle(self, uuid: str, state: str) -> Iterator[Report]:
+        if uuid not in self._unanswered or state == "queued":
+            return
+        if state == "started":
+            self._native_turn_open = True
+            return
+        # A prompt that is cancelled while it waits gets no result.
+        self._unanswered.remove(uuid)
+        if not self._unanswered and not self._native_turn_open:
+            yield self._end(TurnDone("completed" if state == "completed" else "cancelled"))
+
+    def _result(self, result: Json) -> Iterator[Report]:
+        end = _outcome(result, self._failure)
+        self._unanswered.difference_update(result.get("user_message_uuids") or ())
+        self._native_turn_open = False
+        self._failure = None
+        yield from self._replies.close()
+        yield self._ledger.settle(result, subagents_running=bool(self._subagents))
+        if self.in_turn and not self._unanswered:
+            yield self._end(end)
+        elif isinstance(end, TurnFailed):
+            yield Notice("warning", end.message)
+
+    def _end(self, end: TurnDone | TurnFailed) -> Report:
+        self.in_turn = False
+        end.checkpoint = self._checkpoint
+        return end
+
+    def _task_started(self, task: Json) -> Iterator[Report]:
+        if task["task_type"] != "local_agent":
+            return
+        call_id = task.get("tool_use_id", "")
+        key = call_id or task["task_id"]
+        parent = next((k for k, it in self._subagents.items() if call_id in it.calls), None)
+        yield SubagentBegan(key, call_id, task["description"], task.get("prompt", ""), parent)
+        self._subagents[key] = Subagent(task["task_id"], Replies(self._ledger))
+
+    def _task_ended(self, task: Json) -> Iterator[Report]:
+        status, summary = task["status"], task["summary"]
+        if key := self.subagent_key(task["task_id"]):
+            subagent = self._subagents.pop(key)
+            end: Report = TurnDone("completed" if status == "completed" else "cancelled")
+            if status == "failed":
+                end = subagent.failure or TurnFailed(Code.ENGINE_ERROR, summary)
+            yield from (InSubagent(key, report) for report in (*subagent.replies.close(), end))
+        if task["task_id"] in self.background_tasks:
+            yield Notice("background", f"Background task {status}: {summary}")
+
+    def _in_subagent(self, key: str, message: Json) -> list[Report]:
+        subagent = self._subagents.get(key)
+        if subagent is None or message["type"] not in ("assistant", "user"):
+            return [Native(message["type"], message)]
+        body = message["message"]
+        reports: list[Report] = []
+        if message["type"] == "user":
+            reports += [*subagent.replies.close(), *_tool_results(message)]
+        elif message.get("error"):
+            subagent.failure = _failure(message)
+        else:
+            subagent.calls.update(block["id"] for block in body["content"] if "id" in block)
+            reports += subagent.replies.blocks(body, bool(message.get("aborted")))
+        return [InSubagent(key, report) for report in reports]
+
+
+def _tool_results(message: Json) -> list[Report]:
+    """The other `user` messages are Claude Code's own: summaries, nudges, marks of a cancel."""
+    content = message["message"]["content"]
+    return [
+        tools.result(block, message.get("tool_use_result"))
+        for block in ([] if isinstance(content, str) else content)
+        if block["type"] == "tool_result"
+    ]
+
+
+def _text(body: Json) -> str:
+    return "\n".join(block["text"] for block in body["content"])
+
+
+def _retry(message: Json) -> Iterator[Report]:
+    status = message.get("error_status")
+    # After a 401 it only waits to see whether its key changes.
+    if status != 401:
+        cause = f"HTTP {status}" if status else "a connection error"
+        attempt = f"{message['attempt']} of {message['max_retries']}"
+        yield Notice("retry", f"The model call failed with {cause}. Retry {attempt}.")
+
+
+def _failure(message: Json) -> TurnFailed:
+    """The message that Claude Code writes in place of a reply that it could not get."""
+    words, status = _text(message["message"]), message.get("api_error_status")
+    code = None if status else _CODES_WITHOUT_STATUS.get(message["error"])
+    return TurnFailed(code or classify(status, words), words)
+
+
+def _outcome(result: Json, failure: TurnFailed | None) -> TurnDone | TurnFailed:
+    """`subtype` is no guide: a failed model call is a "success", and a cancel is an error."""
+    if (result.get("terminal_reason") or "").startswith("aborted"):
+        return TurnDone("cancelled")
+    if result.get("api_error") == "max_output_tokens":
+        return TurnDone("max_tokens")
+    if not result["is_error"]:
+        return TurnDone()
+    words = result.get("result") or "; ".join(result.get("errors") or [result["subtype"]])
+    return failure or TurnFailed(Code.ENGINE_ERROR, words)
