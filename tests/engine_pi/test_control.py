@@ -1,0 +1,167 @@
+"""Cancel, steer, resume and fork, where Pi's own behaviour is a trap."""
+
+import json
+import os
+import signal
+from dataclasses import replace
+
+import psutil
+import pytest
+
+from engine_pi import engine, session_file
+from omniloop import v1
+from omniloop.failures import Code
+from omniloop.kit.driver import (
+    Approval,
+    EngineError,
+    NativeStateLostError,
+    Prompt,
+    TurnOverError,
+)
+from omniloop.kit.reports import Diff, Notice, TextDelta, ToolOutput, ToolResult
+from omniloop.kit.sandbox import Landlock
+from omniloop.testing import EditFile, Fail, Gate, Reply, Shell, WriteFile
+from omniloop.vocabulary import Sandbox
+from tests.engine_pi.harness import PATIENCE, of_type, text_of, write
+
+ALLOW = v1.InteractionResponse(decision=v1.Decision(allow=True))
+
+
+def started_here(*command):
+    found = []
+    for process in psutil.Process().children(recursive=True):
+        try:
+            if process.cmdline()[: len(command)] == list(command):
+                found.append(process)
+        except psutil.Error:
+            continue
+    return found
+
+
+async def test_a_cancel_holds_at_any_moment_and_leaves_nothing_queued(pi):
+    session = await pi.open(route=pi.route(max_retries=9), ask=True)
+    pi.model.on("Hang", Reply("Wait", Gate()))
+    pi.model.on("Fail", Fail(500))
+    pi.model.on("Write", WriteFile(pi.cwd / "file", "text"))
+    script = pi.model.on("Next", "Clean")
+
+    await session.start("Hang")
+    await session.conversation.interrupt()
+    assert (await session.finish())[-1].outcome == "cancelled"
+
+    for text, moment in (("Hang", TextDelta), ("Fail", Notice), ("Write", Approval)):
+        await session.start(text)
+        await session.until(moment)
+        await session.conversation.steer(Prompt("Never said"))
+        await session.conversation.interrupt()
+        assert (await session.finish())[-1].outcome == "cancelled"
+
+    with pytest.raises(TurnOverError):
+        await session.conversation.steer(Prompt("Never said"))
+    assert text_of(await session.turn("Next")) == "Clean"
+    assert "Never said" not in script.requests[0].text
+
+
+@pytest.mark.parametrize("sandbox", [Sandbox.READ_ONLY, Sandbox.DANGER_FULL_ACCESS])
+async def test_a_cancel_kills_this_turns_commands_but_not_an_earlier_turns(pi, sandbox):
+    def detached(seconds):
+        running = "until [ $(cat /proc/$!/comm) = sleep ]; do :; done"
+        return f"setsid sleep {seconds} >/dev/null 2>&1 & {running}"
+
+    pi.model.on("First", Shell(detached(601)), "Left running")
+    pi.model.on("Second", Shell(f"{detached(602)}; echo started; wait"))
+    session = await pi.open(sandbox=sandbox)
+    assert not session.conversation.has_background_work
+    await session.turn("First")
+    assert session.conversation.has_background_work
+
+    await session.start("Second")
+    await session.until(ToolOutput)
+    (earlier,), (current,) = started_here("sleep", "601"), started_here("sleep", "602")
+    await session.conversation.interrupt()
+    await session.finish()
+
+    current.wait(PATIENCE)
+    assert started_here("sleep", "601") == [earlier]
+    await session.conversation.close()
+    assert not earlier.is_running()
+
+
+async def test_a_steer_that_crosses_the_end_of_the_run_is_answered_in_the_same_turn(pi):
+    pi.model.on("Go", "First")
+    pi.model.on("More", "Second")
+    session = await pi.open()
+    receive = session.conversation._rpc._on_event
+
+    def steer_just_before_settling(event):
+        if event["type"] == "agent_settled":
+            session.conversation._rpc._on_event = receive
+            with pytest.raises(StopIteration):
+                session.conversation.steer(Prompt("More")).send(None)
+        receive(event)
+
+    session.conversation._rpc._on_event = steer_just_before_settling
+    assert text_of(await session.turn("Go")) == "FirstSecond"
+
+
+async def test_a_killed_pi_resumes_and_forks_from_its_own_file_which_must_be_there(pi):
+    pi.model.on("One", "Answer one")
+    pi.model.on("Two", Shell("echo started; sleep 600"))
+    script = pi.model.on("Three", "Answer three")
+    session = await pi.open()
+    checkpoint = (await session.turn("One"))[-1].checkpoint
+    await session.start("Two")
+    await session.until(ToolOutput)
+    copy = pi.spec()
+    copy = replace(copy, native_ref=await pi.engine.fork(session.spec, checkpoint, copy))
+
+    (process,) = started_here("pi")
+    os.kill(process.pid, signal.SIGKILL)
+    assert (await session.finish())[-1].code == Code.ENGINE_CRASHED
+    await (await pi.open(session.spec)).turn("Three")
+    path = session_file.path_of(session.spec)
+    for damage in (lambda: path.write_text("junk\n"), lambda: path.write_text(""), path.unlink):
+        damage()
+        with pytest.raises(NativeStateLostError):
+            await pi.open(session.spec)
+    await (await pi.open(copy)).turn("Three")
+
+    resumed, forked = (request.user_text.split() for request in script.requests)
+    assert (resumed, forked) == (["One", "Two", "Three"], ["One", "Three"])
+    with pytest.raises(NativeStateLostError):
+        await pi.engine.fork(copy, "no-such-entry", pi.spec())
+
+
+async def test_under_landlock_only_the_approved_call_leaves_the_sandbox(pi, monkeypatch):
+    monkeypatch.setattr(engine, "find_backend", Landlock)
+    assert (await pi.engine.describe()).sandbox_backend == "landlock"
+    notes = write(pi.cwd / "notes", "old\n")
+    pi.model.on("Go", EditFile(notes, "old", "new"), Shell("echo more >> notes"), "Done")
+    session = await pi.open(ask=True)
+    session.responses.put_nowait(ALLOW)
+
+    edit, shell = of_type(await session.turn("Go"), ToolResult)
+
+    (asked,) = session.asked
+    assert (asked.title, json.loads(asked.arguments)["edits"][0]["newText"]) == (str(notes), "new")
+    assert (edit.is_error, shell.is_error) == (False, True)
+    assert "-old\n+new\n" in of_type(edit.content, Diff)[0].unified_diff
+    assert notes.read_text() == "new\n"
+
+
+async def test_without_a_sandbox_only_full_access_is_allowed(pi, monkeypatch):
+    monkeypatch.setattr(engine, "find_backend", lambda: None)
+    (warning,) = (await pi.engine.describe()).warnings
+    await pi.engine.check(pi.spec(sandbox=Sandbox.DANGER_FULL_ACCESS))
+    for attempt in (pi.engine.check, pi.open):
+        with pytest.raises(EngineError, match="Landlock") as refusal:
+            await attempt(pi.spec())
+        assert (refusal.value.code, str(refusal.value)) == (
+            Code.SANDBOX_UNAVAILABLE,
+            warning.message,
+        )
+
+
+async def test_a_missing_pi_names_the_command_that_installs_it(pi, monkeypatch):
+    monkeypatch.setattr("engine_pi.runtime.find_pi", lambda: None)
+    assert (await pi.engine.describe()).problem.fix.endswith("omniloop install pi")
