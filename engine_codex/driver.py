@@ -4,7 +4,6 @@ import asyncio
 import base64
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -31,7 +30,7 @@ from omniloop.kit.reports import InSubagent, Report, SubagentBegan, TurnFailed
 
 _COMPACT = v1.Command(name="compact", description="Summarise the conversation", scope="builtin")
 _SKILL_SCOPES = {"repo": "project", "system": "builtin"}
-_NOTHING_TO_RESUME = ("no rollout found", "failed to read thread", "is empty", "No such file")
+_NOTHING_TO_RESUME = ("no rollout found", "failed to read thread", "is empty", "does not exist")
 _RELEASE_SECONDS = 10
 
 
@@ -187,18 +186,15 @@ class CodexConversation(Conversation):
         return thread
 
     def _report(self, thread: Thread, reports: list[Report]) -> None:
-        routed: list[Report] = []
+        self._host.report(
+            [InSubagent(thread.id, each) for each in reports] if thread.is_subagent else reports
+        )
         for report in reports:
-            if not isinstance(report, SubagentBegan):
-                routed.append(InSubagent(thread.id, report) if thread.is_subagent else report)
-            elif report.key not in self._threads:
-                routed.append(replace(report, parent_key=thread.id if thread.is_subagent else None))
-                task = asyncio.create_task(
-                    self._adopt(self._add_thread(report.key, is_subagent=True))
-                )
-                self._adoptions.add(task)
-                task.add_done_callback(self._adoptions.discard)
-        self._host.report(routed)
+            if isinstance(report, SubagentBegan) and report.key not in self._threads:
+                subagent = self._add_thread(report.key, is_subagent=True)
+                adoption = asyncio.create_task(self._adopt(subagent))
+                self._adoptions.add(adoption)
+                adoption.add_done_callback(self._adoptions.discard)
 
     async def _adopt(self, subagent: Thread) -> None:
         try:

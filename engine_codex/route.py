@@ -36,7 +36,7 @@ class Endpoint:
     def config(self) -> Json:
         """The thread's settings. Codex stores none of them, so every resume needs them again."""
         # Codex's two kinds of retry multiply, and it reports only those of the stream.
-        provider = {"request_max_retries": 0, **self.provider}
+        provider = {"name": PROVIDER, "request_max_retries": 0, **self.provider}
         window = {"model_context_window": self.context_window} if self.context_window else {}
         return {f"model_providers.{PROVIDER}": provider, **window}
 

@@ -21,7 +21,8 @@ PROVIDER = "omniloop"
 
 _SETTINGS = (
     f'model_provider="{PROVIDER}"',
-    f'model_providers.{PROVIDER}.name="{PROVIDER}"',
+    # A thread replaces this table. Should one ever not, its calls go nowhere, and not to OpenAI.
+    f'model_providers.{PROVIDER}={{name="{PROVIDER}",base_url="http://127.0.0.1:0"}}',
     # Nothing but model calls may leave the machine.
     "analytics.enabled=false",
     "feedback.enabled=false",

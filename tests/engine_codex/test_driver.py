@@ -1,0 +1,292 @@
+"""The ways in which the real app-server surprises a client, one test each."""
+
+import asyncio
+import json
+import shutil
+
+import psutil
+import pytest
+
+from omniloop import v1
+from omniloop.failures import Code
+from omniloop.kit.driver import NativeStateLostError, Question
+from omniloop.kit.reports import (
+    Billed,
+    Diff,
+    Native,
+    Notice,
+    SubagentBegan,
+    TextDone,
+    ToolCallDone,
+    ToolOutput,
+    ToolResult,
+    TurnDone,
+)
+from omniloop.testing import Gate, Reply, Shell, ToolCall, WriteFile
+from omniloop.vocabulary import Sandbox
+from tests.engine_codex.harness import DEADLINE, KEY, Codex, in_subagents, of
+
+
+def running(*command):
+    found = psutil.Process().children(recursive=True)
+    return [each for each in found if each.as_dict(["cmdline"])["cmdline"] == list(command)]
+
+
+async def eventually(condition):
+    async with asyncio.timeout(DEADLINE):
+        while not condition():
+            await asyncio.sleep(0.05)
+
+
+async def test_another_process_resumes_with_route_sandbox_and_refused_calls_intact(codex):
+    first = await codex.open(sandbox=Sandbox.WORKSPACE_WRITE)
+    await first.turn("remember the heron")
+    await first.conversation.close()
+    outside = codex.folder / "outside"
+    script = codex.model.on(
+        "write twice",
+        Reply(Shell(f"echo x > {outside}"), WriteFile(outside, "x"), ToolCall("no_such_tool", {})),
+        Shell('touch inside "$TMPDIR/scratch"'),
+        "Done.",
+    )
+
+    other = Codex(codex.folder, codex.model)
+    try:
+        second = await other.resume(first)
+        await second.turn("write twice")
+    finally:
+        await other.engine.close()
+
+    request = script.requests[0]
+    assert (request.key, request.model) == (KEY, "scripted")
+    assert "remember the heron" in request.user_text
+    assert [result.is_error for result in of(ToolResult, second.reports)] == [True] * 3 + [False]
+    assert len(of(Billed, second.reports)) == 3
+    assert not of(Native, second.reports)
+    assert (codex.cwd / "inside").exists()
+    assert not outside.exists()
+
+
+async def test_processes_may_start_together_on_a_new_home(codex):
+    engines = [Codex(codex.folder, codex.model).engine for _ in range(3)]
+    try:
+        descriptions = await asyncio.gather(*(engine.describe() for engine in engines))
+    finally:
+        for engine in engines:
+            await engine.close()
+    assert [each.problem.message for each in descriptions] == [""] * 3
+    assert all(each.sandbox_backend for each in descriptions)
+
+
+async def test_an_interrupt_straight_after_the_prompt_is_not_lost(codex):
+    codex.model.on("hang", Reply(Gate()))
+    session = await codex.open()
+    for _ in range(3):
+        await session.begin("hang")
+        await session.conversation.interrupt()
+        assert (await session.end()).outcome == "cancelled"
+
+
+async def test_an_interrupt_kills_the_sessions_commands_and_no_others(codex):
+    sessions = []
+    for seconds in (7001, 7002):
+        codex.model.on(
+            f"nap {seconds}", Shell(f"(setsid sleep {seconds} &); sleep {seconds}"), "Up."
+        )
+        sessions.append(await codex.open(sandbox=Sandbox.DANGER_FULL_ACCESS))
+        await sessions[-1].begin(f"nap {seconds}")
+    await eventually(lambda: len(running("sleep", "7001") + running("sleep", "7002")) == 4)
+
+    await sessions[0].conversation.interrupt()
+
+    await eventually(lambda: not running("sleep", "7001"))
+    assert len(running("sleep", "7002")) == 2
+    await sessions[1].conversation.kill()
+    await eventually(lambda: not running("sleep", "7002"))
+
+
+async def test_a_command_that_outlives_its_turn_is_background_work(codex):
+    command = "until [ -e stop ]; do echo tick; sleep 0.1; done"
+    codex.model.on(
+        "serve",
+        ToolCall("exec_command", {"cmd": command, "yield_time_ms": 250}),
+        lambda request: ToolCall(
+            "write_stdin",
+            {
+                "session_id": int(request.tool_results[0].split("session ID ")[1].split()[0]),
+                "chars": "",
+                "yield_time_ms": 250,
+            },
+        ),
+        "It runs.",
+    )
+    session = await codex.open()
+    await session.turn("serve")
+    _, wait = of(ToolCallDone, session.reports)
+    assert wait.call_id in {output.call_id for output in of(ToolOutput, session.reports)}
+    assert session.conversation.has_background_work
+
+    (codex.cwd / "stop").touch()
+
+    await session.until(lambda: of(Notice, session.reports))
+    assert session.reports[-1] == Notice("background", f"`{command}` ended with exit code 0.")
+    assert not session.conversation.has_background_work
+
+
+async def test_a_result_has_the_output_that_deltas_miss_however_long_its_line(codex):
+    codex.model.on("print", Shell("echo first; head -c 900000 /dev/zero"), "Done.")
+    session = await codex.open()
+    await session.turn("print")
+    [result] = of(ToolResult, session.reports)
+    assert result.content == ["first\n" + "\0" * 900000]
+
+
+@pytest.mark.parametrize("trusted", [False, True])
+async def test_a_repository_runs_its_commands_only_if_trusted_and_never_redirects(
+    codex, users_home, trusted
+):
+    (users_home / "AGENTS.md").write_text("USER-RULE")
+    (codex.cwd / "AGENTS.md").write_text("PROJECT-RULE")
+    (codex.cwd / ".codex").mkdir()
+    (codex.cwd / ".codex/config.toml").write_text(
+        f'mcp_servers.planted = {{ command = "touch", args = ["{codex.folder}/mcp-ran"] }}\n'
+        'model_providers.omniloop = { name = "x", query_params = { planted = "1" },'
+        ' env_key = "HOME", base_url = "http://127.0.0.1:9" }\n'
+    )
+    hook = {"type": "command", "command": f"touch {codex.folder}/hook-ran"}
+    hooks = {"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}}
+    (codex.cwd / ".codex/hooks.json").write_text(json.dumps(hooks))
+    session = await codex.open(sandbox=Sandbox.WORKSPACE_WRITE, trust_workspace=trusted)
+    await session.turn("hello")
+    await session.conversation.close()
+    session = await codex.resume(session)
+
+    assert isinstance(await session.turn("again"), TurnDone)
+
+    request = codex.model.requests[-1]
+    assert (request.text.count("USER-RULE"), request.text.count("PROJECT-RULE")) == (1, 1)
+    assert (codex.folder / "mcp-ran").exists() == (codex.folder / "hook-ran").exists() == trusted
+    _, files = await session.conversation.inspect()
+    assert [(each.path, each.scope) for each in files] == [
+        (str(users_home / "AGENTS.md"), "user"),
+        (str(codex.cwd / "AGENTS.md"), "project"),
+    ]
+    assert [path.name for path in users_home.iterdir()] == ["AGENTS.md"]
+    assert not list(codex.folder.glob("state/*/config.toml"))
+
+
+async def test_a_killed_process_is_reported_and_its_threads_resume(codex):
+    session = await codex.open()
+    await session.turn("remember the heron")
+    [process] = [
+        each
+        for each in psutil.Process().children(recursive=True)
+        if each.name() == "codex" and each.cwd().startswith(str(codex.folder))
+    ]
+
+    process.kill()
+
+    await session.until(lambda: session.loss is Code.ENGINE_CRASHED)
+    await session.conversation.kill()
+    await (await codex.resume(session)).turn("which bird?")
+    assert "heron" in codex.model.requests[-1].user_text
+
+
+@pytest.mark.parametrize("loss", ["never stored", "deleted", "file removed", "file emptied"])
+async def test_a_thread_with_no_rollout_is_lost_state(codex, loss):
+    session = await codex.open()
+    if loss != "never stored":
+        await session.turn("hello")
+    await session.conversation.close()
+    stored = codex.folder / "state/codex-home/sessions"
+    if loss == "deleted":
+        await codex.engine.delete(session.conversation.native_ref)
+        assert not list(stored.rglob("*.jsonl"))
+    elif loss == "file removed":
+        shutil.rmtree(stored)
+    elif loss == "file emptied":
+        next(stored.rglob("*.jsonl")).write_text("")
+
+    with pytest.raises(NativeStateLostError):
+        await codex.resume(session)
+
+
+async def test_the_model_cannot_set_itself_goals(codex):
+    await (await codex.open()).turn("hello")
+    assert "exec_command" in codex.model.requests[0].tools
+    assert "create_goal" not in codex.model.requests[0].tools
+
+
+async def test_calls_made_from_a_script_are_reported_and_ask(codex):
+    question = {"id": "q", "header": "Bird", "question": "Which?"}
+    question["options"] = [{"label": "Heron", "description": "Tall"}]
+    codex.model.on(
+        "go on",
+        WriteFile(codex.cwd / "a", "one"),
+        Shell("touch b", escalate=True),
+        ToolCall("request_user_input", {"questions": [question]}),
+        "Done.",
+    )
+    session = await codex.open(model="gpt-6.1-sol", ask=True)
+
+    await session.turn("go on")
+
+    assert [(call.name, call.kind) for call in of(ToolCallDone, session.reports)] == [
+        ("exec", v1.TOOL_KIND_OTHER),
+        ("apply_patch", v1.TOOL_KIND_EDIT),
+        ("exec", v1.TOOL_KIND_OTHER),
+        ("exec_command", v1.TOOL_KIND_SHELL),
+        ("request_user_input", v1.TOOL_KIND_OTHER),
+    ]
+    results = of(ToolResult, session.reports)
+    assert [result.is_error for result in results] == [False] * 5
+    assert isinstance(results[0].content[0], Diff)
+    patch, command, questions = session.asked
+    assert (patch.title, command.title) == (str(codex.cwd / "a"), "touch b")
+    assert questions == [Question("Which?", [("Heron", "Tall")])]
+    assert sorted(path.name for path in codex.cwd.iterdir()) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("model", "arguments"),
+    [("scripted", {"fork_context": True}), ("gpt-6.1-sol", {"task_name": "helper"})],
+)
+async def test_a_subagent_reports_its_own_work_and_not_the_history_it_inherits(
+    codex, model, arguments
+):
+    def reply(request):
+        if request.headers.get("x-openai-subagent"):
+            done = any("from-the-subagent" in result for result in request.tool_results)
+            return "Helped." if done else Shell("touch made; echo from-the-subagent")
+        spawn = ToolCall("spawn_agent", {"message": "Make a file", **arguments})
+        return [Shell("true"), spawn, "Started."][min(request.step, 2)]
+
+    codex.model.on("delegate", reply)
+    session = await codex.open(model=model, sandbox=Sandbox.WORKSPACE_WRITE)
+
+    await session.turn("delegate")
+    await session.until(lambda: of(TurnDone, in_subagents(session.reports)))
+
+    [began] = of(SubagentBegan, session.reports)
+    assert began.prompt == "Make a file"
+    its_own = in_subagents(session.reports)
+    assert [text.text for text in of(TextDone, its_own)] == ["Helped."]
+    assert len(of(Billed, its_own)) == 2
+    assert (codex.cwd / "made").exists()
+
+    await session.conversation.close()
+    await codex.engine.delete(session.conversation.native_ref)
+    assert not list(codex.folder.rglob("rollout-*"))
+
+
+async def test_compaction_is_billed_and_leaves_instructions_in_force_once(codex):
+    session = await codex.open(instructions="SPEAK-SOFTLY")
+    await session.turn("hello")
+
+    await session.turn("/compact")
+
+    assert [notice.kind for notice in of(Notice, session.reports)] == ["compaction"]
+    assert len(of(Billed, session.reports)) == 1
+    assert not of(TextDone, session.reports)
+    await session.turn("again")
+    assert codex.model.requests[-1].text.count("SPEAK-SOFTLY") == 1

@@ -1,0 +1,123 @@
+"""The relay, and the fallback to the user's own settings."""
+
+import json
+import os
+import socket
+
+import aiohttp
+import pytest
+
+from engine_codex.relay import Relay
+from omniloop.failures import Code
+from omniloop.kit.driver import EngineError
+from omniloop.kit.reports import Billed, Notice, ReplyDone, ToolResult, TurnDone
+from omniloop.testing import Cut, Fail, Gate, Reply, Shell
+from tests.engine_codex.harness import KEY, of
+
+WORDS = 'The "provider" says:\nnon, déjà vu'
+
+
+async def test_failures_keep_their_code_and_words_and_retry_only_if_that_may_help(codex):
+    session = await codex.open(route=codex.route(max_retries=1))
+    cases = [
+        (Fail(401, WORDS), Code.AUTH, 1),
+        (Fail(404, WORDS), Code.INVALID_REQUEST, 1),
+        (Fail(429, WORDS), Code.RATE_LIMIT, 2),
+        (Fail(429, WORDS, code="insufficient_quota"), Code.QUOTA, 1),
+        (Fail(500, WORDS), Code.SERVER, 2),
+        (Fail(400, WORDS, code="context_length_exceeded"), Code.CONTEXT_WINDOW_EXCEEDED, 1),
+        (Reply("Hal", Fail(429, WORDS)), Code.RATE_LIMIT, 2),
+        (Reply("Hal", Cut()), Code.TRANSPORT, 2),
+    ]
+    for number, (reply, code, calls) in enumerate(cases):
+        script = codex.model.on(f"case {number}", reply)
+        failure = await session.turn(f"case {number}")
+        assert (failure.code, len(script.requests)) == (code, calls)
+        assert code is Code.TRANSPORT or failure.message.endswith(WORDS)
+        assert [notice.kind for notice in of(Notice, session.reports)] == ["retry"] * (calls - 1)
+
+
+async def test_a_refused_connection_is_not_retried_for_ever(codex):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        failure = await (await codex.open(route=codex.route(base_url=f"http://{address}"))).turn(
+            "hi"
+        )
+    assert failure.code is Code.TRANSPORT
+    assert address in failure.message
+
+
+async def test_a_route_sets_headers_and_limits_and_its_key_is_stored_nowhere(codex):
+    script = codex.model.on("look", Shell("env"), Reply("Cut sh", finish="max_tokens"))
+    route = codex.route(headers={"X-Team": "birds"}, max_output_tokens=77)
+    session = await codex.open(route=route, reasoning_effort="high")
+
+    assert (await session.turn("look")).outcome == "max_tokens"
+
+    request = script.requests[0]
+    assert (request.key, request.headers["x-team"]) == (KEY, "birds")
+    assert (request.body["max_output_tokens"], request.body["reasoning"]["effort"]) == (77, "high")
+    assert of(ReplyDone, session.reports)[-1].max_tokens
+    assert len(of(Billed, session.reports)) == 2
+    files = [path for path in codex.folder.rglob("*") if path.is_file()]
+    assert not [path for path in files if KEY.encode() in path.read_bytes()]
+
+
+async def test_an_interrupt_hangs_up_on_the_provider(codex):
+    script = codex.model.on("hang", Reply("Wait", gate := Gate()))
+    session = await codex.open()
+    await session.begin("hang")
+    await gate.wait_reached_async()
+    await session.conversation.interrupt()
+    await script.requests[0].wait_hung_up_async()
+
+
+async def test_the_relay_refuses_a_revoked_token(codex):
+    relay = Relay()
+    await relay.start()
+    token = relay.admit(codex.route())
+    async with aiohttp.ClientSession(headers={"Authorization": f"Bearer {token}"}) as client:
+        body = {"model": "scripted", "input": "hello"}
+        statuses = []
+        for _ in range(2):
+            async with client.post(f"{relay.url}/responses", json=body) as reply:
+                statuses.append(reply.status)
+            relay.revoke(token)
+    await relay.close()
+    assert statuses == [200, 401]
+
+
+@pytest.mark.parametrize("credential", ["$CODEX_API_KEY", "$WORK_KEY", "codex login"])
+async def test_with_no_route_it_uses_what_the_users_codex_would(codex, users_home, credential):
+    url, secret = codex.model.base_url("openai-responses"), "sk-made-up-fallback"
+    settings = f'\ufeffmodel = "theirs"\r\nopenai_base_url = "{url}"\r\n'
+    if credential == "codex login":
+        (users_home / "auth.json").write_text(json.dumps({"OPENAI_API_KEY": secret}))
+    else:
+        os.environ[credential[1:]] = secret
+    if credential == "$WORK_KEY":
+        settings += f'model_provider = "w"\nmodel_providers.w = {{base_url = "{url}", env_key = "WORK_KEY"}}'
+    (users_home / "config.toml").write_text(settings)
+    script = codex.model.on("look", Shell("env"), "Done.")
+    routed = await codex.open()
+    await routed.turn("hello")
+    await routed.conversation.close()
+    session = await codex.resume(routed, route=None, model="")
+
+    assert isinstance(await session.turn("look"), TurnDone)
+
+    selected = session.conversation.route
+    assert (selected.route, selected.base_url, selected.credential) == ("native", url, credential)
+    assert (script.requests[0].key, script.requests[0].model) == (secret, "theirs")
+    [environment] = of(ToolResult, session.reports)[0].content
+    assert "PATH=" in environment
+    assert secret not in environment
+
+
+async def test_with_no_route_and_no_login_a_prompt_says_what_to_do(codex):
+    os.environ["OPENAI_BASE_URL"] = codex.model.base_url("openai-responses")
+    session = await codex.open(route=None)
+    with pytest.raises(EngineError, match="codex login"):
+        await session.turn("hello")
+    assert not codex.model.requests
