@@ -2,7 +2,7 @@
 
 import asyncio
 import base64
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -43,7 +43,10 @@ class PiConversation(Conversation):
         self._ready: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
         self._awaited = {self._ready}
         self._unanswered = 0
+        self._steers_on_their_way = 0
+        self._compacting = False
         self._end: TurnDone | TurnFailed | None = None
+        self._refusal: TurnFailed | None = None
         self._interrupted = False
         self._has_run_tools = False
         self._older_jobs: set[psutil.Process] = set()
@@ -58,7 +61,8 @@ class PiConversation(Conversation):
             **route.setup(spec),
             "confined": permissions.is_confined(spec),
             "ask": spec.ask,
-            "instructions": spec.instructions,
+            "hasEffort": bool(spec.reasoning_effort),
+            "instructions": f"{permissions.briefing(spec)}\n\n{spec.instructions}".strip(),
         }
         try:
             await self._rpc.child.start(command, env=self._env, cwd=spec.cwd)
@@ -74,16 +78,29 @@ class PiConversation(Conversation):
 
     async def prompt(self, prompt: Prompt) -> None:
         self._older_jobs = self._background_jobs()
-        self._submit(prompt, "followUp")
+        self._compacting = _is_compact(prompt)
+        self._submit(prompt, "followUp", self._prompt_answered)
 
     async def steer(self, prompt: Prompt) -> None:
-        if self._interrupted or not (self._unanswered or self._translate.running):
+        if self._interrupted or self._compacting or not self._is_busy:
             raise TurnOverError
+        if _is_compact(prompt):
+            raise EngineError(Code.INVALID_REQUEST, "Send /compact as a prompt, not as a steer.")
+        # A command may run for long. Plain words are in Pi's queue at once.
+        plain = prompt.command is None
+        self._steers_on_their_way += plain
+
+        def answered(response: Json) -> None:
+            self._steers_on_their_way -= plain
+            if not response["success"]:
+                self._host.report([Notice("warning", f"Pi refused a steer: {response['error']}")])
+            self._answered(response)
+
         # Pi's own `steer` command, if it came too late, would leak into the next turn.
-        self._submit(prompt, "steer")
+        self._submit(prompt, "steer", answered)
 
     async def interrupt(self) -> None:
-        if self._unanswered or self._translate.running:
+        if self._is_busy:
             self._interrupted = True
             self._abort()
 
@@ -102,7 +119,11 @@ class PiConversation(Conversation):
         await self._rpc.child.kill()
         await asyncio.gather(*self._open_dialogs, return_exceptions=True)
 
-    def _submit(self, prompt: Prompt, if_busy: str) -> None:
+    @property
+    def _is_busy(self) -> bool:
+        return self._unanswered > 0 or self._translate.running
+
+    def _submit(self, prompt: Prompt, if_busy: str, then: Callable[[Json], None]) -> None:
         images = [
             {"type": "image", "mimeType": i.media_type, "data": base64.b64encode(i.data).decode()}
             for i in prompt.images
@@ -112,17 +133,19 @@ class PiConversation(Conversation):
         self._unanswered += 1
         self._rpc.send(
             {"type": "prompt", "message": text, "images": images, "streamingBehavior": if_busy},
-            self._answered,
+            then,
         )
+
+    def _prompt_answered(self, response: Json) -> None:
+        self._compacting = False
+        if not response["success"]:
+            words = response["error"]
+            self._refusal = TurnFailed(code_of(words, otherwise=Code.ENGINE_ERROR), words)
+        self._answered(response)
 
     def _answered(self, response: Json) -> None:
         if not response["success"]:
-            words = response["error"]
-            if self._translate.running:
-                self._host.report([Notice("warning", f"Pi refused the message: {words}")])
-            else:
-                self._end = TurnFailed(code_of(words, otherwise=Code.ENGINE_ERROR), words)
-            self._count_answer()
+            self._began(False)
         elif response["data"]["disposition"] == "handled":
             # An extension took it, and may have started a run that does not show yet.
             self._rpc.send({"type": "get_state"}, lambda r: self._began(r["data"]["isStreaming"]))
@@ -134,13 +157,13 @@ class PiConversation(Conversation):
         if self._interrupted:
             # An abort that came before the run began had no effect.
             self._abort()
-        self._count_answer()
-
-    def _count_answer(self) -> None:
         self._unanswered -= 1
         self._end_turn_if_over()
 
     def _abort(self) -> None:
+        if self._steers_on_their_way:
+            # It would reach the queue just after that is cleared. Its answer brings us back here.
+            return
         self._withdraw_dialogs()
         self._rpc.send({"type": "clear_queue"})
         self._rpc.send({"type": "abort"})
@@ -163,9 +186,10 @@ class PiConversation(Conversation):
                 _resolve(self._ready, message)
 
     def _end_turn_if_over(self) -> None:
-        if self._unanswered or self._translate.running:
+        if self._is_busy:
             return
-        end, self._end = self._end or self._translate.end_turn(self._interrupted), None
+        end = self._refusal or self._end or self._translate.end_turn(self._interrupted)
+        self._refusal = self._end = None
         if self._interrupted:
             self._interrupted = False
             self._kill_new_jobs()
@@ -235,6 +259,10 @@ class PiConversation(Conversation):
                 reply.set_exception(EngineError(code, message))
         if started:
             self._host.lost(code, message)
+
+
+def _is_compact(prompt: Prompt) -> bool:
+    return prompt.command is not None and prompt.command[0] == "compact"
 
 
 def _resolve(future: asyncio.Future[Json], result: Json) -> None:

@@ -27,6 +27,14 @@ def writable(spec: SessionSpec) -> list[Path]:
     return [*own, spec.cwd] if spec.sandbox is Sandbox.WORKSPACE_WRITE else own
 
 
+def briefing(spec: SessionSpec) -> str:
+    """For the system prompt. Pi does not know that it is confined, so its model would not."""
+    if not is_confined(spec):
+        return ""
+    workspace = "the working directory and " if spec.sandbox is Sandbox.WORKSPACE_WRITE else ""
+    return f"Your tools run in a sandbox, and can write only under {workspace}$TMPDIR."
+
+
 def trust_arguments(spec: SessionSpec) -> list[str]:
     """Pi's flags. Skills and prompt templates are only text, so they load without trust."""
     if spec.trust_workspace:

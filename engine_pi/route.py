@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 
 from omniloop import v1
 from omniloop.kit.driver import SessionSpec
+from omniloop.kit.environment import child_environment
 from omniloop.kit.native import Json
 from omniloop.vocabulary import NATIVE_ROUTE, Api
 
@@ -89,10 +90,12 @@ def _credential(status: Json) -> str:
 
 
 def _inherited_variables() -> dict[str, str]:
+    for_tools_too = child_environment()
     return {
         name: value
         for name, value in os.environ.items()
-        if any(fnmatchcase(name, pattern) for pattern in _PROVIDER_VARIABLES)
+        if name not in for_tools_too
+        and any(fnmatchcase(name, pattern) for pattern in _PROVIDER_VARIABLES)
     }
 
 

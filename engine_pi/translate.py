@@ -118,7 +118,8 @@ class Translator:
 
     def _reply_ended(self, message: Json) -> Iterator[Report]:
         reason = message["stopReason"]
-        self._error = str(message.get("errorMessage") or "Unknown error") * (reason == "error")
+        words = str(message.get("errorMessage") or "Unknown error")
+        self._error = words if reason == "error" else ""
         self._hit_output_limit = reason == "length"
         if reason in ("error", "aborted"):
             self._doubtful_reply = ReplyDone(interrupted=True)

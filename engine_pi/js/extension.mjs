@@ -42,6 +42,12 @@ export const omniloopExtension = (Pi, setup, settings, models) => (pi) => {
   pi.on("session_start", (event, ctx) => {
     const { provider, id, api, baseUrl } = ctx.model ?? {};
     const context = Pi.loadProjectContextFiles({ cwd: ctx.cwd, agentDir: Pi.getAgentDir() });
+    if (!setup.hasEffort) {
+      // A resumed Pi would keep the level that the session had before.
+      const own = settings();
+      const usual = own.getModelThinkingLevel(provider, id) ?? own.getDefaultThinkingLevel();
+      pi.setThinkingLevel(usual ?? "medium");
+    }
     tellCheckpoint(event, ctx);
     tell(ctx, {
       type: "ready",

@@ -6,6 +6,7 @@
 // file or environment. The service sends nothing more until the extension says "ready".
 import { readSync } from "node:fs";
 
+import { trimEvents } from "./events.mjs";
 import { omniloopExtension } from "./extension.mjs";
 import { useModels } from "./models.mjs";
 import { loadPi } from "./pi.mjs";
@@ -40,5 +41,6 @@ const settings = useSettings(Pi, setup.settings);
 const models = await useModels(Pi, folder, setup);
 const factory = omniloopExtension(Pi, setup, settings, models);
 
+trimEvents(Pi);
 process.title = "pi";
 await Pi.main(piArguments, { extensionFactories: [{ name: "omniloop", factory }] });

@@ -90,7 +90,7 @@ async def test_context_and_commands_load_once_without_trust(pi):
 
 async def test_compact_shortens_even_a_short_session_and_is_billed(pi):
     pi.model.on("Early words", "Early answer")
-    summary = pi.model.on("</conversation>", "The gist")
+    summary = pi.model.on("concise checkpoint", "The gist")
     script = pi.model.on("Late words", "Late answer")
     session = await pi.open()
     (nothing_yet,) = of_type(await session.turn("/compact"), Notice)

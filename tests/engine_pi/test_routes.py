@@ -65,7 +65,7 @@ async def test_a_route_overrules_the_users_pi_setup_and_leaves_it_untouched(pi):
     script = pi.model.on("Go", Fail(500), Fail(500), Reply("Done", usage=usage))
     session = await pi.open(
         route=route,
-        model="claude-sonnet-4-5",
+        model="claude-sonnet-4-6",
         sandbox=Sandbox.DANGER_FULL_ACCESS,
         trust_workspace=True,
     )
@@ -107,7 +107,7 @@ async def test_a_confined_pi_uses_its_login_without_a_lock_or_a_copy(pi):
     for left_by_a_crash in ("auth.json.lock", "settings.json.lock", "models-store.json.lock"):
         (pi.agent_dir / left_by_a_crash).mkdir()
     script = pi.model.on("Go", "Done")
-    session = await pi.open(route=None, model="claude-sonnet-4-5")
+    session = await pi.open(route=None, model="claude-sonnet-4-6")
 
     assert text_of(await session.turn("Go")) == "Done"
     assert script.requests[0].key == USERS_KEY
