@@ -39,10 +39,29 @@ def content_of(result: Json, path: str) -> list[str | Image | Diff]:
     return content
 
 
-def appended(before: str, now: str) -> str:
-    """What is new in a snapshot of a command's output. Of long output, a snapshot is the end."""
-    if now.startswith(before):
-        return now[len(before) :]
-    start = before.find(now[:200])
-    overlap = before[start:] if start >= 0 else ""
-    return now.removeprefix(overlap)
+def text_of(blocks: list[Json]) -> str:
+    """The text among these blocks."""
+    return "".join(block["text"] for block in blocks if block["type"] == "text")
+
+
+class LiveOutput:
+    """Finds what is new in each snapshot of a command's output. It may skip, but never repeats."""
+
+    def __init__(self) -> None:
+        self._line_number = 0
+        self._line_so_far = ""
+
+    def advance(self, snapshot: Json) -> str:
+        """Of long output, a snapshot has only the last lines, and says how many came before."""
+        lines = text_of(snapshot["content"]).split("\n")
+        details = snapshot.get("details")
+        cut = details.get("truncation") if isinstance(details, dict) else None
+        first = cut["totalLines"] - cut["outputLines"] if cut else 0
+        place, seen = self._line_number - first, self._line_so_far
+        if place >= len(lines):
+            return ""
+        self._line_number, self._line_so_far = first + len(lines) - 1, lines[-1]
+        if place < 0:
+            return "\n".join(["", *lines] if seen else lines)
+        rest = lines[place][len(seen) :] if lines[place].startswith(seen) else ""
+        return "\n".join([rest, *lines[place + 1 :]])

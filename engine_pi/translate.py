@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 
 from engine_pi import tools
 from engine_pi.errors import code_of
@@ -43,6 +44,12 @@ def own_message(event: Json) -> Json | None:
     return message
 
 
+@dataclass
+class _OpenCall:
+    title: str = ""
+    output: tools.LiveOutput = field(default_factory=tools.LiveOutput)
+
+
 class Translator:
     """For one process. A run of Pi's agent, from its start until it settles, is a turn."""
 
@@ -54,8 +61,7 @@ class Translator:
         self._hit_output_limit = False
         # A reply that ended badly stays open until Pi shows whether it will try again.
         self._doubtful_reply: ReplyDone | None = None
-        self._titles: dict[str, str] = {}
-        self._output: dict[str, str] = {}
+        self._calls: dict[str, _OpenCall] = {}
         self._handlers: dict[str, Callable[[Json], Iterable[Report]]] = {
             "message_update": self._delta,
             "message_start": self._message_began,
@@ -113,7 +119,7 @@ class Translator:
             yield from self._reply_ended(message)
         elif message["role"] == "custom" and message.get("display"):
             content = message["content"]
-            text = content if isinstance(content, str) else _text_of(content)
+            text = content if isinstance(content, str) else tools.text_of(content)
             yield EngineText(text) if self.running else Notice("background", text)
 
     def _reply_ended(self, message: Json) -> Iterator[Report]:
@@ -132,32 +138,30 @@ class Translator:
                 yield TextDone(index, text, reasoning=block["type"] == "thinking")
         yield Billed(_usage(message["usage"]))
         done = ReplyDone(message.get("responseModel", ""), max_tokens=self._hit_output_limit)
-        if self._hit_output_limit and not self._titles:
+        if self._hit_output_limit and not self._calls:
             self._doubtful_reply = done
         else:
             yield done
 
     def _call(self, index: int, block: Json) -> ToolCallDone:
         kind, title = tools.describe(block["name"], block["arguments"])
-        self._titles[block["id"]] = title
+        self._calls[block["id"]] = _OpenCall(title)
         arguments = json.dumps(block["arguments"], ensure_ascii=False)
         return ToolCallDone(index, block["id"], block["name"], arguments, kind, title)
 
     def _tool_output(self, event: Json) -> Iterator[Report]:
         call_id = event["toolCallId"]
-        if call_id in self._titles:
-            snapshot = _text_of(event["partialResult"]["content"])
-            if text := tools.appended(self._output.get(call_id, ""), snapshot):
-                self._output[call_id] = snapshot
-                yield ToolOutput(call_id, text)
+        if (call := self._calls.get(call_id)) and (
+            text := call.output.advance(event["partialResult"])
+        ):
+            yield ToolOutput(call_id, text)
 
     def _tool_ended(self, event: Json) -> Iterator[Report]:
         # A call that another tool made is a detail of that tool's result.
         if event.get("parentToolCallId"):
             return
         call_id, result = event["toolCallId"], event["result"]
-        self._output.pop(call_id, None)
-        content = tools.content_of(result, self._titles.pop(call_id, ""))
+        content = tools.content_of(result, self._calls.pop(call_id, _OpenCall()).title)
         yield ToolResult(call_id, content, bool(event["isError"]))
         if usage := result.get("usage"):
             yield Billed(_usage(usage))
@@ -168,8 +172,7 @@ class Translator:
 
     def _run_settled(self, event: Json) -> Iterator[Report]:
         self.running = False
-        self._titles.clear()
-        self._output.clear()
+        self._calls.clear()
         yield from self._keep_doubtful_reply()
         yield self.end_turn(aborted=bool(event.get("aborted")))
 
@@ -213,10 +216,6 @@ class Translator:
         if self._doubtful_reply:
             self._doubtful_reply = None
             yield ReplyDiscarded(reason)
-
-
-def _text_of(blocks: list[Json]) -> str:
-    return "".join(block["text"] for block in blocks if block["type"] == "text")
 
 
 def _usage(usage: Json) -> v1.Usage:

@@ -1,6 +1,7 @@
 """Drives the real Pi through the engine's own classes, with no service around them."""
 
 import asyncio
+import base64
 import itertools
 import os
 from dataclasses import replace
@@ -12,6 +13,9 @@ from omniloop.kit.reports import TextDone, TurnDone, TurnFailed
 
 KEY = "sk-made-up-for-pi"
 PATIENCE = 60
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
 
 
 def scratch_environment(home):
@@ -53,6 +57,20 @@ class Session:
         self.asked.append(request)
         self.report([request])
         return await self.responses.get()
+
+    def tap(self, before=None):
+        """Pi's events from now on. `before` sees each one ahead of the driver."""
+        rpc, events = self.conversation._rpc, []
+        deliver = rpc._on_event
+
+        def tapped(event):
+            events.append(event)
+            if before:
+                before(event)
+            deliver(event)
+
+        rpc._on_event = tapped
+        return events
 
     async def until(self, kind):
         reports = []

@@ -20,9 +20,9 @@ from omniloop.kit.driver import (
 )
 from omniloop.kit.reports import Diff, Notice, TextDelta, ToolOutput, ToolResult
 from omniloop.kit.sandbox import Landlock
-from omniloop.testing import EditFile, Fail, Gate, Reply, Shell, WriteFile
+from omniloop.testing import EditFile, Fail, Gate, ReadFile, Reply, Shell, WriteFile
 from omniloop.vocabulary import Sandbox
-from tests.engine_pi.harness import PATIENCE, of_type, text_of, write
+from tests.engine_pi.harness import PATIENCE, PNG, of_type, text_of, write
 
 ALLOW = v1.InteractionResponse(decision=v1.Decision(allow=True))
 
@@ -91,16 +91,14 @@ async def test_a_steer_that_crosses_the_end_of_the_run_is_answered_in_the_same_t
     pi.model.on("Go", "First")
     pi.model.on("More", "Second")
     session = await pi.open()
-    receive = session.conversation._rpc._on_event
+    steers = [session.conversation.steer(Prompt("More"))]
 
     def steer_just_before_settling(event):
-        if event["type"] == "agent_settled":
-            session.conversation._rpc._on_event = receive
+        if event["type"] == "agent_settled" and steers:
             with pytest.raises(StopIteration):
-                session.conversation.steer(Prompt("More")).send(None)
-        receive(event)
+                steers.pop().send(None)
 
-    session.conversation._rpc._on_event = steer_just_before_settling
+    session.tap(steer_just_before_settling)
     assert text_of(await session.turn("Go")) == "FirstSecond"
 
 
@@ -118,8 +116,12 @@ async def test_a_killed_pi_resumes_and_forks_from_its_own_file_which_must_be_the
     (process,) = started_here("pi")
     os.kill(process.pid, signal.SIGKILL)
     assert (await session.finish())[-1].code == Code.ENGINE_CRASHED
-    await (await pi.open(session.spec)).turn("Three")
     path = session_file.path_of(session.spec)
+    with path.open("a") as torn:
+        torn.write('{"type":"message","id":"to')
+    resumed = await pi.open(session.spec)
+    after_the_tear = (await resumed.turn("Three"))[-1].checkpoint
+    assert await pi.engine.fork(session.spec, after_the_tear, pi.spec())
     for damage in (lambda: path.write_text("junk\n"), lambda: path.write_text(""), path.unlink):
         damage()
         with pytest.raises(NativeStateLostError):
@@ -130,6 +132,26 @@ async def test_a_killed_pi_resumes_and_forks_from_its_own_file_which_must_be_the
     assert (resumed, forked) == (["One", "Two", "Three"], ["One", "Three"])
     with pytest.raises(NativeStateLostError):
         await pi.engine.fork(copy, "no-such-entry", pi.spec())
+
+
+async def test_a_long_run_makes_no_long_line_and_live_output_never_repeats(pi):
+    (pi.cwd / "dot.png").write_bytes(PNG)
+    noisy = Shell("for from in 1 1501 3001; do seq $from $((from + 1499)); sleep 0.3; done")
+    flood = Shell("head -c 3000000 /dev/zero | tr '\\0' x")
+    pi.model.on("Go", noisy, *[flood] * 5, ReadFile("dot.png"), "a\u2028b")
+    session = await pi.open()
+    events = session.tap()
+
+    reports = await session.turn("Go")
+
+    first = of_type(reports, ToolResult)[0].call_id
+    live = "".join(part.text for part in of_type(reports, ToolOutput) if part.call_id == first)
+    numbers = [int(line) for line in live.split()]
+    assert (numbers, numbers[-1]) == (sorted(set(numbers)), 4500)
+    lines = [json.dumps(event) for event in events]
+    assert max(map(len, lines)) < 200_000
+    assert sum('"image/png"' in line for line in lines) == 1
+    assert text_of(reports) == "a\u2028b"
 
 
 async def test_under_landlock_only_the_approved_call_leaves_the_sandbox(pi, monkeypatch):

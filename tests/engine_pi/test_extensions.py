@@ -3,17 +3,19 @@
 import pytest
 
 from omniloop import v1
-from omniloop.kit.driver import EngineError
+from omniloop.kit.driver import EngineError, Prompt, TurnOverError
 from omniloop.kit.reports import Billed, Native, Notice, TurnBegan, TurnDone
 from omniloop.testing import Gate, Reply
 from tests.engine_pi.harness import of_type, text_of, write
 
 EXTENSION = """
+import { writeSync } from "node:fs";
 export default (pi) => {
   const command = (name, handler) => pi.registerCommand(name, { handler });
   command("sure", async (_, ctx) => ctx.ui.notify(`${await ctx.ui.confirm("Sure?", "Really")}`));
   command("relay", async (words) => pi.sendUserMessage(words));
   command("later", async (words) => void setTimeout(() => pi.sendUserMessage(words), 1000));
+  command("junk", async () => void writeSync(1, 'Not JSON\\n{"type":"novel"}\\n'));
   command("wipe", async (_, ctx) => void (await ctx.newSession()));
 };
 """
@@ -33,6 +35,7 @@ async def test_an_extensions_commands_dialogs_and_runs_fit_into_turns(pi):
     assert session.asked[0][0].text == "Sure?\nReally"
 
     assert text_of(await session.turn(" /relay\nRelayed")) == "At once"
+    assert [n.type for n in of_type(await session.turn("/junk"), Native)] == ["junk", "novel"]
     assert (await session.turn("/wipe"))[-1].outcome == "completed"
 
     assert [type(report) for report in await session.turn("/later Unprompted")] == [TurnDone]
@@ -97,8 +100,14 @@ async def test_compact_shortens_even_a_short_session_and_is_billed(pi):
     assert "Nothing to compact" in nothing_yet.text
     before = (await session.turn("Early words"))[-1].checkpoint
 
-    reports = await session.turn("/compact")
-    await session.turn("Late words")
+    await session.start("/compact")
+    with pytest.raises(TurnOverError):
+        await session.conversation.steer(Prompt("Pi would drop this"))
+    reports = await session.finish()
+    await session.start("Late words")
+    with pytest.raises(EngineError, match="as a prompt"):
+        await session.conversation.steer(Prompt("/compact"))
+    await session.finish()
 
     assert [notice.kind for notice in of_type(reports, Notice)] == ["compaction"]
     assert of_type(reports, Billed)[0].usage.input_tokens == summary.billed.input

@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 
 import pytest
 
@@ -12,6 +13,19 @@ from omniloop.vocabulary import Api, Sandbox
 from tests.engine_pi.harness import of_type, text_of, write
 
 USERS_KEY = "sk-the-users-own"
+OAUTH_PROVIDER = """
+export default (pi) => pi.registerProvider("mine", {
+  baseUrl: "URL",
+  api: "openai-completions",
+  models: [{ id: "small", name: "small", input: ["text"], contextWindow: 99999, maxTokens: 99 }],
+  oauth: {
+    name: "Mine",
+    login() {},
+    refreshToken() { throw new Error("Renewal began"); },
+    getApiKey: (login) => login.access,
+  },
+});
+"""
 
 
 def point_anthropic_at_the_model(pi):
@@ -81,6 +95,22 @@ async def test_a_route_overrules_the_users_pi_setup_and_leaves_it_untouched(pi):
     assert files_in(pi.agent_dir) == before
 
 
+async def test_a_models_name_is_no_pattern_and_effort_does_not_stick(pi):
+    script = pi.model.on("Go", "Done")
+    for name in ("vendor/llama:high", "--help", "sonnet*"):
+        await (await pi.open(model=name)).turn("Go")
+        assert script.requests[-1].model == name
+
+    spec = pi.spec(model="gpt-5.5", route=pi.route("openai-responses"), instructions="Be brief")
+    for effort, sent in (("high", "high"), ("", "medium")):
+        session = await pi.open(replace(spec, reasoning_effort=effort))
+        await session.turn("Go")
+        await session.conversation.close()
+        spec = session.spec
+        assert script.requests[-1].body["reasoning"]["effort"] == sent
+    assert script.requests[-1].text.count("Be brief") == 1
+
+
 async def test_an_inherited_key_reaches_the_model_but_no_tool(pi):
     point_anthropic_at_the_model(pi)
     os.environ["ANTHROPIC_API_KEY"] = USERS_KEY
@@ -113,6 +143,19 @@ async def test_a_confined_pi_uses_its_login_without_a_lock_or_a_copy(pi):
     assert script.requests[0].key == USERS_KEY
     assert session.conversation.route.credential == "Pi's auth.json"
     assert not any(USERS_KEY.encode() in data for data in files_in(session.spec.folder).values())
+
+
+async def test_a_confined_pi_does_not_start_to_renew_a_login_that_it_could_not_save(pi):
+    extension = OAUTH_PROVIDER.replace("URL", pi.model.base_url("openai-completions"))
+    write(pi.agent_dir / "extensions/mine.js", extension)
+    expired = {"type": "oauth", "access": "made-up", "refresh": "made-up", "expires": 1}
+    write(pi.agent_dir / "auth.json", json.dumps({"mine": expired}))
+    session = await pi.open(route=None, model="mine/small")
+
+    failure = (await session.turn("Go"))[-1]
+
+    assert failure.code == Code.AUTH
+    assert "pi auth check --provider mine" in failure.message
 
 
 async def test_with_no_key_at_all_the_turn_fails_and_says_so(pi):
