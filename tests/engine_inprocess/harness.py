@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from omniloop import v1
 from omniloop.kit.driver import Prompt, SessionSpec
-from omniloop.kit.reports import TurnDone, TurnFailed
+from omniloop.kit.reports import Notice, SubagentBegan, TurnDone, TurnFailed
 from omniloop.vocabulary import Sandbox
 
 KEY = "made-up-dsh-key"
@@ -61,6 +61,15 @@ class Session:
             while not (reports and isinstance(reports[-1], kind)):
                 reports.append(await self._unread.get())
         return reports
+
+    async def subagent_settled(self):
+        """Waits for the end of the turn that hears of a subagent's end. Returns the subagent."""
+        while not (of_type(self.reports, Notice) and self._unread.empty() and self._idle()):
+            await self.until(object)
+        return of_type(self.reports, SubagentBegan)[-1].key
+
+    def _idle(self):
+        return isinstance(self.reports[-1], TurnDone)
 
     def report(self, reports):
         for report in reports:
