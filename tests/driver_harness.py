@@ -1,0 +1,173 @@
+"""Drives a real engine through its driver alone, with no kit session and no gRPC around it."""
+
+import asyncio
+import os
+import uuid
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from unittest import mock
+
+from omniloop import v1
+from omniloop.kit.driver import Prompt, SessionSpec
+from omniloop.kit.reports import InSubagent, TextDone, ToolResult, TurnDone, TurnFailed
+from omniloop.testing import ScriptedModel
+
+KEY = "sk-made-up-route-key"
+PATIENCE = 60
+ALLOW = v1.InteractionResponse(decision=v1.Decision(allow=True))
+REFUSE = v1.InteractionResponse(decision=v1.Decision(allow=False))
+
+
+def scratch_environment(home):
+    return {"HOME": str(home), "PATH": os.environ["PATH"], "AWS_EC2_METADATA_DISABLED": "true"}
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def of(kind, reports):
+    return [report for report in reports if isinstance(report, kind)]
+
+
+def in_subagents(reports):
+    return [wrapped.report for wrapped in of(InSubagent, reports)]
+
+
+class Session:
+    """A conversation, and the host that it reports to.
+
+    `reports` holds what has come since the last prompt. A loss is there as a `TurnFailed`.
+    """
+
+    def __init__(self, spec):
+        self.spec = spec
+        self.conversation = None
+        self.reports = []
+        self.asked = []
+        self.asking_calls = []
+        self.response = ALLOW
+        """What each request is answered with. While it is None, requests wait for `respond`."""
+        self.loss = None
+        self._changed = asyncio.Event()
+
+    @property
+    def texts(self):
+        return [done.text for done in of(TextDone, self.reports) if not done.reasoning]
+
+    @property
+    def results(self):
+        return of(ToolResult, self.reports)
+
+    async def begin(self, text, images=()):
+        self.reports = []
+        await self.conversation.prompt(Prompt(text, images))
+
+    async def end(self):
+        return await self.until(TurnDone | TurnFailed)
+
+    async def turn(self, text, images=()):
+        await self.begin(text, images)
+        return await self.end()
+
+    async def until(self, kind, count=1):
+        """Waits for the `count`th report of this type, and returns it."""
+        await self.wait_for(lambda: len(of(kind, self.reports)) >= count)
+        return of(kind, self.reports)[count - 1]
+
+    async def wait_for(self, condition):
+        """Waits for a condition on what the driver has reported or asked."""
+        async with asyncio.timeout(PATIENCE):
+            while not condition():
+                await self._changed.wait()
+
+    def respond(self, response):
+        self.response = response
+        self._wake()
+
+    def report(self, reports):
+        self.reports += reports
+        self._wake()
+
+    async def ask(self, request, call_id="", subagent=None):
+        self.asked.append(request)
+        self.asking_calls.append(call_id)
+        self._wake()
+        await self.wait_for(lambda: self.response is not None)
+        return self.response
+
+    def lost(self, code, message):
+        self.loss = code
+        self.report([TurnFailed(code, message)])
+
+    def _wake(self):
+        self._changed.set()
+        self._changed.clear()
+
+
+class Harness:
+    """An engine, a scripted model, a HOME and a workspace, all under `folder`."""
+
+    def __init__(self, engine_class, folder, model, api, spec_fields):
+        self.folder = folder
+        self.model = model
+        self.home = folder / "home"
+        self.home.mkdir(exist_ok=True)
+        self.engine = engine_class(folder / "engine")
+        self.engine.folder.mkdir(exist_ok=True)
+        self.new_workspace(folder)
+        self._api = api
+        self._spec_fields = {"model": "scripted", **spec_fields}
+        self._sessions = []
+
+    def new_workspace(self, folder):
+        """Makes the repository that sessions work in from now on."""
+        self.cwd = folder / "workspace"
+        (self.cwd / ".git").mkdir(parents=True, exist_ok=True)
+
+    def route(self, api=None, **fields):
+        api = api or self._api
+        usual = {"name": "test", "base_url": self.model.base_url(api), "api_key": KEY}
+        return v1.Route(api=api, **{**usual, "region": "us-east-1", **fields})
+
+    def spec(self, **fields):
+        name = uuid.uuid4().hex
+        (self.folder / name).mkdir()
+        usual = {"cwd": self.cwd, "route": self.route(), **self._spec_fields}
+        return SessionSpec(name, folder=self.folder / name, **usual | fields)
+
+    async def open(self, spec=None, **fields):
+        """Opens a new session, or the one that `spec` describes, with these fields changed."""
+        session = Session(replace(spec, **fields) if spec else self.spec(**fields))
+        session.conversation = await self.engine.open(session.spec, session)
+        session.spec = replace(session.spec, native_ref=session.conversation.native_ref)
+        self._sessions.append(session)
+        return session
+
+    async def reopen(self, session, **changes):
+        """Closes a session as the kit would, and resumes it as a new `Session`."""
+        self._sessions.remove(session)
+        await (session.conversation.kill() if session.loss else session.conversation.close())
+        return await self.open(session.spec, native_ref=session.conversation.native_ref, **changes)
+
+    async def kill_sessions(self):
+        while self._sessions:
+            await self._sessions.pop().conversation.kill()
+
+
+@asynccontextmanager
+async def driving(engine_class, folder, api, **spec_fields):
+    """A `Harness`. While it lasts, `os.environ` has nothing of this machine's but PATH."""
+    with (
+        mock.patch.dict(os.environ, scratch_environment(folder / "home"), clear=True),
+        ScriptedModel() as model,
+    ):
+        harness = Harness(engine_class, folder, model, api, spec_fields)
+        try:
+            await harness.engine.describe()
+            yield harness
+        finally:
+            await harness.kill_sessions()
+            await harness.engine.close()
