@@ -2,7 +2,7 @@
 
 import asyncio
 import base64
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import psutil
 
 from engine_codex import permissions
 from engine_codex.home import users_home
+from engine_codex.relay import Relay
 from engine_codex.route import Endpoint
 from engine_codex.server import AppServer
 from engine_codex.thread import Thread
@@ -31,26 +32,26 @@ from omniloop.kit.reports import InSubagent, Report, SubagentBegan, TurnFailed
 _COMPACT = v1.Command(name="compact", description="Summarise the conversation", scope="builtin")
 _SKILL_SCOPES = {"repo": "project", "system": "builtin"}
 _NOTHING_TO_RESUME = ("no rollout found", "failed to read thread", "is empty", "does not exist")
-_RELEASE_SECONDS = 10
+_RELEASE_SECONDS = 8  # The kit gives up on `kill` after 10.
 
 
 class CodexConversation(Conversation):
-    """Make one, then `load` it. `on_release` is called when it has ended, however that was."""
+    """Make one, then `load` it."""
 
     def __init__(
         self,
         server: AppServer,
+        relay: Relay,
         spec: SessionSpec,
         endpoint: Endpoint,
         host: Host,
-        on_release: Callable[[], None],
     ) -> None:
         self.route = endpoint.selected
         self._server = server
+        self._relay = relay
         self._spec = spec
         self._endpoint = endpoint
         self._host = host
-        self._on_release = on_release
         self._threads: dict[str, Thread] = {}
         self._adoptions: set[asyncio.Task[None]] = set()
         self._instruction_files: list[str] = []
@@ -59,6 +60,8 @@ class CodexConversation(Conversation):
     async def load(self) -> None:
         """Starts or resumes the session's thread."""
         spec = self._spec
+        if spec.route:
+            self._relay.admit(self._endpoint.relay_token, spec.route, self._on_drafts)
         permissions.scratch_folder(spec).mkdir(exist_ok=True)
         effort = {"model_reasoning_effort": spec.reasoning_effort} if spec.reasoning_effort else {}
         params = {
@@ -138,7 +141,7 @@ class CodexConversation(Conversation):
             pass  # The process has ended, and took the threads with it.
         finally:
             self._threads.clear()
-            self._on_release()
+            self._relay.revoke(self._endpoint.relay_token)
 
     async def _stop_everything(self) -> None:
         """Parents first, so that none starts a subagent that is then missed."""
@@ -184,6 +187,10 @@ class CodexConversation(Conversation):
             is_subagent=is_subagent,
         )
         return thread
+
+    def _on_drafts(self, thread_id: str, records: list[Json]) -> None:
+        if thread := self._threads.get(thread_id):
+            thread.receive_drafts(records)
 
     def _report(self, thread: Thread, reports: list[Report]) -> None:
         self._host.report(

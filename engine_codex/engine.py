@@ -2,7 +2,6 @@
 
 import asyncio
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -40,6 +39,7 @@ class CodexEngine(Engine):
         Capability.COMMANDS,
         Capability.COMPACT,
         Capability.REASONING_EFFORT,
+        Capability.TOOL_CALL_DELTAS,
         Capability.LIVE_TOOL_OUTPUT,
     )
 
@@ -75,13 +75,13 @@ class CodexEngine(Engine):
             raise EngineError(Code.SANDBOX_UNAVAILABLE, problem)
 
     async def open(self, spec: SessionSpec, host: Host) -> Conversation:
-        endpoint, release = await self._endpoint(spec)
-        try:
-            server = await self._server(endpoint.access)
-        except BaseException:
-            release()
-            raise
-        conversation = CodexConversation(server, spec, endpoint, host, release)
+        relay = await self._running_relay()
+        if spec.route:
+            endpoint = route.routed(spec.route, spec.model, relay.url)
+        else:
+            endpoint = route.fallback(spec.model)
+        server = await self._server(endpoint.access)
+        conversation = CodexConversation(server, relay, spec, endpoint, host)
         loading = asyncio.create_task(conversation.load())
         try:
             # Codex loads the thread even if we stop waiting, and it must then be unloaded.
@@ -124,17 +124,13 @@ class CodexEngine(Engine):
                 await server.start()
             return server
 
-    async def _endpoint(self, spec: SessionSpec) -> tuple[route.Endpoint, Callable[[], None]]:
-        """The session's endpoint, and what to call when the session no longer needs it."""
-        if spec.route is None:
-            return route.fallback(spec.model), lambda: None
+    async def _running_relay(self) -> Relay:
         async with self._starting:
             if self._relay is None:
-                self._relay = Relay()
-                await self._relay.start()
-        relay = self._relay
-        token = relay.admit(spec.route)
-        return route.routed(spec.route, spec.model, relay.url, token), lambda: relay.revoke(token)
+                relay = Relay()
+                await relay.start()
+                self._relay = relay
+            return self._relay
 
     async def _sandbox_problem(self) -> str:
         """Has Codex run a confined command, until that has worked once."""

@@ -1,22 +1,23 @@
 """Carries Codex's model calls to their routes.
 
 Left to itself, Codex drops the provider's words from a 429 or a 500, retries a 401 but not a 429,
-and takes no output limit. So a routed thread calls this relay on loopback, with a token of its own
-in place of the key. A good reply passes byte for byte. An error is restated, in one of the two
-forms that Codex quotes in full: one that it retries, and one that it does not.
+takes no output limit, and says nothing while a tool call is being written. So a routed thread calls
+this relay on loopback, with a token of its own in place of the key. A good reply passes byte for
+byte. An error is restated, in one of the two forms that Codex quotes in full: one that it retries,
+and one that it does not.
 """
 
 import asyncio
-import json
-import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import aiohttp
 from aiohttp import web
 
+from engine_codex.drafts import DraftReader
 from engine_codex.errors import restated
 from omniloop import v1
 from omniloop.failures import classify, failed
+from omniloop.kit.native import Json
 from omniloop.limits import KIB, MAX_NATIVE_LINE_BYTES
 
 _RETRIED, _FINAL = 503, 400
@@ -27,13 +28,16 @@ _NOT_FORWARDED = {
     *("content-length", "content-encoding", "accept-encoding"),
 }
 
+OnDrafts = Callable[[str, list[Json]], None]
+"""Takes a thread's id, and what a `DraftReader` has found in a reply to that thread."""
+
 
 class Relay:
     """One HTTP server for all sessions."""
 
     def __init__(self) -> None:
         self.url = ""
-        self._routes: dict[str, v1.Route] = {}
+        self._admitted: dict[str, tuple[v1.Route, OnDrafts]] = {}
         app = web.Application(client_max_size=MAX_NATIVE_LINE_BYTES)
         app.router.add_post("/responses", self._forward)
         # When Codex hangs up, so do we, and the provider stops generating.
@@ -55,23 +59,22 @@ class Relay:
         await self._runner.cleanup()
         await self._client.close()
 
-    def admit(self, route: v1.Route) -> str:
-        """Returns a bearer token whose calls go to `route`."""
-        token = secrets.token_urlsafe()
-        self._routes[token] = route
-        return token
+    def admit(self, token: str, route: v1.Route, on_drafts: OnDrafts) -> None:
+        """Sends the calls that bear `token` to `route`."""
+        self._admitted[token] = route, on_drafts
 
     def revoke(self, token: str) -> None:
         """Refuses the token from now on."""
-        self._routes.pop(token, None)
+        self._admitted.pop(token, None)
 
     async def _forward(self, request: web.Request) -> web.StreamResponse:
-        route = self._routes.get(request.headers.get("Authorization", "").removeprefix("Bearer "))
-        if route is None:
+        token = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        if token not in self._admitted:
             raise web.HTTPUnauthorized
+        route, on_drafts = self._admitted[token]
         body = await request.read()
         if route.max_output_tokens:
-            body = await asyncio.to_thread(_with_output_limit, body, route.max_output_tokens)
+            body = b'%b,"max_output_tokens":%d}' % (body[:-1], route.max_output_tokens)
         headers = _forwarded(request.headers) | {"authorization": f"Bearer {route.api_key}"}
         headers |= {name.lower(): value for name, value in route.headers.items()}
         base, mark, query = route.base_url.partition("?")
@@ -81,18 +84,23 @@ class Relay:
                 url, data=body, headers=headers, allow_redirects=False
             ) as reply:
                 if reply.status == web.HTTPOk.status_code:
-                    return await _stream(reply, request)
+                    return await _stream(reply, request, on_drafts)
                 words = (await _head_of(reply)).decode(errors="replace")
                 return _error(reply.status, words, reply.headers.get("Retry-After"))
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             return _error(None, str(error) or type(error).__name__)
 
 
-async def _stream(reply: aiohttp.ClientResponse, request: web.Request) -> web.StreamResponse:
+async def _stream(
+    reply: aiohttp.ClientResponse, request: web.Request, on_drafts: OnDrafts
+) -> web.StreamResponse:
     response = web.StreamResponse(headers=_forwarded(reply.headers))
+    reader = DraftReader()
     try:
         await response.prepare(request)
         async for data in reply.content.iter_any():
+            if records := reader.feed(data):
+                on_drafts(request.headers.get("thread-id", ""), records)
             await response.write(data)
     except (aiohttp.ClientError, ConnectionError):
         pass  # The stream just ends, and Codex sees that it is incomplete.
@@ -118,7 +126,3 @@ def _error(status: int | None, body: str, retry_after: str | None = None) -> web
 def _forwarded(headers: Mapping[str, str]) -> dict[str, str]:
     lowered = ((name.lower(), value) for name, value in headers.items())
     return {name: value for name, value in lowered if name not in _NOT_FORWARDED}
-
-
-def _with_output_limit(body: bytes, limit: int) -> bytes:
-    return json.dumps({**json.loads(body), "max_output_tokens": limit}).encode()

@@ -5,10 +5,10 @@ each reply. Only a thread that was never resumed can be asked to send those. The
 """
 
 import json
-from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
 
+from engine_codex.drafts import DRAFT
 from omniloop.kit.native import Json
 
 CALLS = ("function_call", "custom_tool_call")
@@ -16,6 +16,8 @@ OUTPUTS = ("function_call_output", "custom_tool_call_output")
 USAGE = "token_usage_record"
 
 _MODEL_ITEMS = ("agentMessage", "reasoning")
+
+_Mark = tuple[str, str | int] | None
 
 
 class Rollout:
@@ -28,6 +30,8 @@ class Rollout:
     def read(self) -> list[Json]:
         """Each record's payload, with a "type". There is no file until the first turn."""
         try:
+            if self._path.stat().st_size == self._offset:
+                return []
             with self._path.open("rb") as file:
                 file.seek(self._offset)
                 *lines, partial = file.read().split(b"\n")
@@ -50,47 +54,46 @@ class Interleaver:
     """
 
     def __init__(self) -> None:
-        self._held: list[tuple[Hashable, Json]] = []
-        self._reached: set[Hashable] = set()
+        self._held: list[tuple[_Mark, Json]] = []
+        self._reached: set[_Mark] = set()
 
     def merge(self, records: list[Json], notification: Json | None = None) -> list[Json]:
         """What can be translated now. A record comes as `{"method": "rollout", "params": ...}`."""
         for record in records:
             mark = _mark_of_record(record)
-            if mark or record.get("type") in (USAGE, *OUTPUTS):
+            if mark or record.get("type") in (USAGE, DRAFT, *OUTPUTS):
                 self._held.append((mark, record))
+        merged = self._release_due()
         if notification is None:
-            return self._release_reached() + self._release_free()
+            return merged
         if mark := _mark_of_notification(notification):
+            if mark[0] in ("started", "counted"):
+                self._reached.clear()  # A provider may use an id again in its next reply.
             self._reached.add(mark)
-        before = self._release_reached()
-        if notification.get("method") == "turn/completed":
-            self._reached.clear()
-        return [*before, notification, *self._release_free()]
+            marks = [held for held, _ in self._held]
+            if mark in marks:
+                merged += self._release(marks.index(mark) + 1)
+        return [*merged, notification, *self._release_due()]
 
-    def _release_reached(self) -> list[Json]:
-        start = end = 0
-        for index, (mark, record) in enumerate(self._held):
-            if mark in self._reached:
-                end = index + 1
-                if record.get("type") == "task_started":
-                    start = index  # What is older is history, as a subagent inherits.
-        return self._release(start, end)
-
-    def _release_free(self) -> list[Json]:
+    def _release_due(self) -> list[Json]:
         """A reply's calls and its end follow its text at once. Outputs wait for their items."""
-        end = 0
-        while end < len(self._held) and self._held[end][1].get("type") in (USAGE, *CALLS):
-            end += 1
-        return self._release(0, end)
+        due = 0
+        for index, (mark, record) in enumerate(self._held):
+            if mark in self._reached or (index == due and record["type"] in (USAGE, DRAFT, *CALLS)):
+                due = index + 1
+        return self._release(due)
 
-    def _release(self, start: int, end: int) -> list[Json]:
-        released = [{"method": "rollout", "params": record} for _, record in self._held[start:end]]
-        del self._held[:end]
+    def _release(self, count: int) -> list[Json]:
+        released: list[Json] = []
+        for mark, record in self._held[:count]:
+            if mark in self._reached and record["type"] == "task_started":
+                released.clear()  # What is older is history, such as a subagent inherits.
+            released.append({"method": "rollout", "params": record})
+        del self._held[:count]
         return released
 
 
-def _mark_of_record(record: Json) -> Hashable:
+def _mark_of_record(record: Json) -> _Mark:
     match record:
         case {"type": "task_started", "turn_id": str(turn)}:
             return "started", turn
@@ -105,7 +108,7 @@ def _mark_of_record(record: Json) -> Hashable:
     return None
 
 
-def _mark_of_notification(notification: Json) -> Hashable:
+def _mark_of_notification(notification: Json) -> _Mark:
     match notification.get("method"), notification.get("params"):
         case "turn/started", {"turn": {"id": str(turn)}}:
             return "started", turn

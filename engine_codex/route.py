@@ -1,6 +1,7 @@
 """Where a thread's model calls go: a route, or else what the user's own `codex` would use."""
 
 import os
+import secrets
 import tomllib
 from dataclasses import dataclass, field
 
@@ -15,6 +16,7 @@ from omniloop.vocabulary import NATIVE_ROUTE, Api
 _KEY_VARIABLE = "CODEX_API_KEY"
 _URL_VARIABLE = "OPENAI_BASE_URL"
 _FALLBACK_RETRIES = 2  # Codex also retries a 401, which must still fail within seconds.
+_A_DAY_IN_MS = 86_400_000
 _NO_CREDENTIAL = (
     f"Codex has no route and no login. Choose a model of an {Api.OPENAI_RESPONSES} route, "
     f"or run `codex login`, or start the service with ${_KEY_VARIABLE} set."
@@ -29,29 +31,37 @@ class Endpoint:
     provider: Json = field(repr=False)
     access: Access
     context_window: int = 0
+    relay_token: str = field(default="", repr=False)
     problem: str = ""
     """Why no call can succeed. The session still opens, so that it can be inspected."""
 
     @property
     def config(self) -> Json:
         """The thread's settings. Codex stores none of them, so every resume needs them again."""
-        # Codex's two kinds of retry multiply, and it reports only those of the stream.
-        provider = {"name": PROVIDER, "request_max_retries": 0, **self.provider}
+        provider = {
+            "name": PROVIDER,
+            # Codex's two kinds of retry multiply, and it reports only those of the stream.
+            "request_max_retries": 0,
+            # Silence is for the kit to judge. Codex would retry, and so hide it.
+            "stream_idle_timeout_ms": _A_DAY_IN_MS,
+            **self.provider,
+        }
         window = {"model_context_window": self.context_window} if self.context_window else {}
         return {f"model_providers.{PROVIDER}": provider, **window}
 
 
-def routed(route: v1.Route, model: str, relay_url: str, token: str) -> Endpoint:
+def routed(route: v1.Route, model: str, relay_url: str) -> Endpoint:
     """The endpoint of a route, reached through the relay."""
     selected = v1.RouteSelected(
         route=route.name, model=model, api=route.api, base_url=route.base_url, credential="route"
     )
+    token = secrets.token_urlsafe()
     provider = {
         "base_url": relay_url,
         "experimental_bearer_token": token,
         "stream_max_retries": route.max_retries,
     }
-    return Endpoint(selected, provider, Access(), route.context_window)
+    return Endpoint(selected, provider, Access(), route.context_window, token)
 
 
 def fallback(model: str) -> Endpoint:

@@ -38,6 +38,8 @@ _SETTINGS = (
     "features.unbounded_connection_retries=false",
     # A steer waits for the reply in progress, as on the other engines, and that reply is billed.
     "features.instant_interrupt=false",
+    # For the models that it knows, Codex would not ask to see any reasoning.
+    'model_reasoning_summary="auto"',
     "tools.update_plan.enabled=true",
     "suppress_unstable_features_warning=true",
     # Until a thread is unloaded, no other process can resume it.

@@ -1,7 +1,7 @@
 """One loaded Codex thread: a session's own, or a subagent's."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -69,7 +69,8 @@ class Thread:
 
     async def begin(self, method: str, **params: object) -> None:
         """Starts a turn, and waits for its first notification. An earlier interrupt is lost."""
-        self._began.clear()
+        if self.turn_id is None:  # Else Codex adds the input to the turn that it began itself.
+            self._began.clear()
         await self._server.call(method, threadId=self.id, **params)
         await self._began.wait()
         if not self._server.rpc.child.running:
@@ -94,6 +95,11 @@ class Thread:
         else:
             self._track(message)
             self._translate(message)
+
+    def receive_drafts(self, records: list[Json]) -> None:
+        """Takes what the relay saw of a reply. It goes behind all that is recorded so far."""
+        if self._rollout:
+            self._translate(None, records)
 
     def lost(self, code: Code, message: str) -> None:
         self._end_turn()
@@ -122,9 +128,9 @@ class Thread:
         for question in self._questions.values():
             question.cancel()
 
-    def _translate(self, notification: Json | None) -> None:
+    def _translate(self, notification: Json | None, drafts: Sequence[Json] = ()) -> None:
         assert self._rollout
-        for message in self._interleaver.merge(self._rollout.read(), notification):
+        for message in self._interleaver.merge([*self._rollout.read(), *drafts], notification):
             self._report(self, translated(self._translator, message))
 
     def _poll_later(self) -> None:

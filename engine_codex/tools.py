@@ -32,8 +32,10 @@ _FAILURE = re.compile(
 
 def call_from_record(record: Json) -> ToolCallDone:
     """A call as the model made it. Free text, such as a patch, becomes `{"input": ...}`."""
-    is_free_text = "input" in record
-    arguments = json.dumps({"input": record["input"]}) if is_free_text else record["arguments"]
+    if "input" in record:
+        arguments = json.dumps({"input": record["input"]}, ensure_ascii=False)
+    else:
+        arguments = record["arguments"]
     return _call(record["call_id"], record["name"], arguments)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from engine_codex import errors, tools
+from engine_codex.drafts import DRAFT
 from engine_codex.rollout import CALLS, OUTPUTS, USAGE
 from omniloop import v1
 from omniloop.kit.native import Json
@@ -17,6 +18,7 @@ from omniloop.kit.reports import (
     SubagentBegan,
     TextDelta,
     TextDone,
+    ToolCallDelta,
     ToolCallDone,
     ToolOutput,
     TurnBegan,
@@ -61,6 +63,7 @@ class Translator:
     def __init__(self) -> None:
         self.running_commands: set[str] = set()
         self._calls: dict[str, ToolCallDone] = {}
+        self._drafts: dict[str, list[str]] = {}
         self._unanswered: set[str] = set()
         self._from_scripts: set[str] = set()
         self._in_background: set[str] = set()
@@ -90,6 +93,7 @@ class Translator:
             case "item/completed":
                 yield from self._item_completed(params["item"])
             case "turn/started":
+                self._forget_reply()
                 yield TurnBegan()
             case "turn/completed":
                 yield from self._turn_completed(params["turn"])
@@ -101,7 +105,7 @@ class Translator:
             case "error":
                 if params["willRetry"]:  # The last error comes again in the turn's end.
                     _, words = errors.explain(params["error"])
-                    self._reply_is_open = False
+                    self._forget_reply()
                     yield ReplyDiscarded(words)
                     yield Notice("retry", f"{params['error']['message']}: {words}")
             case "turn/plan/updated":
@@ -117,8 +121,10 @@ class Translator:
 
     def _record(self, record: Json) -> Iterator[Report]:
         kind = record["type"]
-        if kind in CALLS:
-            if record["call_id"] not in self._calls:
+        if kind == DRAFT:
+            yield from self._draft(record["call_id"], record.get("name", ""), record["text"])
+        elif kind in CALLS:
+            if record["call_id"] not in self._unanswered:
                 yield from self._open_reply()
                 yield self._remember(tools.call_from_record(record))
         elif kind == USAGE:
@@ -135,6 +141,14 @@ class Translator:
                 if tools.leaves_process_running(record):
                     self._in_background.add(call_id)
                 yield result
+
+    def _draft(self, call_id: str, name: str, text: str) -> Iterator[Report]:
+        if name and call_id not in self._drafts:
+            yield from self._open_reply()
+            self._drafts[call_id] = []
+        if call_id in self._drafts:
+            self._drafts[call_id].append(text)
+            yield ToolCallDelta(call_id, text, call_id, name)
 
     def _item_started(self, item: Json) -> Iterator[Report]:
         if item["type"] in ("agentMessage", "reasoning"):
@@ -162,7 +176,7 @@ class Translator:
             case kind if kind in _TOOL_ITEMS:
                 yield from self._tool_completed(item)
             case "collabAgentToolCall":
-                if item["tool"] in ("spawnAgent", "sendInput"):
+                if item["tool"] in ("spawnAgent", "sendInput") and item["status"] == "completed":
                     for thread in item["receiverThreadIds"]:
                         yield _subagent(thread, item["id"], "", item["prompt"] or "")
             case "subAgentActivity":
@@ -215,7 +229,7 @@ class Translator:
             yield ReplyDone(max_tokens=outcome == "max_tokens", interrupted=not whole)
         if outcome == "completed":
             self._in_background |= self.running_commands
-        self._reply_is_open = False
+        self._forget_reply()
         self._calls.clear()
         self._unanswered.clear()
         self._from_scripts.clear()
@@ -224,6 +238,8 @@ class Translator:
     def _remember(self, call: ToolCallDone) -> ToolCallDone:
         self._calls[call.call_id] = call
         self._unanswered.add(call.call_id)
+        if not call.arguments.startswith("".join(self._drafts.pop(call.call_id, ()))):
+            call.key = (call.call_id, "as run")  # The draft is left unfinished, and so dropped.
         return call
 
     def _open_reply(self) -> Iterator[Report]:
@@ -233,8 +249,12 @@ class Translator:
 
     def _close_reply(self) -> Iterator[Report]:
         if self._reply_is_open:
-            self._reply_is_open = False
+            self._forget_reply()
             yield ReplyDone()
+
+    def _forget_reply(self) -> None:
+        self._reply_is_open = False
+        self._drafts.clear()
 
 
 def _subagent(thread: str, call_id: str, name: str, task: str) -> SubagentBegan:

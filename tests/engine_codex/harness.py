@@ -85,6 +85,10 @@ class Codex:
         usual = {"name": "test", "api": api, "base_url": self.model.base_url(api), "api_key": KEY}
         return v1.Route(**usual | fields)
 
+    def files_with(self, secret):
+        files = (each for each in self.engine.folder.rglob("*") if not each.is_symlink())
+        return [each for each in files if each.is_file() and secret.encode() in each.read_bytes()]
+
     def spec(self, **fields):
         name = uuid.uuid4().hex
         (self.folder / name).mkdir()

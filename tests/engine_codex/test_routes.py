@@ -60,8 +60,7 @@ async def test_a_route_sets_headers_and_limits_and_its_key_is_stored_nowhere(cod
     assert (request.body["max_output_tokens"], request.body["reasoning"]["effort"]) == (77, "high")
     assert of(ReplyDone, session.reports)[-1].max_tokens
     assert len(of(Billed, session.reports)) == 2
-    files = [path for path in codex.folder.rglob("*") if path.is_file()]
-    assert not [path for path in files if KEY.encode() in path.read_bytes()]
+    assert not codex.files_with(KEY)
 
 
 async def test_an_interrupt_hangs_up_on_the_provider(codex):
@@ -76,7 +75,8 @@ async def test_an_interrupt_hangs_up_on_the_provider(codex):
 async def test_the_relay_refuses_a_revoked_token(codex):
     relay = Relay()
     await relay.start()
-    token = relay.admit(codex.route())
+    token = "made-up-token"
+    relay.admit(token, codex.route(), lambda thread_id, drafts: None)
     async with aiohttp.ClientSession(headers={"Authorization": f"Bearer {token}"}) as client:
         body = {"model": "scripted", "input": "hello"}
         statuses = []
@@ -97,7 +97,8 @@ async def test_with_no_route_it_uses_what_the_users_codex_would(codex, users_hom
     else:
         os.environ[credential[1:]] = secret
     if credential == "$WORK_KEY":
-        settings += f'model_provider = "w"\nmodel_providers.w = {{base_url = "{url}", env_key = "WORK_KEY"}}'
+        settings += 'model_provider = "w"\n[model_providers.w]\n'
+        settings += f'base_url = "{url}"\nenv_key = "WORK_KEY"'
     (users_home / "config.toml").write_text(settings)
     script = codex.model.on("look", Shell("env"), "Done.")
     routed = await codex.open()
@@ -113,6 +114,7 @@ async def test_with_no_route_it_uses_what_the_users_codex_would(codex, users_hom
     [environment] = of(ToolResult, session.reports)[0].content
     assert "PATH=" in environment
     assert secret not in environment
+    assert not codex.files_with(secret)
 
 
 async def test_with_no_route_and_no_login_a_prompt_says_what_to_do(codex):
