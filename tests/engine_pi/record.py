@@ -2,10 +2,8 @@
 
 import asyncio
 import json
-import os
 import tempfile
 from pathlib import Path
-from unittest import mock
 
 from omniloop.kit.reports import TextDelta, ToolOutput
 from omniloop.testing import (
@@ -16,7 +14,6 @@ from omniloop.testing import (
     ReadFile,
     Reasoning,
     Reply,
-    ScriptedModel,
     Shell,
     Text,
     Tokens,
@@ -24,7 +21,8 @@ from omniloop.testing import (
     WriteFile,
 )
 from omniloop.vocabulary import Api, Sandbox
-from tests.engine_pi.harness import PNG, Harness, scratch_environment, write
+from tests.driver_harness import write
+from tests.engine_pi.harness import PNG, driving_pi, tap
 
 RECORDINGS = Path(__file__).with_name("recordings")
 
@@ -76,31 +74,26 @@ async def _record(pi, name):
     (pi.cwd / "notes").unlink(missing_ok=True)
     route = pi.route(api, max_retries=1, max_output_tokens=1000)
     session = await pi.open(route=route, sandbox=Sandbox.WORKSPACE_WRITE)
-    events = session.tap()
-    await session.start(name)
+    events = tap(session)
+    await session.begin(name)
     if cancel_at:
         await session.until(cancel_at)
         await session.conversation.interrupt()
-    await session.finish()
+    await session.end()
     lines = "".join(json.dumps(event, separators=(",", ":")) + "\n" for event in events)
     (RECORDINGS / f"{name}.jsonl").write_text(lines.replace(str(pi.folder), "/scratch"))
 
 
 async def _record_all(folder):
-    with ScriptedModel() as model:
-        async with Harness(folder, model) as pi:
-            (pi.cwd / "dot.png").write_bytes(PNG)
-            settings = {"compaction": {"keepRecentTokens": 1}}
-            write(pi.agent_dir / "settings.json", json.dumps(settings))
-            model.on("concise checkpoint", "The gist")
-            model.on("The gist", "After compaction")
-            for name in SCENARIOS:
-                await _record(pi, name)
+    async with driving_pi(folder) as pi:
+        (pi.cwd / "dot.png").write_bytes(PNG)
+        write(pi.agent_dir / "settings.json", json.dumps({"compaction": {"keepRecentTokens": 1}}))
+        pi.model.on("concise checkpoint", "The gist")
+        pi.model.on("The gist", "After compaction")
+        for name in SCENARIOS:
+            await _record(pi, name)
 
 
 if __name__ == "__main__":
-    RECORDINGS.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
-        environment = scratch_environment(Path(scratch, "home"))
-        with mock.patch.dict(os.environ, environment, clear=True):
-            asyncio.run(_record_all(Path(scratch).resolve()))
+        asyncio.run(_record_all(Path(scratch).resolve()))

@@ -9,22 +9,19 @@ import psutil
 import pytest
 
 from engine_pi import engine, session_file
-from omniloop import v1
 from omniloop.failures import Code
 from omniloop.kit.driver import (
-    Approval,
     EngineError,
     NativeStateLostError,
     Prompt,
     TurnOverError,
 )
-from omniloop.kit.reports import Diff, Notice, TextDelta, ToolOutput, ToolResult
+from omniloop.kit.reports import Diff, Notice, TextDelta, ToolOutput
 from omniloop.kit.sandbox import Landlock
 from omniloop.testing import EditFile, Fail, Gate, ReadFile, Reply, Shell, WriteFile
 from omniloop.vocabulary import Sandbox
-from tests.engine_pi.harness import PATIENCE, PNG, of_type, text_of, write
-
-ALLOW = v1.InteractionResponse(decision=v1.Decision(allow=True))
+from tests.driver_harness import PATIENCE, of, write
+from tests.engine_pi.harness import PNG, tap
 
 
 def started_here(*command):
@@ -40,25 +37,32 @@ def started_here(*command):
 
 async def test_a_cancel_holds_at_any_moment_and_leaves_nothing_queued(pi):
     session = await pi.open(route=pi.route(max_retries=9), ask=True)
+    session.response = None
     pi.model.on("Hang", Reply("Wait", Gate()))
     pi.model.on("Fail", Fail(500))
     pi.model.on("Write", WriteFile(pi.cwd / "file", "text"))
     script = pi.model.on("Next", "Clean")
 
-    await session.start("Hang")
+    await session.begin("Hang")
     await session.conversation.interrupt()
-    assert (await session.finish())[-1].outcome == "cancelled"
+    assert (await session.end()).outcome == "cancelled"
 
-    for text, moment in (("Hang", TextDelta), ("Fail", Notice), ("Write", Approval)):
-        await session.start(text)
-        await session.until(moment)
+    moments = {
+        "Hang": lambda: of(TextDelta, session.reports),
+        "Fail": lambda: of(Notice, session.reports),
+        "Write": lambda: session.asked,
+    }
+    for text, moment in moments.items():
+        await session.begin(text)
+        await session.wait_for(moment)
         await session.conversation.steer(Prompt("Never said"))
         await session.conversation.interrupt()
-        assert (await session.finish())[-1].outcome == "cancelled"
+        assert (await session.end()).outcome == "cancelled"
 
     with pytest.raises(TurnOverError):
         await session.conversation.steer(Prompt("Never said"))
-    assert text_of(await session.turn("Next")) == "Clean"
+    await session.turn("Next")
+    assert session.texts == ["Clean"]
     assert "Never said" not in script.requests[0].text
 
 
@@ -75,11 +79,11 @@ async def test_a_cancel_kills_this_turns_commands_but_not_an_earlier_turns(pi, s
     await session.turn("First")
     assert session.conversation.has_background_work
 
-    await session.start("Second")
+    await session.begin("Second")
     await session.until(ToolOutput)
     (earlier,), (current,) = started_here("sleep", "601"), started_here("sleep", "602")
     await session.conversation.interrupt()
-    await session.finish()
+    await session.end()
 
     current.wait(PATIENCE)
     assert started_here("sleep", "601") == [earlier]
@@ -98,8 +102,9 @@ async def test_a_steer_that_crosses_the_end_of_the_run_is_answered_in_the_same_t
             with pytest.raises(StopIteration):
                 steers.pop().send(None)
 
-    session.tap(steer_just_before_settling)
-    assert text_of(await session.turn("Go")) == "FirstSecond"
+    tap(session, steer_just_before_settling)
+    await session.turn("Go")
+    assert session.texts == ["First", "Second"]
 
 
 async def test_a_killed_pi_resumes_and_forks_from_its_own_file_which_must_be_there(pi):
@@ -107,20 +112,20 @@ async def test_a_killed_pi_resumes_and_forks_from_its_own_file_which_must_be_the
     pi.model.on("Two", Shell("echo started; sleep 600"))
     script = pi.model.on("Three", "Answer three")
     session = await pi.open()
-    checkpoint = (await session.turn("One"))[-1].checkpoint
-    await session.start("Two")
+    checkpoint = (await session.turn("One")).checkpoint
+    await session.begin("Two")
     await session.until(ToolOutput)
     copy = pi.spec()
     copy = replace(copy, native_ref=await pi.engine.fork(session.spec, checkpoint, copy))
 
     (process,) = started_here("pi")
     os.kill(process.pid, signal.SIGKILL)
-    assert (await session.finish())[-1].code == Code.ENGINE_CRASHED
+    assert (await session.end()).code == Code.ENGINE_CRASHED
     path = session_file.path_of(session.spec)
     with path.open("a") as torn:
         torn.write('{"type":"message","id":"to')
     resumed = await pi.open(session.spec)
-    after_the_tear = (await resumed.turn("Three"))[-1].checkpoint
+    after_the_tear = (await resumed.turn("Three")).checkpoint
     assert await pi.engine.fork(session.spec, after_the_tear, pi.spec())
     for damage in (lambda: path.write_text("junk\n"), lambda: path.write_text(""), path.unlink):
         damage()
@@ -140,18 +145,18 @@ async def test_a_long_run_makes_no_long_line_and_live_output_never_repeats(pi):
     flood = Shell("head -c 3000000 /dev/zero | tr '\\0' x")
     pi.model.on("Go", noisy, *[flood] * 5, ReadFile("dot.png"), "a\u2028b")
     session = await pi.open()
-    events = session.tap()
+    events = tap(session)
 
-    reports = await session.turn("Go")
+    await session.turn("Go")
 
-    first = of_type(reports, ToolResult)[0].call_id
-    live = "".join(part.text for part in of_type(reports, ToolOutput) if part.call_id == first)
+    first = session.results[0].call_id
+    live = "".join(part.text for part in of(ToolOutput, session.reports) if part.call_id == first)
     numbers = [int(line) for line in live.split()]
     assert (numbers, numbers[-1]) == (sorted(set(numbers)), 4500)
     lines = [json.dumps(event) for event in events]
     assert max(map(len, lines)) < 200_000
     assert sum('"image/png"' in line for line in lines) == 1
-    assert text_of(reports) == "a\u2028b"
+    assert session.texts == ["a\u2028b"]
 
 
 async def test_under_landlock_only_the_approved_call_leaves_the_sandbox(pi, monkeypatch):
@@ -160,14 +165,14 @@ async def test_under_landlock_only_the_approved_call_leaves_the_sandbox(pi, monk
     notes = write(pi.cwd / "notes", "old\n")
     pi.model.on("Go", EditFile(notes, "old", "new"), Shell("echo more >> notes"), "Done")
     session = await pi.open(ask=True)
-    session.responses.put_nowait(ALLOW)
 
-    edit, shell = of_type(await session.turn("Go"), ToolResult)
+    await session.turn("Go")
+    edit, shell = session.results
 
     (asked,) = session.asked
     assert (asked.title, json.loads(asked.arguments)["edits"][0]["newText"]) == (str(notes), "new")
     assert (edit.is_error, shell.is_error) == (False, True)
-    assert "-old\n+new\n" in of_type(edit.content, Diff)[0].unified_diff
+    assert "-old\n+new\n" in of(Diff, edit.content)[0].unified_diff
     assert notes.read_text() == "new\n"
 
 

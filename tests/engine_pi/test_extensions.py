@@ -4,9 +4,9 @@ import pytest
 
 from omniloop import v1
 from omniloop.kit.driver import EngineError, Prompt, TurnOverError
-from omniloop.kit.reports import Billed, Native, Notice, TurnBegan, TurnDone
+from omniloop.kit.reports import Billed, Native, Notice, TextDelta, TurnBegan, TurnDone
 from omniloop.testing import Gate, Reply
-from tests.engine_pi.harness import of_type, text_of, write
+from tests.driver_harness import of, write
 
 EXTENSION = """
 import { writeSync } from "node:fs";
@@ -30,21 +30,26 @@ async def test_an_extensions_commands_dialogs_and_runs_fit_into_turns(pi):
     session = await pi.open(ask=True)
 
     answer = v1.Answers(answers=[v1.Answer(values=["Yes"])])
-    session.responses.put_nowait(v1.InteractionResponse(answers=answer))
-    assert of_type(await session.turn("/sure"), Notice) == [Notice("background", "true")]
+    session.response = v1.InteractionResponse(answers=answer)
+    await session.turn("/sure")
+    assert of(Notice, session.reports) == [Notice("background", "true")]
     assert session.asked[0][0].text == "Sure?\nReally"
 
-    assert text_of(await session.turn(" /relay\nRelayed")) == "At once"
-    assert [n.type for n in of_type(await session.turn("/junk"), Native)] == ["junk", "novel"]
-    assert (await session.turn("/wipe"))[-1].outcome == "completed"
+    await session.turn(" /relay\nRelayed")
+    assert session.texts == ["At once"]
+    await session.turn("/junk")
+    assert [n.type for n in of(Native, session.reports)] == ["junk", "novel"]
+    assert (await session.turn("/wipe")).outcome == "completed"
 
-    assert [type(report) for report in await session.turn("/later Unprompted")] == [TurnDone]
-    await session.until(TurnBegan)
-    await session.start("Meanwhile")
+    await session.turn("/later Unprompted")
+    assert isinstance(session.reports[0], TurnDone)
+    await session.until(TextDelta)
+    assert of(TurnBegan, session.reports)
+    await session.begin("Meanwhile")
     gate.open()
-    reports = await session.finish()
-    assert text_of(reports) == "By itselfTo the prompt"
-    assert not of_type(reports, Native)
+    await session.end()
+    assert session.texts == ["By itself", "To the prompt"]
+    assert not of(Native, session.reports)
     assert "Relayed" in script.requests[0].user_text
 
 
@@ -96,21 +101,23 @@ async def test_compact_shortens_even_a_short_session_and_is_billed(pi):
     summary = pi.model.on("concise checkpoint", "The gist")
     script = pi.model.on("Late words", "Late answer")
     session = await pi.open()
-    (nothing_yet,) = of_type(await session.turn("/compact"), Notice)
+    await session.turn("/compact")
+    (nothing_yet,) = of(Notice, session.reports)
     assert "Nothing to compact" in nothing_yet.text
-    before = (await session.turn("Early words"))[-1].checkpoint
+    before = (await session.turn("Early words")).checkpoint
 
-    await session.start("/compact")
+    await session.begin("/compact")
     with pytest.raises(TurnOverError):
         await session.conversation.steer(Prompt("Pi would drop this"))
-    reports = await session.finish()
-    await session.start("Late words")
+    after = (await session.end()).checkpoint
+    reports = session.reports
+    await session.begin("Late words")
     with pytest.raises(EngineError, match="as a prompt"):
         await session.conversation.steer(Prompt("/compact"))
-    await session.finish()
+    await session.end()
 
-    assert [notice.kind for notice in of_type(reports, Notice)] == ["compaction"]
-    assert of_type(reports, Billed)[0].usage.input_tokens == summary.billed.input
-    assert reports[-1].checkpoint not in ("", before)
+    assert [notice.kind for notice in of(Notice, reports)] == ["compaction"]
+    assert of(Billed, reports)[0].usage.input_tokens == summary.billed.input
+    assert after not in ("", before)
     assert "The gist" in script.requests[0].text
     assert "Early words" not in script.requests[0].text

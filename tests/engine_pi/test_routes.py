@@ -7,10 +7,10 @@ from dataclasses import replace
 import pytest
 
 from omniloop.failures import Code
-from omniloop.kit.reports import Billed, ToolResult
+from omniloop.kit.reports import Billed
 from omniloop.testing import Cut, Fail, Reply, Shell, Tokens
 from omniloop.vocabulary import Api, Sandbox
-from tests.engine_pi.harness import of_type, text_of, write
+from tests.driver_harness import of, write
 
 USERS_KEY = "sk-the-users-own"
 OAUTH_PROVIDER = """
@@ -52,10 +52,11 @@ async def test_each_api_gets_the_key_as_it_is_and_gives_the_common_failures(pi, 
     script = pi.model.on("Go", *(fault for fault, _ in faults), Reply("Half", Cut()), "Whole")
 
     for _, code in faults:
-        failure = (await session.turn("Go"))[-1]
+        failure = await session.turn("Go")
         assert (failure.code, "Its own words" in failure.message) == (code, True)
-    assert (await session.turn("Go"))[-1].code == Code.TRANSPORT
-    assert text_of(await session.turn("Go")) == "Whole"
+    assert (await session.turn("Go")).code == Code.TRANSPORT
+    await session.turn("Go")
+    assert session.texts == ["Whole"]
 
     assert len(script.requests) == len(faults) + 2
     headers = script.requests[0].headers
@@ -84,8 +85,9 @@ async def test_a_route_overrules_the_users_pi_setup_and_leaves_it_untouched(pi):
         trust_workspace=True,
     )
 
-    assert (await session.turn("Go"))[-1].code == Code.SERVER
-    (billed,) = of_type(await session.turn("Go"), Billed)
+    assert (await session.turn("Go")).code == Code.SERVER
+    await session.turn("Go")
+    (billed,) = of(Billed, session.reports)
     await session.conversation.close()
 
     assert billed.usage.cost_usd == pytest.approx(0.3)
@@ -117,7 +119,8 @@ async def test_an_inherited_key_reaches_the_model_but_no_tool(pi):
     script = pi.model.on("Go", Shell("env; cat /proc/$PPID/environ"), "Done")
     session = await pi.open(route=None, model="")
 
-    (result,) = of_type(await session.turn("Go"), ToolResult)
+    await session.turn("Go")
+    (result,) = session.results
 
     assert script.requests[0].key == USERS_KEY
     assert result.content[0].count("PI_OFFLINE=1") == 2
@@ -139,7 +142,8 @@ async def test_a_confined_pi_uses_its_login_without_a_lock_or_a_copy(pi):
     script = pi.model.on("Go", "Done")
     session = await pi.open(route=None, model="claude-sonnet-4-6")
 
-    assert text_of(await session.turn("Go")) == "Done"
+    await session.turn("Go")
+    assert session.texts == ["Done"]
     assert script.requests[0].key == USERS_KEY
     assert session.conversation.route.credential == "Pi's auth.json"
     assert not any(USERS_KEY.encode() in data for data in files_in(session.spec.folder).values())
@@ -152,7 +156,7 @@ async def test_a_confined_pi_does_not_start_to_renew_a_login_that_it_could_not_s
     write(pi.agent_dir / "auth.json", json.dumps({"mine": expired}))
     session = await pi.open(route=None, model="mine/small")
 
-    failure = (await session.turn("Go"))[-1]
+    failure = await session.turn("Go")
 
     assert failure.code == Code.AUTH
     assert "pi auth check --provider mine" in failure.message
@@ -160,6 +164,6 @@ async def test_a_confined_pi_does_not_start_to_renew_a_login_that_it_could_not_s
 
 async def test_with_no_key_at_all_the_turn_fails_and_says_so(pi):
     session = await pi.open(route=None, model="")
-    failure = (await session.turn("Go"))[-1]
+    failure = await session.turn("Go")
     assert (failure.code, session.conversation.route.credential) == (Code.AUTH, "none")
     assert "No API key" in failure.message
