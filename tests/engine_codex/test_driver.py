@@ -7,6 +7,7 @@ import shutil
 import psutil
 import pytest
 
+from engine_codex.engine import CodexEngine
 from omniloop import v1
 from omniloop.failures import Code
 from omniloop.kit.driver import NativeStateLostError, Question
@@ -24,7 +25,7 @@ from omniloop.kit.reports import (
 )
 from omniloop.testing import Gate, Reply, Shell, ToolCall, WriteFile
 from omniloop.vocabulary import Sandbox
-from tests.engine_codex.harness import DEADLINE, KEY, Codex, in_subagents, of
+from tests.driver_harness import KEY, PATIENCE, Session, in_subagents, of
 
 
 def running(*command):
@@ -33,7 +34,7 @@ def running(*command):
 
 
 async def eventually(condition):
-    async with asyncio.timeout(DEADLINE):
+    async with asyncio.timeout(PATIENCE):
         while not condition():
             await asyncio.sleep(0.05)
 
@@ -50,12 +51,12 @@ async def test_another_process_resumes_with_route_sandbox_and_refused_calls_inta
         "Done.",
     )
 
-    other = Codex(codex.folder, codex.model)
+    other, second = CodexEngine(codex.engine.folder), Session(first.spec)
     try:
-        second = await other.resume(first)
+        second.conversation = await other.open(first.spec, second)
         await second.turn("write twice")
     finally:
-        await other.engine.close()
+        await other.close()
 
     request = script.requests[0]
     assert (request.key, request.model) == (KEY, "scripted")
@@ -68,7 +69,7 @@ async def test_another_process_resumes_with_route_sandbox_and_refused_calls_inta
 
 
 async def test_processes_may_start_together_on_a_new_home(codex):
-    engines = [Codex(codex.folder, codex.model).engine for _ in range(3)]
+    engines = [CodexEngine(codex.folder / "new") for _ in range(3)]
     try:
         descriptions = await asyncio.gather(*(engine.describe() for engine in engines))
     finally:
@@ -128,7 +129,7 @@ async def test_a_command_that_outlives_its_turn_is_background_work(codex):
 
     (codex.cwd / "stop").touch()
 
-    await session.until(lambda: of(Notice, session.reports))
+    await session.wait_for(lambda: of(Notice, session.reports))
     assert session.reports[-1] == Notice("background", f"`{command}` ended with exit code 0.")
     assert not session.conversation.has_background_work
 
@@ -158,8 +159,7 @@ async def test_a_repository_runs_its_commands_only_if_trusted_and_never_redirect
     (codex.cwd / ".codex/hooks.json").write_text(json.dumps(hooks))
     session = await codex.open(sandbox=Sandbox.WORKSPACE_WRITE, trust_workspace=trusted)
     await session.turn("hello")
-    await session.conversation.close()
-    session = await codex.resume(session)
+    session = await codex.reopen(session)
 
     assert isinstance(await session.turn("again"), TurnDone)
 
@@ -172,7 +172,7 @@ async def test_a_repository_runs_its_commands_only_if_trusted_and_never_redirect
         (str(codex.cwd / "AGENTS.md"), "project"),
     ]
     assert [path.name for path in users_home.iterdir()] == ["AGENTS.md"]
-    assert not list(codex.folder.glob("state/*/config.toml"))
+    assert not list(codex.folder.glob("engine/*/config.toml"))
 
 
 async def test_a_killed_process_is_reported_and_its_threads_resume(codex):
@@ -186,9 +186,8 @@ async def test_a_killed_process_is_reported_and_its_threads_resume(codex):
 
     process.kill()
 
-    await session.until(lambda: session.loss is Code.ENGINE_CRASHED)
-    await session.conversation.kill()
-    await (await codex.resume(session)).turn("which bird?")
+    await session.wait_for(lambda: session.loss is Code.ENGINE_CRASHED)
+    await (await codex.reopen(session)).turn("which bird?")
     assert "heron" in codex.model.requests[-1].user_text
 
 
@@ -198,7 +197,7 @@ async def test_a_thread_with_no_rollout_is_lost_state(codex, loss):
     if loss != "never stored":
         await session.turn("hello")
     await session.conversation.close()
-    stored = codex.folder / "state/codex-home/sessions"
+    stored = codex.folder / "engine/codex-home/sessions"
     if loss == "deleted":
         await codex.engine.delete(session.conversation.native_ref)
         assert not list(stored.rglob("*.jsonl"))
@@ -208,7 +207,7 @@ async def test_a_thread_with_no_rollout_is_lost_state(codex, loss):
         next(stored.rglob("*.jsonl")).write_text("")
 
     with pytest.raises(NativeStateLostError):
-        await codex.resume(session)
+        await codex.open(session.spec)
 
 
 async def test_the_model_cannot_set_itself_goals(codex):
@@ -265,7 +264,7 @@ async def test_a_subagent_reports_its_own_work_and_not_the_history_it_inherits(
     session = await codex.open(model=model, sandbox=Sandbox.WORKSPACE_WRITE)
 
     await session.turn("delegate")
-    await session.until(lambda: of(TurnDone, in_subagents(session.reports)))
+    await session.wait_for(lambda: of(TurnDone, in_subagents(session.reports)))
 
     [began] = of(SubagentBegan, session.reports)
     assert began.prompt == "Make a file"

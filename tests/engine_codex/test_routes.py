@@ -12,9 +12,14 @@ from omniloop.failures import Code
 from omniloop.kit.driver import EngineError
 from omniloop.kit.reports import Billed, Notice, ReplyDone, ToolResult, TurnDone
 from omniloop.testing import Cut, Fail, Gate, Reply, Shell
-from tests.engine_codex.harness import KEY, of
+from tests.driver_harness import KEY, of
 
 WORDS = 'The "provider" says:\nnon, déjà vu'
+
+
+def files_with(secret, folder):
+    files = (each for each in folder.rglob("*") if each.is_file() and not each.is_symlink())
+    return [each for each in files if secret.encode() in each.read_bytes()]
 
 
 async def test_failures_keep_their_code_and_words_and_retry_only_if_that_may_help(codex):
@@ -60,7 +65,7 @@ async def test_a_route_sets_headers_and_limits_and_its_key_is_stored_nowhere(cod
     assert (request.body["max_output_tokens"], request.body["reasoning"]["effort"]) == (77, "high")
     assert of(ReplyDone, session.reports)[-1].max_tokens
     assert len(of(Billed, session.reports)) == 2
-    assert not codex.files_with(KEY)
+    assert not files_with(KEY, codex.engine.folder)
 
 
 async def test_an_interrupt_hangs_up_on_the_provider(codex):
@@ -103,8 +108,7 @@ async def test_with_no_route_it_uses_what_the_users_codex_would(codex, users_hom
     script = codex.model.on("look", Shell("env"), "Done.")
     routed = await codex.open()
     await routed.turn("hello")
-    await routed.conversation.close()
-    session = await codex.resume(routed, route=None, model="")
+    session = await codex.reopen(routed, route=None, model="")
 
     assert isinstance(await session.turn("look"), TurnDone)
 
@@ -114,7 +118,7 @@ async def test_with_no_route_it_uses_what_the_users_codex_would(codex, users_hom
     [environment] = of(ToolResult, session.reports)[0].content
     assert "PATH=" in environment
     assert secret not in environment
-    assert not codex.files_with(secret)
+    assert not files_with(secret, codex.engine.folder)
 
 
 async def test_with_no_route_and_no_login_a_prompt_says_what_to_do(codex):
