@@ -29,7 +29,7 @@ class Reply:
         self.has_calls = False
         self._turn = turn
         self._emit = emit
-        self._open: dict[Hashable, _Open] = {}
+        self._open: dict[tuple[Hashable, v1.BlockType.ValueType], _Open] = {}
         self._block_count = 0
         self._budget = Budget(MAX_MESSAGE_BYTES)
         self._usage: v1.Usage | None = None

@@ -308,7 +308,7 @@ class Session:
         return v1.InspectSessionResponse(commands=allowed, context_files=files)
 
     def _refuse_reserved(self, prompt: Prompt) -> None:
-        name = prompt.command[0].lower() if prompt.command else None
+        name = prompt.command[0].lower() if prompt.command else ""
         if name in _ALWAYS_RESERVED or name in self._runtime.engine.reserved_commands:
             message = f"/{name} would put omniloop's record out of step with the engine."
             advice = _ALWAYS_RESERVED.get(name, "")
