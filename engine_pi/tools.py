@@ -62,6 +62,6 @@ class LiveOutput:
             return ""
         self._line_number, self._line_so_far = first + len(lines) - 1, lines[-1]
         if place < 0:
-            return "\n".join(["", *lines] if seen else lines)
+            return "\n".join(["", *lines])
         rest = lines[place][len(seen) :] if lines[place].startswith(seen) else ""
         return "\n".join([rest, *lines[place + 1 :]])
