@@ -29,7 +29,8 @@ def build(kind: type[M], **fields: Any) -> M:
 
 def permissions(sandbox: str | None, approvals: str | None, trust: bool | None) -> v1.Permissions:
     """What is None stays unset."""
-    return v1.Permissions(
+    return build(
+        v1.Permissions,
         sandbox=None if sandbox is None else _choose(Sandbox, sandbox).wire,
         approvals=None if approvals is None else _choose(Approvals, approvals).wire,
         trust_workspace=trust,

@@ -131,8 +131,8 @@ class Connection(ABC):
                 self._address = ""
                 raise _lost(address, f"It did not come back in {self._reconnect_seconds:g} s.")
             await self._pause(_RETRY_PAUSE_SECONDS)
-            # A router on port 0 comes back on another.
-            self._address = self._endpoint.locate()
+            if self._endpoint.announced_address:  # A router on port 0 comes back on another.
+                self._address = self._endpoint.locate()
 
     async def close(self) -> None:
         """Ends every call. The turns go on."""

@@ -40,11 +40,12 @@ class ServiceProcess:
         command: Sequence[str],
         env: Mapping[str, str],
         *,
-        log: IO[bytes] | int | None = None,
+        log: IO[bytes] | int,
         cwd: Path | None = None,
     ) -> None:
-        """`service` is an engine's id or `ROUTER`. With no `log` it writes to our stderr."""
+        """`service` is an engine's id or `ROUTER`. All that it writes goes to `log`."""
         self.service = service
+        self._draining = False
         their_end, our_end = os.pipe()
         self._lifeline = os.fdopen(our_end, "wb")
         try:
@@ -53,7 +54,7 @@ class ServiceProcess:
                 env=env,
                 cwd=cwd,
                 stdin=subprocess.DEVNULL,
-                stdout=sys.stderr if log is None else log,
+                stdout=log,
                 stderr=subprocess.STDOUT,
                 pass_fds=[their_end],
                 # Out of reach of the terminal's Ctrl-C, so that we choose the order of stopping.
@@ -103,8 +104,10 @@ class ServiceProcess:
         return None
 
     def drain(self) -> None:
-        """Asks it to finish its work and exit."""
-        self.popen.terminate()
+        """Asks it to finish its work and exit. It asks once, since twice means hurry."""
+        if not self._draining:
+            self._draining = True
+            self.popen.terminate()
 
     def hurry(self) -> None:
         """Tells it to drop its work and exit."""

@@ -1,0 +1,87 @@
+"""Puts an agent's approvals and questions to the person at the terminal."""
+
+import asyncio
+import os
+import sys
+import termios
+from dataclasses import dataclass
+from typing import Self
+
+from omniloop import v1
+from omniloop.cli.screen import Screen
+
+_MAX_LINE_BYTES = 4096  # What a terminal's line editor holds.
+
+
+@dataclass
+class Response:
+    """The arguments of `Client.respond`."""
+
+    allow: bool | None = None
+    answers: list[list[str]] | None = None
+    message: str = ""
+
+
+class Terminal:
+    """Where answers are typed. The request itself is drawn by the renderer."""
+
+    def __init__(self, screen: Screen, keyboard: int) -> None:
+        self._screen = screen
+        self._keyboard = keyboard
+
+    @classmethod
+    def find(cls, screen: Screen) -> Self | None:
+        """The terminal that shows stderr, also when the prompt came through stdin."""
+        if not sys.stderr.isatty():
+            return None
+        if sys.stdin and sys.stdin.isatty():
+            return cls(screen, sys.stdin.fileno())
+        try:
+            return cls(screen, os.open(os.ttyname(sys.stderr.fileno()), os.O_RDONLY | os.O_NOCTTY))
+        except OSError:
+            return None
+
+    async def ask(self, interaction: v1.Interaction) -> Response:
+        """Anything but a clear yes refuses."""
+        if not interaction.HasField("questions"):
+            typed = await self._read("Allow? [y/N, or say what to do instead]")
+            if typed.lower() in ("y", "yes"):
+                return Response(allow=True)
+            return Response(allow=False, message="" if typed.lower() in ("n", "no") else typed)
+        questions, answers = interaction.questions.questions, []
+        for number, question in enumerate(questions, 1):
+            label = f"Answer {number}" if len(questions) > 1 else "Answer"
+            numbers = "numbers, " if question.multiple else "a number, "
+            forms = f"{numbers if question.choices else ''}your own words, or Enter to decline"
+            if not (typed := await self._read(f"{label} [{forms}]")):
+                return Response(allow=False)
+            answers.append(read_answer(question, typed))
+        return Response(answers=answers)
+
+    async def _read(self, prompt: str) -> str:
+        loop, ready = asyncio.get_running_loop(), asyncio.Event()
+        self._screen.end_line()
+        self._screen.write(sys.stderr, (f"  {prompt} ", "warning"))
+        loop.add_reader(self._keyboard, ready.set)
+        try:
+            await ready.wait()
+        except asyncio.CancelledError:
+            # Half an answer to this request must not become the answer to the next.
+            termios.tcflush(self._keyboard, termios.TCIFLUSH)
+            raise
+        finally:
+            loop.remove_reader(self._keyboard)
+        line = os.read(self._keyboard, _MAX_LINE_BYTES)
+        self._screen.end_line(by_user=line.endswith(b"\n"))
+        return line.decode(errors="replace").strip()
+
+
+def read_answer(question: v1.Question, typed: str) -> list[str]:
+    """The labels of the choices whose numbers were typed, or else the words themselves."""
+    labels = {str(number): choice.label for number, choice in enumerate(question.choices, 1)}
+    picked = list(dict.fromkeys(typed.replace(",", " ").split()))
+    is_pick = picked and all(number in labels for number in picked)
+    # Where the choices are themselves numbers, what is typed means itself.
+    if is_pick and typed not in labels.values() and (question.multiple or len(picked) == 1):
+        return [labels[number] for number in picked]
+    return [typed]

@@ -1,0 +1,118 @@
+"""`omniloop doctor`."""
+
+import platform
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+import click
+
+from omniloop import v1
+from omniloop.cli.exits import Exit
+from omniloop.cli.output import count, print_table
+from omniloop.cli.router import Router, connect
+from omniloop.cli.screen import Piece, Style
+from omniloop.config import config_path, load_config
+from omniloop.supervisor.locks import Lock
+from omniloop.text import public_url
+
+
+@click.command()
+def doctor() -> None:
+    """Check versions, sandboxes and routes, and say what to fix.
+
+    It calls no model. The exit status is 1 if there is a problem, and 0 if there are only warnings.
+    """
+    with connect(every_engine=True) as router:
+        engines = router.all_engines()
+        routes = _routes(router)
+        sections = [_system(router, engines, routes), *(_engine(e, routes) for e in engines)]
+        for section in sections:
+            router.screen.out(*section.title)
+            print_table(router.screen, (), section.rows, indent="  ")
+            router.screen.out()
+        problems = sum(section.problems for section in sections)
+        verdict = f"Found {count(problems, 'problem')}." if problems else "Found no problem."
+        router.screen.out((verdict, "bad" if problems else "good"))
+    raise click.exceptions.Exit(Exit.ERROR if problems else 0)
+
+
+class _Section:
+    def __init__(self, *title: Piece) -> None:
+        self.title = title
+        self.rows: list[list[Piece]] = []
+        self.problems = 0
+
+    def fact(self, name: str, value: str, style: Style = "plain") -> None:
+        if value:
+            self.rows.append([(name, "faint"), (value, style)])
+
+    def warn(self, problem: v1.Problem) -> None:
+        self.fact("Warning", problem.message, "warning")
+        self.fact("Fix", problem.fix, "strong")
+
+    def fault(self, problem: v1.Problem) -> None:
+        self.problems += 1
+        self.fact("Problem", problem.message, "bad")
+        self.fact("Fix", problem.fix, "strong")
+
+
+def _routes(router: Router) -> dict[str, v1.Model]:
+    """Each route, by way of one of its models."""
+    routes = {model.id.partition("/")[0]: model for model in router.client.list_models()}
+    if router.home:  # The router does not name a route that lists no model.
+        for name, route in load_config(router.home).providers.items():
+            routes.setdefault(name, v1.Model(api=route.api, base_url=public_url(route.base_url)))
+    return routes
+
+
+def _system(router: Router, engines: Sequence[v1.Engine], routes: dict[str, v1.Model]) -> _Section:
+    section = _Section(("omniloop", "strong"))
+    section.fact("Version", f"{version('omniloop')}, Python {platform.python_version()}")
+    section.fact("Environment", sys.prefix)
+    where = router.client.address
+    if router.home:
+        path = config_path(router.home)
+        section.fact("Home", str(router.home))
+        section.fact("Config", str(path) if path.exists() else f"none (it would be {path})")
+        if Lock.ON_DEMAND.is_held(router.home):
+            where = "started for this command; `omniloop up` keeps one running"
+    section.fact("Router", where)
+    settings = router.client.get_settings()
+    section.fact("Default engine", settings.default_engine)
+    if all(engine.id != settings.default_engine for engine in engines):
+        message = "The default engine is not one of the engines."
+        section.fault(v1.Problem(message=message, fix="omniloop settings --default-engine ID"))
+    section.fact("Default model", settings.default_model or "each engine's own login")
+    for name, route in routes.items():
+        if route.HasField("problem"):
+            message = f"Route {name}: {route.problem.message}"
+            section.fault(v1.Problem(message=message, fix=route.problem.fix))
+    return section
+
+
+def _engine(engine: v1.Engine, routes: dict[str, v1.Model]) -> _Section:
+    about = engine.description
+    section = _Section((engine.id, "strong"), (f"  {about.display_name}".rstrip(), "faint"))
+    if engine.HasField("description"):
+        installed = about.runtime_version or "not installed"
+        is_tested = about.runtime_version == about.tested_version
+        style: Style = "plain" if is_tested else "warning"
+        section.fact("Version", f"{installed} (tested with {about.tested_version})", style)
+        section.fact("Sandbox", about.sandbox_backend or "none")
+    for instance in engine.instances:
+        state = "draining" if instance.draining else f"omniloop {about.service_version}"
+        section.fact("Service", f"{instance.address}, {state if instance.connected else 'silent'}")
+    for name, route in routes.items() if about.apis else ():
+        if route.api not in about.apis:
+            section.fact(f"Route {name}", f"not used: it does not speak {route.api}", "faint")
+        elif route.HasField("problem"):
+            section.fact(f"Route {name}", "not used: see its problem above", "warning")
+        else:
+            section.fact(f"Route {name}", f"{route.base_url} ({route.api})")
+    section.fact("Without a route", about.fallback)
+    if not engine.available:
+        section.fault(engine.problem)
+    for warning in about.warnings:
+        section.warn(warning)
+    return section

@@ -1,0 +1,90 @@
+"""Commands that read a session's log."""
+
+import sys
+
+import click
+
+from omniloop import v1
+from omniloop.cli import options
+from omniloop.cli.output import age, describe_usage, print_json, print_table
+from omniloop.cli.render import Renderer
+from omniloop.cli.router import connect
+from omniloop.cli.screen import Piece
+from omniloop.limits import MAX_PAGE_SIZE
+from omniloop.vocabulary import NATIVE_ROUTE, Sandbox
+
+# What the finished messages make needless.
+_LIVE_KINDS = ("chunk", "tool_output", "attempt_discarded")
+
+
+@click.command()
+@options.verbose_option
+@options.json_option
+@options.session_argument
+def show(session_id: str, verbose: bool, as_json: bool) -> None:
+    """Show a session and its conversation.
+
+    With --json, the first line is the session, and each further one a message.
+    """
+    with connect() as router:
+        session = router.session(session_id)
+        if as_json:
+            print_json([session])
+            print_json(router.client.list_messages(session.id, page_size=MAX_PAGE_SIZE))
+            return
+        print_table(router.screen, (), _facts(session))
+        renderer = Renderer(router.screen, sys.stdout, session.cwd, verbose=verbose)
+        for event in router.client.watch(session.id):
+            if event.seq == 1:
+                router.screen.out()
+            if event.WhichOneof("kind") not in _LIVE_KINDS:
+                renderer.show(event)
+
+
+@click.command()
+@click.option(
+    "--after",
+    type=click.IntRange(0, 2**63 - 1),
+    default=0,
+    metavar="N",
+    help="Start after the event with this seq.",
+)
+@click.option("-f", "--follow", is_flag=True, help="Stay, and show new events as they come.")
+@options.verbose_option
+@options.json_option
+@options.session_argument
+def watch(session_id: str, after: int, follow: bool, verbose: bool, as_json: bool) -> None:
+    """Replay a session's events, and with --follow keep up with them."""
+    with connect() as router:
+        session = router.session(session_id)
+        events = router.client.watch(session.id, after_seq=after, follow=follow)
+        if as_json:
+            print_json(events)
+            return
+        renderer = Renderer(router.screen, sys.stdout, session.cwd, verbose=verbose)
+        for event in events:
+            renderer.show(event)
+            if follow and sys.stdout.isatty():
+                router.screen.activity(renderer.activity)
+
+
+def _facts(session: v1.Session) -> list[list[Piece]]:
+    permissions = session.permissions
+    asks = ", asks for approvals" if permissions.approvals == v1.APPROVAL_POLICY_ASK else ""
+    trusts = ", trusts its workspace" if permissions.trust_workspace else ""
+    effort = f", {session.reasoning_effort} effort" if session.reasoning_effort else ""
+    origin = {v1.RELATION_FORK: "Fork of", v1.RELATION_SUBAGENT: "Subagent of"}
+    facts = {
+        "Session": session.id,
+        "Title": session.title,
+        "Engine": session.engine,
+        "Model": (session.model or NATIVE_ROUTE) + effort,
+        "Workspace": session.cwd,
+        "Permissions": Sandbox.from_wire(permissions.sandbox) + asks + trusts,
+        origin.get(session.relation, "Child of"): session.parent_id,
+        "Updated": age(session.update_time.seconds),
+        "Usage": describe_usage(session.usage),
+        "Running turn": session.running_turn_id,
+        "Queued turns": ", ".join(session.queued_turn_ids),
+    }
+    return [[(name, "faint"), value] for name, value in facts.items() if value]

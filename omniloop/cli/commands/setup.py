@@ -1,0 +1,39 @@
+"""Commands for setting up."""
+
+import click
+
+from omniloop.cli.printable import one_line
+from omniloop.cli.screen import Screen
+from omniloop.errors import OmniloopError
+from omniloop.home import engine_token, find_home, router_token
+from omniloop.install import PI_VERSION, install_pi, install_sandbox_tools
+
+
+@click.command()
+@click.argument("what", type=click.Choice(["pi", "sandbox"], case_sensitive=False))
+def install(what: str) -> None:
+    """Fetch Pi, or the sandbox tools, into this Python environment.
+
+    "pi" is Pi and a Node.js that can run it; it also tries for the sandbox tools. "sandbox" is
+    bubblewrap and socat. What the system already has is used as it is.
+    """
+    with Screen() as screen:
+        if what == "pi":
+            install_pi(screen.step)
+            screen.out(f"Pi {PI_VERSION} is installed.")
+        try:
+            install_sandbox_tools(screen.step)
+        except OmniloopError as error:
+            if what == "sandbox":
+                raise
+            warning = f"Warning: Claude Code and dsh have no sandbox yet. {error}"
+            screen.note((one_line(warning), "warning"))
+        if what == "sandbox":
+            screen.out("The sandbox tools are installed.")
+
+
+@click.command()
+@click.option("--engine", is_flag=True, help="The token that the router gives to engines instead.")
+def token(engine: bool) -> None:
+    """Print the token that hosts give to the router."""
+    click.echo((engine_token if engine else router_token)(find_home(), create=True))

@@ -1,0 +1,119 @@
+"""Finds the subcommand, and turns whatever goes wrong into one line and an exit status."""
+
+import io
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from omniloop.cli.exits import Exit
+from omniloop.cli.printable import one_line
+from omniloop.errors import OmniloopError
+
+SECTIONS = {
+    "Turns": {"run": "run", "steer": "turns", "respond": "turns", "cancel": "turns"},
+    "Sessions": {
+        "new": "sessions",
+        "fork": "sessions",
+        "sessions": "sessions",
+        "show": "log",
+        "watch": "log",
+        "rm": "sessions",
+    },
+    "Engines and models": {
+        "engines": "catalogue",
+        "models": "catalogue",
+        "commands": "catalogue",
+        "settings": "catalogue",
+    },
+    "The system": {
+        "demo": "demo",
+        "up": "serve",
+        "restart": "serve",
+        "install": "setup",
+        "token": "setup",
+        "doctor": "doctor",
+    },
+}
+"""Each command, under its heading in the help, with its module in `omniloop.cli.commands`."""
+
+_MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        module = import_module(f"omniloop.cli.commands.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        try:
+            return super().resolve_command(ctx, args)
+        except click.NoSuchCommand as error:
+            raise click.NoSuchCommand(error.command_name, possibilities=_MODULES, ctx=ctx) from None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _MODULES))
+        for heading, names in SECTIONS.items():
+            commands = {name: self.get_command(ctx, name) for name in names}
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [(n.ljust(width), c.get_short_help_str(80)) for n, c in commands.items() if c]
+                )
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="omniloop", message="omniloop %(version)s")
+def omniloop() -> None:
+    """One API over four coding agents: Claude Code, Codex, Pi and dsh.
+
+    Start with `omniloop demo`, which needs no key. State and omniloop.toml are under
+    $OMNILOOP_HOME. To use a router elsewhere, set $OMNILOOP_ADDRESS and $OMNILOOP_TOKEN.
+    """
+
+
+def main() -> NoReturn:
+    """Runs the command line."""
+    # gRPC's own log would add its lines to our one. It reads this when it is imported.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(Exit.TERMINATED))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        with omniloop.make_context("omniloop", sys.argv[1:] or ["--help"]) as context:
+            omniloop.invoke(context)
+        sys.stdout.flush()
+    except click.exceptions.Exit as stop:
+        sys.exit(stop.exit_code)
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "omniloop"
+        problem = error.format_message()
+        stop_mark = "" if problem.endswith((".", "?", "?)")) else "."
+        _fail(f"{problem}{stop_mark} See `{command} --help`.", Exit.USAGE)
+    except OmniloopError as error:
+        _fail(str(error), Exit.ERROR)
+    except KeyboardInterrupt:
+        sys.exit(Exit.INTERRUPTED)
+    except OSError as error:
+        # What is still buffered would fail again as Python exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            sys.exit(Exit.BROKEN_PIPE)
+        place = f": {error.filename}" if error.filename else ""
+        _fail(f"{error.strerror or error}{place}.", Exit.ERROR)
+    sys.exit(0)
+
+
+def _fail(problem: str, status: Exit) -> NoReturn:
+    click.echo(f"Error: {one_line(problem)}", err=True)
+    sys.exit(status)

@@ -1,0 +1,39 @@
+"""The supervisor as `omniloop up` runs it, telling a person how it is doing."""
+
+import asyncio
+from contextlib import suppress
+from pathlib import Path
+
+from omniloop.cli.screen import Screen
+from omniloop.config import split_address
+from omniloop.errors import OmniloopError
+from omniloop.service.logs import configure_logs
+from omniloop.supervisor.system import Supervisor
+
+
+def serve(screen: Screen, home: Path, listen: str | None) -> None:
+    """Returns once every service has stopped."""
+    try:
+        if listen is not None:
+            split_address(listen)
+    except ValueError as error:
+        raise OmniloopError(f"--listen: {error}.") from None
+    configure_logs("supervisor")
+    asyncio.run(_serve(screen, Supervisor(home, listen)))
+
+
+async def _serve(screen: Screen, supervisor: Supervisor) -> None:
+    def on_ready(address: str) -> None:
+        with suppress(OSError):  # Whether anyone reads this is no reason to stop serving.
+            screen.out((f"omniloop is serving at {address}.", "good"), " Ctrl-C stops it.")
+
+    async def tell_of_stopping() -> None:
+        await supervisor.stopping.wait()
+        with suppress(OSError):
+            screen.note(("Stopping once the running turns end. Ctrl-C again stops now.", "warning"))
+
+    telling = asyncio.create_task(tell_of_stopping())
+    try:
+        await supervisor.run(on_ready)
+    finally:
+        telling.cancel()

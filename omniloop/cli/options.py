@@ -1,0 +1,148 @@
+"""The options and arguments that several commands share."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from omniloop import v1
+from omniloop.attachments import describe_image
+from omniloop.cli.router import Router
+from omniloop.client.arguments import image_bytes
+from omniloop.errors import OmniloopError
+from omniloop.limits import MAX_PROMPT_BYTES
+from omniloop.vocabulary import REASONING_EFFORTS, Approvals, Sandbox
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+session_argument = click.argument("session_id", metavar="SESSION")
+words_argument = click.argument("words", metavar="PROMPT", nargs=-1)
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print protobuf JSON, an object a line."
+)
+verbose_option = click.option(
+    "-v", "--verbose", is_flag=True, help="Show all tool output, and the engine's own events."
+)
+image_option = click.option(
+    "-i", "--image", "images", metavar="FILE", multiple=True, help="Attach an image. Repeatable."
+)
+
+
+def one_of(*names: str) -> click.Choice[str]:
+    """A choice in any letter case."""
+    return click.Choice([str(name) for name in names], case_sensitive=False)
+
+
+_SESSION_OPTIONS = (
+    click.option("-e", "--engine", metavar="ID", help="One of `omniloop engines`."),
+    click.option("-m", "--model", metavar="ROUTE/MODEL", help="One of `omniloop models`."),
+    click.option("--cwd", metavar="DIR", help="The workspace. Default: this folder."),
+    click.option("--sandbox", type=one_of(*Sandbox), help="Default: read-only."),
+    click.option(
+        "--approvals", type=one_of(*Approvals), help="Whether the agent may ask. Default: never."
+    ),
+    click.option(
+        "--trust-workspace/--no-trust-workspace",
+        default=None,
+        help="Run the workspace's own hooks, extensions and MCP commands. Default: no.",
+    ),
+    click.option("--effort", type=one_of(*REASONING_EFFORTS), help="How hard the model reasons."),
+    click.option("--instructions", metavar="TEXT", help="Add to the engine's system prompt."),
+    click.option("--title", metavar="TEXT", help="Default: the start of the first prompt."),
+)
+
+
+def session_options(command: F) -> F:
+    """Adds an option for each field of `SessionOptions`."""
+    for option in reversed(_SESSION_OPTIONS):
+        command = option(command)
+    return command
+
+
+@dataclass
+class SessionOptions:
+    """What was asked of a session. None is the default, or no change."""
+
+    engine: str | None
+    model: str | None
+    cwd: str | None
+    sandbox: str | None
+    approvals: str | None
+    trust_workspace: bool | None
+    effort: str | None
+    instructions: str | None
+    title: str | None
+
+    def __post_init__(self) -> None:
+        self.engine = self.engine and self.engine.strip()
+
+    def create(self, router: Router, parent: v1.Session | None = None) -> v1.Session:
+        """Makes the session."""
+        inherited = parent.engine if parent else ""
+        router.need(inherited or self.engine or router.client.get_settings().default_engine)
+        return router.client.create_session(
+            engine=self.engine,
+            cwd=self._folder() if self.cwd or not parent else None,
+            instructions=self.instructions,
+            parent_id=parent.id if parent else None,
+            **self._changes(),
+        )
+
+    def apply_to(self, router: Router, session: v1.Session) -> v1.Session:
+        """Changes a session. What is fixed for its life may only be repeated."""
+        if self.engine and self.engine != session.engine:
+            raise OmniloopError(f"That session runs on {session.engine}, and always will.")
+        if self.cwd and self._folder().resolve() != Path(session.cwd):
+            raise OmniloopError(f"That session works in {session.cwd}, and always will.")
+        if self.instructions not in (None, session.instructions):
+            raise OmniloopError("A session's instructions cannot change.")
+        router.need(session.engine)
+        changes = self._changes()
+        return router.client.update_session(session.id, **changes) if changes else session
+
+    def _folder(self) -> Path:
+        try:
+            return Path(self.cwd or ".").expanduser().absolute()
+        except FileNotFoundError:
+            raise OmniloopError("The current folder no longer exists.") from None
+        except RuntimeError:
+            raise OmniloopError(f"Cannot tell whose home {self.cwd} is in.") from None
+
+    def _changes(self) -> dict[str, Any]:
+        fields = {
+            "model": self.model,
+            "reasoning_effort": self.effort,
+            "sandbox": self.sandbox,
+            "approvals": self.approvals,
+            "trust_workspace": self.trust_workspace,
+            "title": self.title,
+        }
+        return {name: value for name, value in fields.items() if value is not None}
+
+
+def read_prompt(words: Sequence[str], *, has_images: bool) -> str:
+    """The words, joined, or else stdin: for "-", or for no words when it is not a terminal."""
+    if list(words) == ["-"] or (not words and sys.stdin and not sys.stdin.isatty()):
+        data = sys.stdin.buffer.read(MAX_PROMPT_BYTES + 1)
+    else:
+        data = " ".join(words).encode(errors="surrogateescape")
+    if len(data) > MAX_PROMPT_BYTES:
+        raise OmniloopError(f"The prompt is longer than {MAX_PROMPT_BYTES:,} bytes.")
+    try:
+        text = data.decode("utf-8-sig").strip()
+    except UnicodeError:
+        raise OmniloopError("The prompt is not UTF-8 text.") from None
+    if not text and not has_images:
+        raise click.UsageError("The prompt is empty.", click.get_current_context())
+    return text
+
+
+def read_image(path: str) -> bytes:
+    """A picture's bytes."""
+    data = image_bytes(path)
+    if describe_image(data) is None:
+        raise OmniloopError(f"{path} is not a PNG, JPEG, GIF or WebP image.")
+    return data

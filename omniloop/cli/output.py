@@ -1,0 +1,86 @@
+"""Results as tables, for people, or as JSON, for programs."""
+
+import sys
+import time
+from collections.abc import Iterable, Sequence
+
+from google.protobuf.message import Message
+from rich.cells import cell_len
+
+from omniloop import v1
+from omniloop.cli.printable import fit, one_line, pad
+from omniloop.cli.screen import Piece, Screen, Style, width_of
+from omniloop.vocabulary import Sandbox
+
+_GAP = "  "
+_MIN_LAST_COLUMN = 20
+_AGES = ((86400, "d"), (3600, "h"), (60, "min"))
+
+
+def print_json(messages: Iterable[Message]) -> None:
+    """Protobuf's JSON, an object a line, in ASCII with no control character."""
+    from google.protobuf.json_format import MessageToJson
+
+    for message in messages:
+        print(MessageToJson(message, indent=None, ensure_ascii=True), flush=True)
+
+
+def print_table(
+    screen: Screen,
+    heading: Sequence[str],
+    rows: Iterable[Sequence[Piece]],
+    *,
+    cut: bool = False,
+    indent: str = "",
+) -> None:
+    """Aligned columns. With `cut`, the last one stops at the terminal's edge."""
+    titles: list[Piece] = [(title.upper(), "faint") for title in heading]
+    table = [list(map(_cell, row)) for row in (titles, *rows) if row]
+    widths = [max(cell_len(text) for text, _ in column) for column in zip(*table, strict=True)]
+    edge = width_of(sys.stdout) if cut else None
+    for row in table:
+        while len(row) > 1 and not row[-1][0]:
+            row.pop()
+        *cells, (last, last_style) = row
+        pieces = [(pad(text, widths[n]) + _GAP, style) for n, (text, style) in enumerate(cells)]
+        if edge:
+            left = edge - sum(cell_len(text) for text, _ in pieces)
+            last = fit(last, max(left, _MIN_LAST_COLUMN))
+        screen.out(indent, *pieces, (last, last_style))
+
+
+def count(number: int, noun: str) -> str:
+    """Such as "1 line" or "2,000 lines"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def age(seconds_since_epoch: float) -> str:
+    """How long ago, roughly."""
+    elapsed = time.time() - seconds_since_epoch
+    units = (f"{elapsed // size:.0f} {unit} ago" for size, unit in _AGES if elapsed >= size)
+    return next(units, "just now")
+
+
+def describe_usage(usage: v1.Usage) -> str:
+    """Tokens, and the cost if it is known. Nothing if nothing was billed."""
+    read = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
+    if not read + usage.output_tokens:
+        return ""
+    cached = f" ({usage.cache_read_tokens:,} cached)" if usage.cache_read_tokens else ""
+    cost = f", ${usage.cost_usd:.4f}" if usage.cost_usd else ""
+    return f"{count(read, 'token')} in{cached}, {usage.output_tokens:,} out{cost}"
+
+
+def describe_session(session: v1.Session) -> str:
+    """Its id, and what it runs on."""
+    sandbox = Sandbox.from_wire(session.permissions.sandbox)
+    return one_line(f"Session {session.id}: {session.engine}, {sandbox}")
+
+
+def describe_problem(problem: v1.Problem) -> str:
+    """What is wrong, and the command that fixes it."""
+    return f"{problem.message} Run: {problem.fix}" if problem.fix else problem.message
+
+
+def _cell(piece: Piece) -> tuple[str, Style]:
+    return (one_line(piece), "plain") if isinstance(piece, str) else (one_line(piece[0]), piece[1])

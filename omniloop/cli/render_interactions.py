@@ -1,0 +1,64 @@
+"""Approvals and questions, and how they were answered, as lines."""
+
+import json
+from collections.abc import Iterator
+
+from omniloop import v1
+from omniloop.cli.printable import one_line
+from omniloop.cli.screen import Piece
+
+Pieces = tuple[Piece, ...]
+
+_BAR: Piece = ("  │ ", "warning")
+
+
+def request_lines(interaction: v1.Interaction) -> Iterator[Pieces]:
+    """What is asked. Nothing is shortened, as a person decides by it."""
+    if interaction.HasField("approval"):
+        yield from _approval_lines(interaction.approval)
+    questions = interaction.questions.questions
+    for number, question in enumerate(questions, 1):
+        place = f"({number}/{len(questions)}) " if len(questions) > 1 else ""
+        yield ("? ", "warning"), (place + one_line(question.text), "strong")
+        for index, choice in enumerate(question.choices, 1):
+            meaning = f"  {one_line(choice.description)}".rstrip()
+            yield _BAR, f"{index}. {one_line(choice.label)}", (meaning, "faint")
+
+
+def resolution_line(resolved: v1.InteractionResolved) -> Pieces:
+    """What came of it."""
+    response = resolved.response
+    outcome: Piece = ("withdrawn", "faint")
+    if response.HasField("answers"):
+        said = "; ".join(", ".join(answer.values) for answer in response.answers.answers)
+        outcome = (f"answered: {one_line(said)}", "good")
+    elif response.decision.allow:
+        outcome = ("allowed", "good")
+    elif response.HasField("decision"):
+        outcome = (f"refused: {one_line(response.decision.message)}".removesuffix(": "), "bad")
+    return ("  └ ", "faint"), outcome
+
+
+def _approval_lines(approval: v1.Approval) -> Iterator[Pieces]:
+    reason = f" ({one_line(approval.reason)})" if approval.reason else ""
+    yield ("? ", "warning"), (f"{one_line(approval.tool_name)} needs approval", "strong"), reason
+    for line in approval.title.split("\n") if approval.title else ():
+        yield _BAR, line
+    for text in _arguments(approval):
+        for line in text.rstrip("\n").split("\n"):
+            yield _BAR, (line, "faint")
+
+
+def _arguments(approval: v1.Approval) -> list[str]:
+    """Each argument that the title and the reason do not already show."""
+    try:
+        arguments = json.loads(approval.arguments)
+    except (ValueError, RecursionError):
+        arguments = None
+    if not isinstance(arguments, dict):
+        return [approval.arguments] if approval.arguments else []
+    return [
+        f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for name, value in arguments.items()
+        if value not in (approval.title, approval.reason, None)
+    ]

@@ -1,0 +1,92 @@
+"""A command's hold on the router, which it starts if the home has none."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from omniloop import v1
+from omniloop.cli.screen import Screen
+from omniloop.client import CallError, Client
+from omniloop.errors import OmniloopError
+from omniloop.home import find_home
+from omniloop.status import Reason
+from omniloop.supervisor.locks import Lock
+from omniloop.supervisor.on_demand import router_running
+
+_MIN_PREFIX = 4
+
+
+@dataclass
+class Router:
+    """What a command works with."""
+
+    client: Client
+    screen: Screen
+    home: Path | None
+    """None for a router that was named by its address."""
+
+    def session(self, typed: str) -> v1.Session:
+        """The session with this id, or the only one whose id starts with it."""
+        try:
+            return self.client.get_session(typed.strip())
+        except CallError as error:
+            prefix = typed.strip().lower()
+            if error.reason != Reason.SESSION_NOT_FOUND or len(prefix) < _MIN_PREFIX:
+                raise
+            sessions = self.client.list_sessions(page_size=500)
+            matches = [session for session in sessions if session.id.startswith(prefix)]
+            if len(matches) > 1:
+                raise OmniloopError(f"{len(matches)} sessions start with {prefix}.") from None
+            if not matches:
+                raise
+            return matches[0]
+
+    def need(self, engine_id: str) -> None:
+        """Has the supervisor, if there is one, get the engine ready. Raises if it cannot start."""
+        if self.home is None or not Lock.SERVICES.is_held(self.home):
+            return
+        if not any(e.id == engine_id and e.available for e in self.client.list_engines()):
+            from omniloop.supervisor import orders
+
+            self.screen.activity(f"Starting {engine_id}")
+            orders.give(self.home, "start", self.screen.activity, engine_id)
+            self.screen.activity("")
+
+    def try_to_get(self, engine_id: str) -> str:
+        """`need`, for a command that can do without the engine. Returns why it did not start."""
+        try:
+            self.need(engine_id)
+        except OmniloopError as error:
+            self.screen.activity("")
+            return str(error)
+        return ""
+
+    def all_engines(self) -> list[v1.Engine]:
+        """Every engine, once each has had its chance to start."""
+        failures = {engine.id: self.try_to_get(engine.id) for engine in self.client.list_engines()}
+        engines = self.client.list_engines()
+        for engine in engines:
+            if failures.get(engine.id) and not engine.available:
+                engine.problem.CopyFrom(v1.Problem(message=failures[engine.id]))
+        return engines
+
+
+@contextmanager
+def connect(*engines: str | None, every_engine: bool = False) -> Iterator[Router]:
+    """If the router has to be started, the engines that are named start alongside it."""
+    with ExitStack() as stack:
+        screen = stack.enter_context(Screen())
+        home = None if os.environ.get("OMNILOOP_ADDRESS", "").strip() else find_home()
+        if home:
+            likely = None if every_engine else [engine for engine in engines if engine]
+            stack.enter_context(router_running(home, likely, screen.activity))
+            screen.activity("")
+        client = stack.enter_context(Client(on_outage=lambda: report_outage(screen)))
+        yield Router(client, screen, home)
+
+
+def report_outage(screen: Screen) -> None:
+    """Says that the client has begun to wait for the router."""
+    screen.note(("Lost the router. Reconnecting ...", "warning"))

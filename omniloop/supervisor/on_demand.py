@@ -1,0 +1,92 @@
+"""Services for commands that find nothing running.
+
+The first such command starts a supervisor, those that overlap with it share that one, and the last
+to leave stops it. It is a process apart, so that no command's turn depends on another command.
+"""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from omniloop.discovery import ROUTER, announcements, installed_engines
+from omniloop.errors import OmniloopError
+from omniloop.supervisor.locks import Lock, take
+
+if TYPE_CHECKING:
+    from subprocess import Popen
+
+    from omniloop.supervisor.orders import Progress
+
+_POLL_SECONDS = 0.02
+_START_SECONDS = 150
+
+
+@contextmanager
+def router_running(
+    home: Path, engines: Sequence[str] | None, progress: "Progress"
+) -> Iterator[None]:
+    """A router serves on the home while the block runs.
+
+    If it has to be started, so are `engines`, or for None all of them.
+    """
+    with Lock.USERS.open(home) as users:
+        fcntl.flock(users, fcntl.LOCK_SH)
+        try:
+            if not _router_is_announced(home):
+                _wait_for_router(home, engines, progress)
+            yield
+        finally:
+            if Lock.ON_DEMAND.is_held(home) and take(users, attempts=1):
+                _stop_supervisor(home, progress)
+
+
+def _router_is_announced(home: Path) -> bool:
+    return any(announcement.service == ROUTER for announcement in announcements(home))
+
+
+def _wait_for_router(home: Path, engines: Sequence[str] | None, progress: "Progress") -> None:
+    progress("Waiting for `omniloop up`" if Lock.UP.is_held(home) else "Starting the router")
+    deadline = time.monotonic() + _START_SECONDS
+    started: Popen[str] | None = None
+    while not _router_is_announced(home):
+        if started and started.poll():
+            words = started.communicate()[0].strip().rpartition("\n")[2]
+            raise OmniloopError(words or f"The router did not start. See {home / 'on-demand.log'}.")
+        if time.monotonic() > deadline:
+            raise OmniloopError(f"The router did not start in {_START_SECONDS} s.")
+        is_starting = started and started.returncode is None
+        if not (is_starting or Lock.UP.is_held(home) or Lock.ON_DEMAND.is_held(home)):
+            started = _start_supervisor(home, engines)
+        time.sleep(_POLL_SECONDS)
+
+
+def _start_supervisor(home: Path, engines: Sequence[str] | None) -> "Popen[str]":
+    import subprocess
+
+    from omniloop.supervisor.process import module_command
+
+    names = installed_engines() if engines is None else engines
+    return subprocess.Popen(
+        [*module_command("omniloop.supervisor"), *names],
+        env={**os.environ, "OMNILOOP_HOME": str(home)},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+        start_new_session=True,
+    )
+
+
+def _stop_supervisor(home: Path, progress: "Progress") -> None:
+    from omniloop.supervisor import orders
+
+    progress("Stopping the services")
+    with suppress(OmniloopError):  # It has stopped by itself, or will when we are gone.
+        orders.give(home, "stop", progress)
+        with Lock.ON_DEMAND.open(home) as role:
+            fcntl.flock(role, fcntl.LOCK_SH)
