@@ -3,9 +3,9 @@
 TYPE_CHECKING = False  # Importing this package imports nothing else, not even `typing`.
 
 if TYPE_CHECKING:
-    from omniloop.client import AsyncClient, CallError, Client, TurnFailedError
+    from omniloop.client import AsyncClient, CallError, Client, OmniloopError, TurnFailedError
 
-__all__ = ["AsyncClient", "CallError", "Client", "TurnFailedError"]
+__all__ = ["AsyncClient", "CallError", "Client", "OmniloopError", "TurnFailedError"]
 
 if not TYPE_CHECKING:
 

@@ -2,6 +2,7 @@
 
 from omniloop.client.clients import AsyncClient, Client
 from omniloop.client.turn import AsyncTurn, Turn, TurnFailedError, TurnResult, text_of
+from omniloop.errors import OmniloopError
 from omniloop.status import CallError
 
 __all__ = [
@@ -9,6 +10,7 @@ __all__ = [
     "AsyncTurn",
     "CallError",
     "Client",
+    "OmniloopError",
     "Turn",
     "TurnFailedError",
     "TurnResult",
