@@ -17,7 +17,7 @@ _NOT_INSTALLED = "Pi, or a Node.js new enough to run it, is not installed."
 
 
 class PiEngine(Engine):
-    """Its sessions share nothing but Node's compile cache."""
+    """Its sessions share nothing."""
 
     id = "pi"
     display_name = "Pi"
@@ -46,7 +46,7 @@ class PiEngine(Engine):
 
     async def describe(self) -> v1.EngineDescription:
         self._runtime, self._backend = await asyncio.gather(
-            asyncio.to_thread(Runtime.find, self.folder / "compile-cache"),
+            asyncio.to_thread(Runtime.find),
             asyncio.to_thread(find_backend),
         )
         missing = v1.Problem(message=_NOT_INSTALLED, fix=cli_command("install", "pi"))

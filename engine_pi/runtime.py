@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from omniloop.install import find_pi, programs
+from omniloop.install.pi import pi_compile_cache
 from omniloop.kit.environment import child_environment
 
 _SCRIPTS = Path(__file__).with_name("js")
@@ -18,18 +19,16 @@ class Runtime:
     node: Path
     package: Path
     version: str
-    compile_cache: Path
-    """Node's. Every session runs the code in it, so no sandbox may write there."""
 
     @classmethod
-    def find(cls, compile_cache: Path) -> Self | None:
+    def find(cls) -> Self | None:
         """None if either is missing. It starts a process, so call it in a thread."""
         cli, node = find_pi(), programs.find(programs.NODE)
         if cli is None or node is None:
             return None
         package = cli.parents[2]
         version = json.loads((package / "package.json").read_bytes())["version"]
-        return cls(node, package, version, compile_cache)
+        return cls(node, package, version)
 
     def command(self, script: str) -> list[str]:
         """Runs a script of the `js` folder."""
@@ -39,7 +38,7 @@ class Runtime:
         """For such a script. Pi's tools inherit it."""
         return {
             **child_environment(("PI_CODING_AGENT_DIR", *inherit)),
-            "OMNILOOP_COMPILE_CACHE": str(self.compile_cache),
+            "OMNILOOP_COMPILE_CACHE": str(pi_compile_cache()),
             "PI_OFFLINE": "1",
             "PI_TELEMETRY": "0",
         }

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 from omniloop.errors import OmniloopError
@@ -18,6 +19,11 @@ def find_pi() -> Path | None:
     """The pinned Pi's `cli.js`, to be run with `programs.find(NODE)`."""
     cli = _pi_dir() / _CLI
     return cli if cli.is_file() else None
+
+
+def pi_compile_cache() -> Path:
+    """Node's cache of Pi's compiled code. A sandboxed Pi can read it, but cannot fill it."""
+    return _pi_dir() / "compile-cache"
 
 
 def install_pi(progress: Progress) -> Path:
@@ -58,4 +64,12 @@ def _fetch(node: Path, progress: Progress) -> Path:
         raise OmniloopError(f"Could not install pi: npm left no {staging / _CLI}.")
     shutil.rmtree(_pi_dir(), ignore_errors=True)
     staging.rename(_pi_dir())
+    _precompile(node)
     return _pi_dir() / _CLI
+
+
+def _precompile(node: Path) -> None:
+    """Only saves time at each start, so a failure is left for the engine to report."""
+    library = (_pi_dir() / _CLI).with_name("index.js")
+    env = {"NODE_COMPILE_CACHE": str(pi_compile_cache())}
+    subprocess.run([node, library], env=env, capture_output=True, check=False)
