@@ -1,12 +1,9 @@
 """One open session: a Claude Code process, and the SDK client that controls it."""
 
 import asyncio
-import shutil
-import tempfile
 from base64 import b64encode
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 from uuid import uuid4
 
 import psutil
@@ -14,6 +11,7 @@ from claude_agent_sdk import ClaudeSDKClient
 
 from engine_claude import commands, launch, route
 from engine_claude.callbacks import Callbacks
+from engine_claude.footprint import Footprint
 from engine_claude.transcript import Transcript
 from engine_claude.translate import Translator
 from engine_claude.transport import ChildTransport
@@ -29,7 +27,7 @@ _OUTPUT_POLL_SECONDS = 0.25
 class ClaudeConversation(Conversation):
     """Call `start` next, and `kill` if that fails."""
 
-    def __init__(self, spec: SessionSpec, host: Host) -> None:
+    def __init__(self, spec: SessionSpec, host: Host, footprint: Footprint) -> None:
         self.native_ref = spec.native_ref or str(uuid4())
         self._transcript = Transcript(spec.folder, self.native_ref)
         if spec.native_ref and not self._transcript.path.is_file():
@@ -44,10 +42,9 @@ class ClaudeConversation(Conversation):
         self._tasks_of_turn: set[str] = set()
         self._older_processes: set[psutil.Process] = set()
         self._followers: dict[str, asyncio.Task[None]] = {}
-        # It holds sockets. Given a longer path, Claude Code shares one folder among all sessions.
-        self._scratch = Path(tempfile.mkdtemp(prefix="omniloop-", dir="/tmp"))
+        self._footprint = footprint
         self._transport = ChildTransport(
-            launch.prepare(spec, provider, self.native_ref, self._scratch),
+            launch.prepare(spec, provider, self.native_ref, footprint.scratch),
             self._on_message,
             self._on_lost,
         )
@@ -97,7 +94,7 @@ class ClaudeConversation(Conversation):
         for follower in self._followers.values():
             follower.cancel()
         await self._client.disconnect()
-        await asyncio.to_thread(shutil.rmtree, self._scratch, ignore_errors=True)
+        await asyncio.to_thread(self._footprint.clear)
 
     async def kill(self) -> None:
         await self._transport.child.kill()

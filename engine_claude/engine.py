@@ -1,9 +1,11 @@
 """Claude Code as an `Engine`."""
 
 import asyncio
+from contextlib import AsyncExitStack
+from pathlib import Path
 from uuid import uuid4
 
-from engine_claude import commands, route, sandbox, sdk
+from engine_claude import commands, footprint, route, sandbox, sdk
 from engine_claude.transcript import Transcript
 from omniloop import v1
 from omniloop.capabilities import Capability
@@ -37,9 +39,13 @@ class ClaudeEngine(Engine):
     )
     reserved_commands = commands.RESERVED
 
-    _sandbox_works = False
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self._footprints = folder / "footprints"
+        self._sandbox_works = False
 
     async def describe(self) -> v1.EngineDescription:
+        await asyncio.to_thread(footprint.clear_abandoned, self._footprints)
         description = v1.EngineDescription(runtime_version=sdk.version())
         if sdk.bundled_cli() is None:
             description.problem.message = "claude-agent-sdk and its Claude Code are not installed."
@@ -67,12 +73,13 @@ class ClaudeEngine(Engine):
         sdk.load()
         from engine_claude.driver import ClaudeConversation
 
-        conversation = ClaudeConversation(spec, host)
-        try:
+        async with AsyncExitStack() as undo:
+            on_disk = footprint.Footprint(self._footprints, spec.cwd)
+            undo.callback(on_disk.clear)
+            conversation = ClaudeConversation(spec, host, on_disk)
+            undo.push_async_callback(conversation.kill)
             await conversation.start()
-        except BaseException:
-            await conversation.kill()
-            raise
+            undo.pop_all()
         return conversation
 
     async def fork(self, spec: SessionSpec, checkpoint: str, new: SessionSpec) -> str:

@@ -18,7 +18,6 @@ _VARIABLES = {
     "CLAUDE_CODE_ENTRYPOINT": "sdk-py",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",  # telemetry, updates, titles
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",  # it would write outside the sandbox's grant
-    "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",  # a silent retry beyond `max_retries`
     "CLAUDE_CODE_EAGER_FLUSH": "1",  # a turn can be forked as soon as it has ended
     "CLAUDE_CODE_PROJECT_DIR_NAME": folders.PROJECT_NAME,
     "ENABLE_TOOL_SEARCH": "false",

@@ -21,6 +21,7 @@ from omniloop.kit.reports import (
 )
 
 _CUT = "The model's stream was cut."
+_SALVAGED = "msg_cut_"  # before the id of a cut reply whose text Claude Code keeps
 
 
 def delta(event: Json) -> list[Report]:
@@ -69,7 +70,8 @@ class Replies:
 
     def blocks(self, message: Json, aborted: bool) -> Iterator[Report]:
         """Whole blocks. After a cancel, or the last cut, they are as far as the model got."""
-        if message["id"] != self._id or not (self._open or self._streamed):
+        message_id = message["id"].removeprefix(_SALVAGED)
+        if message_id != self._id or not (self._open or self._streamed):
             yield from self.abandon()
             self._begin(message, streamed=False)
         if not self._open:

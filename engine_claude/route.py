@@ -71,6 +71,9 @@ def configured(route: v1.Route, model: str) -> Provider:
         variables["ANTHROPIC_AUTH_TOKEN" if route.bearer else "ANTHROPIC_API_KEY"] = route.api_key
     if urlsplit(route.base_url).hostname != "api.anthropic.com":
         variables["CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS"] = "1"  # strict gateways refuse them
+    if not route.max_retries:
+        # Its only retry after an error in mid-stream, which it does not count as one.
+        variables["CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK"] = "1"
     if route.headers:
         lines = (f"{name}: {value}" for name, value in route.headers.items())
         variables["ANTHROPIC_CUSTOM_HEADERS"] = "\n".join(lines)

@@ -32,6 +32,7 @@ _CODES_WITHOUT_STATUS = {
     "cloud_credential_error": Code.AUTH,
     "billing_error": Code.QUOTA,
     "rate_limit": Code.RATE_LIMIT,
+    "api_error": Code.SERVER,  # an error event in the stream
 }
 
 
@@ -231,7 +232,8 @@ def _retry(message: Json) -> Iterator[Report]:
 def _failure(message: Json) -> TurnFailed:
     """The message that Claude Code writes in place of a reply that it could not get."""
     words, status = _text(message["message"]), message.get("api_error_status")
-    code = None if status else _CODES_WITHOUT_STATUS.get(message["error"])
+    kind = message.get("api_error_type") if message["error"] == "unknown" else message["error"]
+    code = None if status else _CODES_WITHOUT_STATUS.get(kind or "")
     return TurnFailed(code or classify(status, words), words)
 
 
