@@ -78,7 +78,7 @@ class CodexConversation(Conversation):
         self.native_ref = loaded["thread"]["id"]
         self.route.model = loaded["model"]
         self._instruction_files = loaded["instructionSources"]
-        self._add_thread(self.native_ref, is_subagent=False).follow(loaded["thread"]["path"])
+        self._add_thread(self.native_ref, is_subagent=False).follow(loaded["thread"])
 
     @property
     def has_background_work(self) -> bool:
@@ -147,11 +147,15 @@ class CodexConversation(Conversation):
         """Parents first, so that none starts a subagent that is then missed."""
         stopped: set[str] = set()
         while waiting := [each for each in self._threads.values() if each.id not in stopped]:
+            if self._adoptions:
+                await asyncio.wait(self._adoptions)
             for thread in waiting:
                 await thread.stop()
                 stopped.add(thread.id)
-            if self._adoptions:
-                await asyncio.wait(self._adoptions)
+            # Codex also loads a subagent to leave it a message. It would keep these permissions.
+            with suppress(RemoteError):
+                for thread_id in await self._server.loaded_descendants(self.native_ref):
+                    self._subagent(thread_id)
         await asyncio.to_thread(_kill_commands, self._server, stopped)
 
     async def _input(self, prompt: Prompt) -> list[Json]:
@@ -197,11 +201,16 @@ class CodexConversation(Conversation):
             [InSubagent(thread.id, each) for each in reports] if thread.is_subagent else reports
         )
         for report in reports:
-            if isinstance(report, SubagentBegan) and report.key not in self._threads:
-                subagent = self._add_thread(report.key, is_subagent=True)
-                adoption = asyncio.create_task(self._adopt(subagent))
-                self._adoptions.add(adoption)
-                adoption.add_done_callback(self._adoptions.discard)
+            if isinstance(report, SubagentBegan):
+                self._subagent(report.key).expect_turn()
+
+    def _subagent(self, thread_id: str) -> Thread:
+        if thread_id not in self._threads:
+            subagent = self._add_thread(thread_id, is_subagent=True)
+            adoption = asyncio.create_task(self._adopt(subagent))
+            self._adoptions.add(adoption)
+            adoption.add_done_callback(self._adoptions.discard)
+        return self._threads[thread_id]
 
     async def _adopt(self, subagent: Thread) -> None:
         try:
@@ -209,7 +218,7 @@ class CodexConversation(Conversation):
         except EngineError as error:
             self._report(subagent, [TurnFailed(error.code, str(error))])
         else:
-            subagent.follow(found["thread"]["path"])
+            subagent.follow(found["thread"])
 
 
 async def call_on_stored(server: AppServer, method: str, thread_id: str, params: Json) -> Json:

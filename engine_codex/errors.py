@@ -11,6 +11,10 @@ _RESTATED = re.compile(
     r"\[(?P<code>[A-Z_]+)\] (?P<words>(?:HTTP \d+|No reply): .*?)(?:, url: http://127\S+.*)?$",
     re.DOTALL,
 )
+_BROKEN_STREAM = re.compile(
+    "stream disconnected before completion: "
+    "(?P<network>stream closed|Transport error|error sending request|idle timeout)?"
+)
 _CODES = {
     "contextWindowExceeded": Code.CONTEXT_WINDOW_EXCEEDED,
     "usageLimitExceeded": Code.QUOTA,
@@ -44,8 +48,9 @@ def explain(error: Json) -> tuple[Code, str]:
         return _CODES[info], words
     if words != quoted:  # Only the body of a 400 is quoted as it came.
         return classify(400, quoted), words
-    if words.startswith("stream disconnected"):
-        return classify(None, words), words
+    if broken := _BROKEN_STREAM.match(words):
+        # Codex words an error event in the stream as it does a lost connection.
+        return classify(None if broken["network"] else 500, words), words
     return Code.ENGINE_ERROR, words
 
 

@@ -46,6 +46,7 @@ _SETTINGS = (
     "thread_unload_delay_secs=0",
 )
 _LOCK_POLL_SECONDS = 0.05
+_RECENT_SUBAGENTS = 100  # Codex keeps only a handful of them loaded.
 _MAX_UNCLAIMED_THREADS = 100
 _MAX_UNCLAIMED_MESSAGES = 10_000
 
@@ -102,6 +103,17 @@ class AppServer:
         self._listeners[thread_id] = listener
         for message in self._unclaimed.pop(thread_id, ()):
             listener.receive(message)
+
+    async def loaded_descendants(self, thread_id: str) -> list[str]:
+        """The subagents of a thread, and theirs, that this process has in memory."""
+        found = await self.call(
+            "thread/list",
+            ancestorThreadId=thread_id,
+            useStateDbOnly=True,
+            sortKey="updated_at",
+            limit=_RECENT_SUBAGENTS,
+        )
+        return [each["id"] for each in found["data"] if each["status"]["type"] != "notLoaded"]
 
     async def unload(self, thread_id: str) -> None:
         """Stops listening, and waits until the thread is free for another process."""

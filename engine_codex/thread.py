@@ -15,6 +15,7 @@ from omniloop.kit.driver import EngineError, Host
 from omniloop.kit.jsonrpc import RemoteError
 from omniloop.kit.native import Json, translated
 from omniloop.kit.reports import Native, Report
+from omniloop.tasks import first_of
 
 _DELTAS = frozenset(
     {
@@ -25,6 +26,7 @@ _DELTAS = frozenset(
     }
 )
 _POLL_SECONDS = 0.2  # Some calls, such as a wait, bring no notification until they end.
+_START_SECONDS = 2
 _REFUSAL = v1.InteractionResponse(decision=v1.Decision(allow=False))
 
 
@@ -54,6 +56,7 @@ class Thread:
         self._poll: asyncio.TimerHandle | None = None
         self._questions: dict[object, asyncio.Task[None]] = {}
         self._began = asyncio.Event()
+        self._began.set()
         self._idle = asyncio.Event()
         self._idle.set()
 
@@ -62,15 +65,21 @@ class Thread:
         """Whether it is running a turn or a command."""
         return self.turn_id is not None or bool(self._translator.running_commands)
 
-    def follow(self, rollout: str) -> None:
+    def follow(self, described: Json) -> None:
         """Starts to listen. A subagent has begun already, so its rollout is read from the top."""
-        self._rollout = Rollout(Path(rollout), skip_existing=not self.is_subagent)
+        self._rollout = Rollout(Path(described["path"]), skip_existing=not self.is_subagent)
+        if self.is_subagent:
+            self._translator.model = described.get("model") or ""
         self._server.listen(self.id, self)
+
+    def expect_turn(self) -> None:
+        """It is being given input, which starts a turn or else joins the one that is running."""
+        if self.turn_id is None:
+            self._began.clear()
 
     async def begin(self, method: str, **params: object) -> None:
         """Starts a turn, and waits for its first notification. An earlier interrupt is lost."""
-        if self.turn_id is None:  # Else Codex adds the input to the turn that it began itself.
-            self._began.clear()
+        self.expect_turn()
         await self._server.call(method, threadId=self.id, **params)
         await self._began.wait()
         if not self._server.rpc.child.running:
@@ -78,6 +87,9 @@ class Thread:
 
     async def stop(self) -> None:
         """Ends its turn, and then its commands, which an interrupt leaves running."""
+        if not self._began.is_set():
+            await first_of(self._began, timeout=_START_SECONDS)
+            self._began.set()
         with suppress(RemoteError):  # The turn may have ended by itself.
             if self.turn_id:
                 await self._server.call("turn/interrupt", threadId=self.id, turnId=self.turn_id)
@@ -144,7 +156,9 @@ class Thread:
 
     def _request(self, message: Json) -> None:
         request_id, method, params = message["id"], message["method"], message["params"]
-        call_id = str(params.get("itemId", ""))
+        # Input for a running command is asked for under that command's item.
+        own_id, item_id = str(params.get("approvalId")), str(params.get("itemId", ""))
+        call_id = own_id if self._translator.call(own_id) else item_id
         try:
             asked = interaction(method, params, self._translator.call(call_id))
         except (AttributeError, LookupError, TypeError):

@@ -21,6 +21,7 @@ from omniloop.kit.reports import (
     ToolCallDelta,
     ToolCallDone,
     ToolOutput,
+    ToolResult,
     TurnBegan,
     TurnDone,
     TurnFailed,
@@ -61,10 +62,13 @@ class Translator:
     """
 
     def __init__(self) -> None:
+        self.model = ""
+        """Set for a subagent, which need not use the session's model."""
         self.running_commands: set[str] = set()
         self._calls: dict[str, ToolCallDone] = {}
         self._drafts: dict[str, list[str]] = {}
         self._unanswered: set[str] = set()
+        self._failed: set[str] = set()
         self._from_scripts: set[str] = set()
         self._in_background: set[str] = set()
         self._reply_is_open = False
@@ -137,6 +141,7 @@ class Translator:
             yield from self._close_reply()
             if (call_id := record["call_id"]) in self._unanswered:
                 result = tools.result_from_record(record, self._calls[call_id].name)
+                result.is_error |= call_id in self._failed
                 self._unanswered.remove(call_id)
                 if tools.leaves_process_running(record):
                     self._in_background.add(call_id)
@@ -160,7 +165,7 @@ class Translator:
                 self._from_scripts.add(item["id"])
                 yield self._remember(tools.call_from_item(item))
                 if not self._reply_is_open:
-                    yield ReplyDone()
+                    yield ReplyDone(self.model)
             if item["type"] == "commandExecution":
                 self.running_commands.add(item["id"])
 
@@ -176,7 +181,9 @@ class Translator:
             case kind if kind in _TOOL_ITEMS:
                 yield from self._tool_completed(item)
             case "collabAgentToolCall":
-                if item["tool"] in ("spawnAgent", "sendInput") and item["status"] == "completed":
+                if item["status"] == "failed":
+                    self._failed.add(item["id"])
+                elif item["tool"] in ("spawnAgent", "sendInput"):
                     for thread in item["receiverThreadIds"]:
                         yield _subagent(thread, item["id"], "", item["prompt"] or "")
             case "subAgentActivity":
@@ -226,12 +233,15 @@ class Translator:
         outcome = end.outcome if isinstance(end, TurnDone) else "failed"
         if self._reply_is_open:
             whole = self._reply_is_billed or outcome in ("completed", "max_tokens")
-            yield ReplyDone(max_tokens=outcome == "max_tokens", interrupted=not whole)
+            yield ReplyDone(self.model, max_tokens=outcome == "max_tokens", interrupted=not whole)
         if outcome == "completed":
             self._in_background |= self.running_commands
+            for call_id in sorted(self.running_commands & self._unanswered):
+                yield ToolResult(call_id, ["The command goes on in the background."])
         self._forget_reply()
         self._calls.clear()
         self._unanswered.clear()
+        self._failed.clear()
         self._from_scripts.clear()
         yield end
 
@@ -250,7 +260,7 @@ class Translator:
     def _close_reply(self) -> Iterator[Report]:
         if self._reply_is_open:
             self._forget_reply()
-            yield ReplyDone()
+            yield ReplyDone(self.model)
 
     def _forget_reply(self) -> None:
         self._reply_is_open = False

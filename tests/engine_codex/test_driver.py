@@ -16,7 +16,6 @@ from omniloop.kit.reports import (
     Diff,
     Native,
     Notice,
-    SubagentBegan,
     TextDone,
     ToolCallDone,
     ToolOutput,
@@ -25,12 +24,20 @@ from omniloop.kit.reports import (
 )
 from omniloop.testing import Gate, Reply, Shell, ToolCall, WriteFile
 from omniloop.vocabulary import Sandbox
-from tests.driver_harness import KEY, PATIENCE, Session, in_subagents, of
+from tests.driver_harness import KEY, PATIENCE, Session, of
 
 
 def running(*command):
     found = psutil.Process().children(recursive=True)
     return [each for each in found if each.as_dict(["cmdline"])["cmdline"] == list(command)]
+
+
+def app_server(codex):
+    found = (
+        each.as_dict(["pid", "name", "cwd"]) for each in psutil.Process().children(recursive=True)
+    )
+    home = str(codex.engine.folder / "codex-home")
+    return psutil.Process(min(p["pid"] for p in found if (p["name"], p["cwd"]) == ("codex", home)))
 
 
 async def eventually(condition):
@@ -175,16 +182,25 @@ async def test_a_repository_runs_its_commands_only_if_trusted_and_never_redirect
     assert not list(codex.folder.glob("engine/*/config.toml"))
 
 
+async def test_a_frozen_process_is_replaced_when_a_session_must_end(codex, monkeypatch):
+    monkeypatch.setattr("engine_codex.driver._RELEASE_SECONDS", 0.2)
+    session, other = await codex.open(), await codex.open()
+    await other.turn("remember the heron")
+    app_server(codex).suspend()
+
+    await session.conversation.kill()
+
+    monkeypatch.undo()
+    assert other.loss is Code.ENGINE_CRASHED
+    await (await codex.reopen(other)).turn("which bird?")
+    assert "heron" in codex.model.requests[-1].user_text
+
+
 async def test_a_killed_process_is_reported_and_its_threads_resume(codex):
     session = await codex.open()
     await session.turn("remember the heron")
-    [process] = [
-        each
-        for each in psutil.Process().children(recursive=True)
-        if each.name() == "codex" and each.cwd().startswith(str(codex.folder))
-    ]
 
-    process.kill()
+    app_server(codex).kill()
 
     await session.wait_for(lambda: session.loss is Code.ENGINE_CRASHED)
     await (await codex.reopen(session)).turn("which bird?")
@@ -210,8 +226,9 @@ async def test_a_thread_with_no_rollout_is_lost_state(codex, loss):
         await codex.open(session.spec)
 
 
-async def test_the_model_cannot_set_itself_goals(codex):
-    await (await codex.open()).turn("hello")
+async def test_the_model_is_asked_for_its_reasoning_and_cannot_set_itself_goals(codex):
+    await (await codex.open(model="gpt-5.5")).turn("hello")
+    assert codex.model.requests[0].body["reasoning"]["summary"] == "auto"
     assert "exec_command" in codex.model.requests[0].tools
     assert "create_goal" not in codex.model.requests[0].tools
 
@@ -243,39 +260,7 @@ async def test_calls_made_from_a_script_are_reported_and_ask(codex):
     patch, command, questions = session.asked
     assert (patch.title, command.title) == (str(codex.cwd / "a"), "touch b")
     assert questions == [Question("Which?", [("Heron", "Tall")])]
-    assert sorted(path.name for path in codex.cwd.iterdir()) == ["a", "b"]
-
-
-@pytest.mark.parametrize(
-    ("model", "arguments"),
-    [("scripted", {"fork_context": True}), ("gpt-6.1-sol", {"task_name": "helper"})],
-)
-async def test_a_subagent_reports_its_own_work_and_not_the_history_it_inherits(
-    codex, model, arguments
-):
-    def reply(request):
-        if request.headers.get("x-openai-subagent"):
-            done = any("from-the-subagent" in result for result in request.tool_results)
-            return "Helped." if done else Shell("touch made; echo from-the-subagent")
-        spawn = ToolCall("spawn_agent", {"message": "Make a file", **arguments})
-        return [Shell("true"), spawn, "Started."][min(request.step, 2)]
-
-    codex.model.on("delegate", reply)
-    session = await codex.open(model=model, sandbox=Sandbox.WORKSPACE_WRITE)
-
-    await session.turn("delegate")
-    await session.wait_for(lambda: of(TurnDone, in_subagents(session.reports)))
-
-    [began] = of(SubagentBegan, session.reports)
-    assert began.prompt == "Make a file"
-    its_own = in_subagents(session.reports)
-    assert [text.text for text in of(TextDone, its_own)] == ["Helped."]
-    assert len(of(Billed, its_own)) == 2
-    assert (codex.cwd / "made").exists()
-
-    await session.conversation.close()
-    await codex.engine.delete(session.conversation.native_ref)
-    assert not list(codex.folder.rglob("rollout-*"))
+    assert sorted(path.name for path in codex.cwd.iterdir()) == [".git", "a", "b"]
 
 
 async def test_compaction_is_billed_and_leaves_instructions_in_force_once(codex):

@@ -32,6 +32,7 @@ async def test_failures_keep_their_code_and_words_and_retry_only_if_that_may_hel
         (Fail(500, WORDS), Code.SERVER, 2),
         (Fail(400, WORDS, code="context_length_exceeded"), Code.CONTEXT_WINDOW_EXCEEDED, 1),
         (Reply("Hal", Fail(429, WORDS)), Code.RATE_LIMIT, 2),
+        (Reply("Hal", Fail(500, WORDS)), Code.SERVER, 2),
         (Reply("Hal", Cut()), Code.TRANSPORT, 2),
     ]
     for number, (reply, code, calls) in enumerate(cases):
