@@ -78,13 +78,12 @@ class Callbacks:
         """Holds a subagent's end until its last reply is on disk. The parent pays for any gap."""
         assert event["hook_event_name"] == "SubagentStop"
         task_id = event["agent_id"]
-        if event["stop_hook_active"] or self._translator.subagent_key(task_id) is None:
+        if self._translator.subagent_key(task_id) is None:
             return {}
         for _poll in range(_FLUSH_POLLS):
             replies = await asyncio.to_thread(self._transcript.subagent_replies, task_id)
             if replies and replies[-1].get("stop_reason") != "tool_use":
                 break
             await asyncio.sleep(_FLUSH_POLL_SECONDS)
-        usages = [reply["usage"] for reply in replies]
-        self._host.report(self._translator.bill_subagent(task_id, usages))
+        self._host.report(self._translator.bill_subagent(task_id, replies))
         return {}

@@ -7,7 +7,8 @@ from omniloop.kit.native import Json
 
 RESERVED = (
     *("reset", "new"),  # other names for /clear
-    *("effort", "fast", "config", "settings", "auto-mode-setup"),  # change what a session fixes
+    *("effort", "fast", "config", "settings"),  # change what a session fixes
+    *("auto-mode-setup", "output-style"),  # rewrite settings files
     *("heapdump", "insights"),  # write outside the sandbox, the first with the key in it
     *("__remote-workflow", "workflow-launch-exec"),
 )

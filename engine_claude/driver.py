@@ -131,6 +131,9 @@ class ClaudeConversation(Conversation):
             case {"subtype": "task_notification", "task_id": str(task_id)}:
                 if follower := self._followers.pop(task_id, None):
                     follower.cancel()
+                if message.get("status") != "completed":  # then no hook has billed it
+                    replies = self._transcript.subagent_replies(task_id)
+                    self._host.report(self._translator.bill_subagent(task_id, replies))
 
     async def _follow_output(self, task_id: str, call_id: str) -> None:
         """Claude Code streams no output, but gives the tail of a command that has run a while."""

@@ -54,6 +54,8 @@ def prepare(spec: SessionSpec, provider: Provider, session_id: str, scratch: Pat
         settings["disableAllHooks"] = True  # skills can declare hooks too
         options["project-config-root"] = str(folders.link_workspace(spec.folder, spec.cwd))
         switches.append("--strict-mcp-config")
+    elif policy := sandbox.policy(spec):
+        options["managed-settings"] = json.dumps({"sandbox": policy})
     if spec.instructions:
         options["append-system-prompt-file"] = _write(spec, "instructions.md", spec.instructions)
     options["settings"] = _write(spec, "settings.json", json.dumps(settings))

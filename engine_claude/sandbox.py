@@ -30,6 +30,15 @@ def settings(spec: SessionSpec) -> Json:
     }
 
 
+def policy(spec: SessionSpec) -> Json:
+    """The managed `sandbox` table that stops a trusted workspace's settings from widening it.
+
+    Claude Code ignores them if no command may leave the sandbox, or else under this one policy.
+    """
+    may_leave = spec.ask and spec.sandbox is not Sandbox.DANGER_FULL_ACCESS
+    return {"network": {"allowManagedDomainsOnly": True}} if may_leave else {}
+
+
 def problem() -> v1.Problem | None:
     """Why it cannot work on this machine. This blocks: it makes a trial sandbox."""
     if BACKEND == "seatbelt":

@@ -1,5 +1,6 @@
 """Claude Code's stream-json messages in, reports out. It does no input or output."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -43,7 +44,8 @@ class Subagent:
     task_id: str
     replies: Replies
     calls: set[str] = field(default_factory=set)
-    failure: TurnFailed | None = None
+    billed_replies: set[str] = field(default_factory=set)
+    error: Json | None = None
 
 
 class Translator:
@@ -74,12 +76,17 @@ class Translator:
         """The key in our reports for the running subagent that Claude Code calls `task_id`."""
         return next((key for key, it in self._subagents.items() if it.task_id == task_id), None)
 
-    def bill_subagent(self, task_id: str, usages: Iterable[Json]) -> list[Report]:
-        """The model calls of a subagent that is about to end. The stream has no true counts."""
+    def bill_subagent(self, task_id: str, recorded: Iterable[Json]) -> list[Report]:
+        """The replies of a subagent that is about to end. The stream has no true counts."""
         if (key := self.subagent_key(task_id)) is None:
             return []
-        closing = self._subagents[key].replies.close()
-        return [InSubagent(key, it) for it in (*closing, *map(self._ledger.bill, usages))]
+        subagent = self._subagents[key]
+        reports = [*subagent.replies.close()]
+        for reply in recorded:
+            if reply["id"] not in subagent.billed_replies:
+                subagent.billed_replies.add(reply["id"])
+                reports.append(self._ledger.bill(reply["usage"]))
+        return [InSubagent(key, report) for report in reports]
 
     def __call__(self, message: Json) -> Iterable[Report]:
         kind = message["type"]
@@ -185,7 +192,7 @@ class Translator:
             subagent = self._subagents.pop(key)
             end: Report = TurnDone("completed" if status == "completed" else "cancelled")
             if status == "failed":
-                end = subagent.failure or TurnFailed(Code.ENGINE_ERROR, summary)
+                end = _subagent_failure(subagent.error, summary)
             yield from (InSubagent(key, report) for report in (*subagent.replies.close(), end))
         if task["task_id"] in self.background_tasks:
             yield Notice("background", f"Background task {status}: {summary}")
@@ -193,13 +200,14 @@ class Translator:
     def _in_subagent(self, key: str, message: Json) -> list[Report]:
         subagent = self._subagents.get(key)
         if subagent is None or message["type"] not in ("assistant", "user"):
-            return [Native(message["type"], message)]
+            is_mark = message["type"] == "user" and not _tool_results(message)
+            return [] if is_mark else [Native(message["type"], message)]
         body = message["message"]
         reports: list[Report] = []
         if message["type"] == "user":
             reports += [*subagent.replies.close(), *_tool_results(message)]
         elif message.get("error"):
-            subagent.failure = _failure(message)
+            subagent.error = message
         else:
             subagent.calls.update(block["id"] for block in body["content"] if "id" in block)
             reports += subagent.replies.blocks(body, bool(message.get("aborted")))
@@ -235,6 +243,14 @@ def _failure(message: Json) -> TurnFailed:
     kind = message.get("api_error_type") if message["error"] == "unknown" else message["error"]
     code = None if status else _CODES_WITHOUT_STATUS.get(kind or "")
     return TurnFailed(code or classify(status, words), words)
+
+
+def _subagent_failure(error: Json | None, summary: str) -> TurnFailed:
+    """A subagent's error has lost its status, which only the summary of its task tells."""
+    if error is None:
+        return TurnFailed(Code.ENGINE_ERROR, summary)
+    statuses = re.findall(r", HTTP (\d{3})\b", summary)
+    return _failure({**error, "api_error_status": int(statuses[-1])} if statuses else error)
 
 
 def _outcome(result: Json, failure: TurnFailed | None) -> TurnDone | TurnFailed:
