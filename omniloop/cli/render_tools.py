@@ -1,7 +1,7 @@
 """Tool calls, their live output and their results, drawn alike for every engine."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from omniloop import v1
@@ -67,24 +67,21 @@ class ToolView:
         """Draws the first lines of live output. Later ones pass through `activity`."""
         if call := self._calls.get(output.tool_call_id):
             *lines, call.partial_line = (call.partial_line + output.text).split("\n")
-            for line in map(settled, lines):
+            for line in self._readable(lines):
                 if self._verbose or call.shown.total() < _HEAD_LINES:
                     call.shown[line] += 1
                     self._quote(call, [(line, "faint")])
                 else:
-                    call.latest_line = line or call.latest_line
+                    call.latest_line = line
             call.latest_line = settled(call.partial_line[-_LINE_WIDTH:]) or call.latest_line
 
     def finish(self, result: v1.Message) -> None:
         """Draws what live output has not shown."""
         call = self._calls.pop(result.tool_call_id, None) or _Call("Tool", "", v1.TOOL_KIND_OTHER)
         texts = [block.text.rstrip("\n") for block in result.content if block.text.strip()]
-        lines = [settled(line) for text in texts for line in text.split("\n")]
+        lines = self._readable(line for text in texts for line in text.split("\n"))
         diffs = [block.diff for block in result.content if block.HasField("diff")]
-        is_routine = not (result.is_error or self._verbose)
-        if is_routine and call.kind == v1.TOOL_KIND_READ:
-            self._remark(call, count(len(lines), "line") if lines else "")
-        elif not (is_routine and diffs):
+        if result.is_error or self._verbose or not (diffs or call.kind == v1.TOOL_KIND_READ):
             self._quote_result(call, lines)
         for diff in diffs:
             self._quote_diff(call, diff)
@@ -119,8 +116,7 @@ class ToolView:
             self._under(call, ("  │ ", "faint"), (self._shorten(text), style))
 
     def _remark(self, call: _Call, text: str, style: Style = "faint") -> None:
-        if text:
-            self._under(call, ("  └ ", "faint"), (one_line(text), style))
+        self._under(call, ("  └ ", "faint"), (one_line(text), style))
 
     def _under(self, call: _Call, *pieces: Piece) -> None:
         if call is not self._last_drawn:
@@ -131,6 +127,9 @@ class ToolView:
         self._last_drawn = call
         title = self._shorten(one_line(call.title))
         self._draw((f"{bullet} ", "accent"), (call.verb, "strong"), f" {title}".rstrip())
+
+    def _readable(self, lines: Iterable[str]) -> list[str]:
+        return [line for line in map(settled, lines) if self._verbose or line.strip()]
 
     def _shorten(self, line: str) -> str:
         return line if self._verbose else fit(line, _LINE_WIDTH)

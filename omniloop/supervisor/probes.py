@@ -1,7 +1,6 @@
 """What the supervisor asks of the services that it has started."""
 
-import asyncio
-import time
+from contextlib import suppress
 from pathlib import Path
 
 import grpc
@@ -16,9 +15,6 @@ from omniloop.v1.engine_pb2_grpc import EngineServiceStub
 from omniloop.vocabulary import PROTOCOL_VERSION, protocol_mismatch
 
 _DESCRIBE_SECONDS = 60
-_REACH_SECONDS = 10
-_BLIND_SECONDS = 2
-_POLL_SECONDS = 0.025
 
 
 async def require_usable(home: Path, config: EngineConfig, address: str) -> v1.EngineDescription:
@@ -45,16 +41,11 @@ async def require_usable(home: Path, config: EngineConfig, address: str) -> v1.E
     return described.description
 
 
-async def wait_until_reached(home: Path, router: str, engine_id: str, address: str = "") -> None:
-    """Gives the router time to reach an engine: at `address`, or with none, anywhere."""
-    deadline = time.monotonic() + _REACH_SECONDS
-    try:
+async def introduce(home: Path, router: str) -> None:
+    """Has the router reach the engines that have just started, as it does before it lists them.
+
+    One that will not let us in, for want of a host's certificate, finds them a moment later.
+    """
+    with suppress(OmniloopError):
         async with AsyncClient(router, home=home, reconnect_seconds=0) as client:
-            while time.monotonic() < deadline:
-                engines = [e for e in await client.list_engines() if e.id == engine_id]
-                instances = [i for engine in engines for i in engine.instances if i.connected]
-                if any(address in ("", instance.address) for instance in instances):
-                    return
-                await asyncio.sleep(_POLL_SECONDS)
-    except OmniloopError:  # The router may demand a certificate that only hosts have.
-        await asyncio.sleep(_BLIND_SECONDS)
+            await client.list_engines()

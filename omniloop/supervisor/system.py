@@ -52,7 +52,7 @@ class Supervisor:
     async def run(self, on_ready: Callable[[str], None] = lambda _: None) -> None:
         """Serves until a signal or `stopping`. It is an error if the router's first start fails.
 
-        `on_ready` gets the router's address, once each engine has been reached or has failed.
+        `on_ready` gets the router's address, once each engine serves or has failed.
         """
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, self._on_signal)
@@ -85,7 +85,7 @@ class Supervisor:
         await self._router.address()
         self._relay.open()
         # An engine that fails is logged and tried again, and holds no other back.
-        await asyncio.gather(*map(self._reach, self._engines), return_exceptions=True)
+        await asyncio.gather(*(e.address() for e in self._engines.values()), return_exceptions=True)
         with suppress(OmniloopError):
             on_ready(await self._router.address())
 
@@ -130,10 +130,7 @@ class Supervisor:
         try:
             match order.action:
                 case "start":
-                    if self._only is not None:
-                        self._only.add(order.engine)
-                        self._match_config()
-                    await self._reach(order.engine)
+                    await self._start(order.engine)
                 case "restart":
                     result = await self._restart(order)
                 case "stop" if self._only is not None:
@@ -147,13 +144,12 @@ class Supervisor:
         else:
             order.finish(result=result)
 
-    async def _reach(self, name: str) -> None:
-        table = self._config.engine(name)
+    async def _start(self, name: str) -> None:
+        if self._only is not None:
+            self._only.add(name)
+            self._match_config()
         if name in self._engines:
-            address = await self._engines[name].address()
-            await probes.wait_until_reached(self._home, await self._router.address(), name, address)
-        elif table.enabled and table.addresses:
-            await probes.wait_until_reached(self._home, await self._router.address(), name)
+            await self._engines[name].address()
 
     async def _restart(self, order: Order) -> str:
         name, description = order.engine, None
@@ -163,7 +159,7 @@ class Supervisor:
             description = await probes.require_usable(
                 self._home, self._config.engine(name), address
             )
-            await probes.wait_until_reached(self._home, await self._router.address(), name, address)
+            await probes.introduce(self._home, await self._router.address())
 
         async with self._restarting[name]:
             self._reload()

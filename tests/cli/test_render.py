@@ -115,14 +115,14 @@ def test_output_of_calls_that_overlap_is_put_under_its_own_call():
     ]
 
 
-def test_a_read_is_counted_and_an_edit_is_its_diff():
+def test_a_read_is_one_line_and_an_edit_is_its_diff():
     diff = {"path": "/repo/a.py", "unified_diff": "--- a\n+++ b\n@@ -1 +1 @@\n--- x\n+y\n"}
     assert lines(
         call("r", READ, "/repo/a.py"),
         result("r", {"text": numbered(1, 30)}),
         call("e", EDIT, "a.py"),
         result("e", {"text": "The file was updated."}, {"diff": diff}),
-    ) == ["● Read a.py", "  └ 30 lines", "● Edit a.py", "  │ @@ -1 +1 @@", "  │ --- x", "  │ +y"]
+    ) == ["● Read a.py", "● Edit a.py", "  │ @@ -1 +1 @@", "  │ --- x", "  │ +y"]
 
 
 def test_an_approval_hides_nothing():

@@ -35,8 +35,9 @@ class Lane:
         self._spinner = Spinner("dots", style="dim")
 
     def show(self, event: v1.Event) -> None:
-        """Adds an event. The introduction has said where the model is."""
-        if not event.HasField("route_selected"):
+        """Adds an event. The introduction names the model, and the frame tells of success."""
+        has_completed = event.turn_ended.reason == v1.TURN_END_REASON_COMPLETED
+        if not (has_completed or event.HasField("route_selected")):
             self._renderer.show(event)
 
     def warn(self, text: str) -> None:

@@ -51,7 +51,7 @@ def replies(folder: Path) -> list[Reply]:
     source = folder / "price.sh"
     steps: list[list[Part]] = [
         [Reasoning(_words("First, see how it fails.")), Shell(_TEST)],
-        [ReadFile(source)],
+        [ReadFile(source.name)],
         [Text(_words("It returns the discount, not the price.")), EditFile(source, _BUG, _FIX)],
         [Shell(_TEST)],
         [Text(_words("Fixed: it now subtracts the discount, and the test passes."))],
