@@ -5,15 +5,14 @@ import base64
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from engine_inprocess import interactions, route
 from engine_inprocess.runtime import Runtime
+from engine_inprocess.storage import Storage
 from engine_inprocess.strays import kill_strays
 from engine_inprocess.translate import Translator
 from omniloop import v1
 from omniloop.failures import Code
-from omniloop.home import make_folder
 from omniloop.kit.driver import Conversation, EngineError, Host, Prompt, SessionSpec, TurnOverError
 from omniloop.kit.native import Json, translated
 
@@ -21,21 +20,16 @@ from omniloop.kit.native import Json, translated
 _FORCED_CLOSE_SECONDS = 10
 
 
-def subagents_folder(folder: Path, native_ref: str) -> Path:
-    """Has an empty file named after each subagent of a session, so their logs can go with it."""
-    return folder / "subagents" / native_ref
-
-
 class DshConversation(Conversation):
     """The service's end of the plugin's `Conversation`."""
 
-    def __init__(self, runtime: Runtime, spec: SessionSpec, host: Host, folder: Path) -> None:
+    def __init__(self, runtime: Runtime, spec: SessionSpec, host: Host, storage: Storage) -> None:
         self.native_ref = spec.native_ref or str(uuid.uuid4())
         self.route = route.selected(spec)
         self._runtime = runtime
         self._spec = spec
         self._host = host
-        self._folder = folder
+        self._storage = storage
         self._translator = Translator()
         self._asks: dict[str, asyncio.Task[None]] = {}
 
@@ -101,18 +95,18 @@ class DshConversation(Conversation):
         match message["method"]:
             case "approval" | "questions":
                 self._asks[params["ask"]] = asyncio.create_task(self._ask(message))
-                return
             case "withdrawn":
                 if task := self._asks.pop(params["ask"], None):
                     task.cancel()
-                return
             case "unsaved":
-                self.lost(Code.ENGINE_ERROR, f"dsh cannot save the session: {params['message']}")
-                return
-            case "subagent":
-                markers = make_folder(subagents_folder(self._folder, self.native_ref))
-                (markers / params["subagent"]).touch()
-        self._host.report(translated(self._translator.translate, message))
+                code = Code.NATIVE_STATE_LOST if params["missing"] else Code.ENGINE_ERROR
+                self.lost(code, f"dsh cannot save the session: {params['message']}")
+            case "stored":
+                self._storage.add_image(self.native_ref, params["digest"])
+            case method:
+                self._host.report(translated(self._translator.translate, message))
+                if method == "subagent":
+                    self._storage.add_subagent(self.native_ref, params["subagent"])
 
     def lost(self, code: Code, message: str) -> None:
         """The session cannot go on."""

@@ -1,14 +1,13 @@
 """dsh as an omniloop engine."""
 
 import asyncio
-import shutil
 from importlib import metadata
 from pathlib import Path
 
 from engine_inprocess import permissions, route
-from engine_inprocess.driver import DshConversation, subagents_folder
-from engine_inprocess.home import sessions_folder
+from engine_inprocess.driver import DshConversation
 from engine_inprocess.runtime import Runtime, executable
+from engine_inprocess.storage import Storage
 from omniloop import v1
 from omniloop.capabilities import Capability
 from omniloop.failures import Code
@@ -42,6 +41,7 @@ class DshEngine(Engine):
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
+        self.storage = Storage(folder)
         self._runtimes: dict[bool, Runtime] = {}
         self._sandbox_works = False
 
@@ -68,32 +68,27 @@ class DshEngine(Engine):
 
     async def open(self, spec: SessionSpec, host: Host) -> Conversation:
         model = route.model_settings(spec)
-        conversation = DshConversation(await self._runtime(spec), spec, host, self.folder)
+        conversation = DshConversation(await self._runtime(spec), spec, host, self.storage)
         await conversation.open(model)
         return conversation
 
     async def fork(self, spec: SessionSpec, checkpoint: str, new: SessionSpec) -> str:
         runtime = await self._runtime(spec)
         params = {"session": spec.native_ref, "checkpoint": int(checkpoint), "cwd": str(new.cwd)}
-        return str((await runtime.call("fork", params))["session"])
+        fork: str = (await runtime.call("fork", params))["session"]
+        self.storage.share_images(str(spec.native_ref), fork)
+        return fork
 
     async def delete(self, native_ref: str) -> None:
-        await asyncio.to_thread(self._delete, native_ref)
+        await asyncio.to_thread(self.storage.delete, native_ref)
 
     async def close(self) -> None:
         await asyncio.gather(*(runtime.close() for runtime in self._runtimes.values()))
 
-    def _delete(self, native_ref: str) -> None:
-        subagents = subagents_folder(self.folder, native_ref)
-        for session in (native_ref, *(marker.name for marker in subagents.glob("*"))):
-            for folder in list(sessions_folder(self.folder).glob(f"*/{session}")):
-                shutil.rmtree(folder)
-        shutil.rmtree(subagents, ignore_errors=True)
-
     async def _runtime(self, spec: SessionSpec) -> Runtime:
         fallback = spec.route is None
         runtime = self._runtimes.get(fallback)
-        if runtime is None or runtime.gone:
+        if runtime is None or not runtime.usable:
             runtime = self._runtimes[fallback] = Runtime(self.folder, fallback=fallback)
         await runtime.ready()
         return runtime

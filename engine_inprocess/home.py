@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 from engine_inprocess.permissions import sandbox_config
+from engine_inprocess.storage import Storage
 from omniloop.home import make_folder
 from omniloop.kit.native import Json
 
@@ -27,11 +28,6 @@ _UNUSED = (
     *("skill-office", "workspace-dependencies"),
 )
 _NEEDING_DEEPSEEK_KEY = ("llm-deepseek", "deepseek-llm-api-extensions", "web-search-deepseek")
-
-
-def sessions_folder(folder: Path) -> Path:
-    """Where all of an engine's processes keep dsh's logs, as `<workspace>/<session id>/`."""
-    return folder / "sessions"
 
 
 class PrivateHome:
@@ -60,9 +56,7 @@ class PrivateHome:
         if not self._fallback:
             disabled += _NEEDING_DEEPSEEK_KEY
         configs: dict[str, Json] = {
-            "session-persistence-jsonl": {"root": str(sessions_folder(self._folder))},
-            "attachment-local": {"dshHome": str(self._folder)},
-            "spill-local": {"root": str(self._folder / "spill")},
+            **Storage(self._folder).plugin_configs(),
             "skill-filesystem": {"dshHome": str(users_home())},
             "sandbox": sandbox_config(),
             "sandbox-policy": {"mode": "read-only"},

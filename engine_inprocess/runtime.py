@@ -15,6 +15,7 @@ from omniloop.kit.jsonrpc import JsonRpc
 from omniloop.kit.native import Json
 
 _BOOT_TIMEOUT_SECONDS = 90
+_LINGER_SECONDS = 120  # No call takes longer.
 
 log = structlog.get_logger()
 
@@ -37,17 +38,20 @@ def executable() -> Path:
 
 
 class Runtime:
-    """It starts when it is made, and is not started again once it has gone.
+    """It starts when it is made, and ends for good once it has been out of use for a while.
 
     Only a `fallback` process, for sessions with no route, sees DeepSeek's and proxy variables.
     """
 
     def __init__(self, folder: Path, *, fallback: bool) -> None:
         self.listeners: dict[str, Listener] = {}
-        self.gone = False
+        self.usable = True
         self.rpc = JsonRpc("dsh", self._receive, self._lost)
         self._home = PrivateHome(folder, fallback=fallback)
+        self._gone = False
+        self._just_used = True
         self._boot = asyncio.create_task(self._start(fallback))
+        self._retirement = asyncio.create_task(self._retire())
 
     async def ready(self) -> None:
         """Waits for the boot, which goes on for other sessions if this wait is cancelled."""
@@ -55,6 +59,7 @@ class Runtime:
 
     async def call(self, method: str, params: Json) -> Any:
         """Calls the plugin."""
+        self._just_used = True
         result = await self.rpc.call(method, params)
         if "lost" in result:
             raise NativeStateLostError(f"dsh cannot load the session: {result['lost']}")
@@ -62,6 +67,7 @@ class Runtime:
 
     async def close(self) -> None:
         """Ends the process."""
+        self.usable = False
         self._boot.cancel()
         await asyncio.gather(self._boot, return_exceptions=True)
         await self.rpc.close()
@@ -88,6 +94,13 @@ class Runtime:
             reason = error if isinstance(error, OSError) else self.rpc.child.obituary()
             raise EngineError(Code.ENGINE_CRASHED, f"dsh did not start: {reason}") from error
 
+    async def _retire(self) -> None:
+        await asyncio.wait([self._boot])
+        while self._just_used or self.listeners:
+            self._just_used = False
+            await asyncio.sleep(_LINGER_SECONDS)
+        await self.close()
+
     def _receive(self, message: Json) -> None:
         params = message.get("params")
         if not isinstance(params, dict) or "session" not in params:
@@ -96,8 +109,9 @@ class Runtime:
             listener.receive(message)
 
     def _lost(self, code: Code, message: str) -> None:
-        if not self.gone:
-            self.gone = True
+        if not self._gone:
+            self._gone, self.usable = True, False
+            self._retirement.cancel()
             self._home.release()
             for listener in list(self.listeners.values()):
                 listener.lost(code, message)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from engine_inprocess.tools import finished_call
 from omniloop import v1
 from omniloop.failures import Code, classify
-from omniloop.kit.native import Json, diff_of
+from omniloop.kit.native import Json
 from omniloop.kit.reports import (
     Billed,
     Diff,
@@ -141,8 +141,7 @@ class _AgentTranslator:
             case "output":
                 yield ToolOutput(params["callId"], params["text"])
             case "change":
-                diff = diff_of(params["path"], params["before"], params["after"])
-                self._details[params["callId"]].append(diff)
+                self._details[params["callId"]].append(Diff(params["path"], params["diff"]))
             case "image":
                 image = Image(params["mediaType"], base64.b64decode(params["data"]))
                 self._details[params["callId"]].append(image)

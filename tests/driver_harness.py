@@ -1,6 +1,7 @@
 """Drives a real engine through its driver alone, with no kit session and no gRPC around it."""
 
 import asyncio
+import base64
 import os
 import uuid
 from contextlib import asynccontextmanager
@@ -14,6 +15,9 @@ from omniloop.testing import ScriptedModel
 
 KEY = "sk-made-up-route-key"
 PATIENCE = 60
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
 ALLOW = v1.InteractionResponse(decision=v1.Decision(allow=True))
 REFUSE = v1.InteractionResponse(decision=v1.Decision(allow=False))
 

@@ -114,6 +114,10 @@ export class Conversation {
     };
   }
 
+  imageStored({ attachmentId }) {
+    this.send("stored", { digest: attachmentId.replace("sha256:", "") });
+  }
+
   jobStarted(id) {
     this.#turn?.jobs.add(id);
   }
@@ -142,7 +146,7 @@ export class Conversation {
       const checkpoint = session.seq - 1;
       const saved = this.#ctx.sessions.flush(session).then(
         () => ["ended", { checkpoint }],
-        (error) => ["unsaved", { message: error.message }],
+        (error) => ["unsaved", { message: error.message, missing: error.code === "ENOENT" }],
       );
       this.#enqueue(async () => this.#notify(...(await saved)));
     }
@@ -198,6 +202,7 @@ export class Conversation {
 
   async #userMessage(text, images) {
     const stored = images.length ? await admitEncodedImages(this.#ctx.attachments, images) : [];
+    for (const attachment of stored) this.imageStored(attachment);
     const content = stored.map((attachment) => ({ type: "image", attachment }));
     if (text) content.unshift({ type: "text", text });
     return createUserMessage({ content, source: { kind: "user" } });

@@ -8,7 +8,7 @@ const STATUS_BY_NAME = [
   [/^Throttling error|rate_limit/, 429],
   [/^Validation error|invalid_request/, 400],
   [/^(Internal server error|Service unavailable|Model stream error)/, 500],
-  [/overloaded_error|api_error|server_error/, 500],
+  [/overloaded|api_error|server.error|server had an error/i, 500],
 ];
 const SURE_CODES = ["CONTEXT_WINDOW_EXCEEDED", "QUOTA"];
 

@@ -7,6 +7,7 @@ import { JsonRpcLineTransport } from "@deepseek-ai/dsh-sdk-protocol";
 import { Conversation } from "./conversation.mjs";
 import { relay } from "./relay.mjs";
 import { Routes } from "./routes.mjs";
+import { notify } from "./wire.mjs";
 
 const STATE_LOST = ["SessionPersistenceNotFoundError", "SessionPersistenceCorruptionError"];
 
@@ -27,8 +28,8 @@ export function apply(ctx) {
     hello: () => ctx.get("loader").await().then(() => null),
 
     async open({ session, settings }) {
-      const notify = (method, params) => transport.notify(method, { session, ...params });
-      const conversation = new Conversation(ctx, session, settings, routes.select(settings), notify);
+      const send = (method, params) => notify(method, { session, ...params });
+      const conversation = new Conversation(ctx, session, settings, routes.select(settings), send);
       conversations.set(session, conversation);
       await conversation.open();
     },

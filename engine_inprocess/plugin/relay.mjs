@@ -1,6 +1,7 @@
 // Passes what dsh's agents do, and what they ask, to the conversation that each belongs to.
 
 import { setSandboxMode } from "@deepseek-ai/dsh-sandbox-policy";
+import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
 import { runningCall } from "./running-call.mjs";
 
 // These repeat the prompt, the system prompt or the tool list, which are large.
@@ -13,7 +14,7 @@ export function relay(ctx, conversations) {
     conversation?.send(method, id === conversation.id ? params : { subagent: id, ...params });
   };
   relayOutput(on, send);
-  relayToolDetails(ctx, on, send);
+  relayToolDetails(ctx, on, send, conversations);
   relayJobs(ctx, on, send, conversations);
   relayAsks(on, conversations);
   followAgents(on, send, conversations);
@@ -26,27 +27,36 @@ function relayOutput(on, send) {
   });
   on("session/event", (session, { type, data }) => {
     if (ECHOES.has(type) || (type === "user/message" && data.source.form !== "notice")) return;
-    // `stream` holds the chunks once more.
-    send(session.id, "event", { type, data: { ...data, stream: undefined } });
+    // `stream` holds the chunks once more, and `meta` is for dsh's own user interface.
+    send(session.id, "event", { type, data: { ...data, stream: undefined, meta: undefined } });
   });
 }
 
 /** dsh's log has only references to images, and diffs with no line numbers. */
-function relayToolDetails(ctx, on, send) {
+function relayToolDetails(ctx, on, send, conversations) {
   on("tools/execute", async (call, next) => {
     const result = await runningCall.run(call, next);
     const { callId, name, agent } = call;
     if (!result.isError && (name === "write" || name === "edit")) {
-      const { path, before, after } = result.value;
-      send(agent.id, "change", { callId, path, before, after });
+      const diff = diffOf(result.value);
+      if (diff) send(agent.id, "change", { callId, path: result.value.path, diff });
     }
     for (const { attachment } of result.content.filter(({ type }) => type === "image")) {
       const { data } = await ctx.attachments.readImage(attachment);
       const { mediaType } = attachment;
+      conversations.get(agent.id)?.imageStored(attachment);
       send(agent.id, "image", { callId, mediaType, data: Buffer.from(data).toString("base64") });
     }
     return result;
   });
+}
+
+function diffOf({ path, operation, before, after }) {
+  // dsh does not read a binary or a huge file that it overwrites.
+  if (before === null && operation !== "create") return undefined;
+  const options = { context: 3, headerOptions: FILE_HEADERS_ONLY };
+  const from = before === null ? "/dev/null" : path;
+  return createTwoFilesPatch(from, path, before ?? "", after, undefined, undefined, options);
 }
 
 /** Every shell command is a job. Its output is live for as long as its call waits for it. */

@@ -1,48 +1,22 @@
-import os
-
-import pytest
 import pytest_asyncio
 
 from engine_inprocess.engine import DshEngine
-from omniloop.testing import ScriptedModel
-from tests.engine_inprocess.harness import Session, new_spec, route_to
-
-
-@pytest.fixture(scope="module")
-def user_home(tmp_path_factory):
-    """A scratch HOME, and no other variable of this machine's but PATH."""
-    home = tmp_path_factory.mktemp("home")
-    with pytest.MonkeyPatch.context() as patch:
-        for name in os.environ.keys() - {"PATH", "PYTEST_CURRENT_TEST"}:
-            patch.delenv(name)
-        patch.setenv("HOME", str(home))
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        yield home
-
-
-@pytest.fixture(scope="module")
-def scripted():
-    with ScriptedModel() as model:
-        yield model
+from omniloop.vocabulary import Api, Sandbox
+from tests.driver_harness import driving
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def dsh(tmp_path_factory, user_home):
-    engine = DshEngine(tmp_path_factory.mktemp("dsh"))
-    yield engine
-    await engine.close()
+async def shared_dsh(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dsh")
+    async with driving(
+        DshEngine, folder, Api.OPENAI_COMPLETIONS, sandbox=Sandbox.WORKSPACE_WRITE
+    ) as harness:
+        yield harness
 
 
-@pytest.fixture
-def cwd(tmp_path):
-    (tmp_path / "workspace").mkdir()
-    return tmp_path / "workspace"
-
-
-@pytest.fixture
-def open_session(dsh, scripted, cwd):
-    def open_session(**fields):
-        fields.setdefault("route", route_to(scripted))
-        return Session(dsh, new_spec(cwd, **fields)).open()
-
-    return open_session
+@pytest_asyncio.fixture(loop_scope="module")
+async def dsh(shared_dsh, tmp_path):
+    """One process serves a module. Phrases start with "@", as dsh adds user text of its own."""
+    shared_dsh.new_workspace(tmp_path)
+    yield shared_dsh
+    await shared_dsh.kill_sessions()

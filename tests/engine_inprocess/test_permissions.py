@@ -9,78 +9,97 @@ from omniloop import v1
 from omniloop.failures import Code
 from omniloop.install import programs
 from omniloop.kit.driver import EngineError
-from omniloop.kit.reports import ToolResult, TurnDone
+from omniloop.kit.reports import SubagentBegan, TurnDone
 from omniloop.testing import Shell, ToolCall, WriteFile
 from omniloop.vocabulary import Sandbox
-from tests.engine_inprocess.harness import new_spec, of_type
+from tests.driver_harness import REFUSE, in_subagents, of
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 CAP_SYS_ADMIN = 1 << 21
 
 
-async def test_file_tools_stay_out_of_tmp_and_of_links_to_it(scripted, open_session, cwd):
-    (cwd / "link").symlink_to(cwd.parent)
-    paths = (cwd / "..inside", cwd.parent / "outside", cwd / "link/linked")
-    scripted.on("write three", *(WriteFile(path, "x") for path in paths), "tried")
-    session = await open_session()
-    results = of_type(await session.turn("write three"), ToolResult)
-    assert [result.is_error for result in results] == [False, True, True]
+async def test_file_tools_stay_out_of_tmp_and_of_links_to_it(dsh):
+    (dsh.cwd / "link").symlink_to(dsh.cwd.parent)
+    paths = (dsh.cwd / "..inside", dsh.cwd.parent / "outside", dsh.cwd / "link/linked")
+    dsh.model.on("@three", *(WriteFile(path, "x") for path in paths), "tried")
+    session = await dsh.open()
+    await session.turn("@three")
+    assert [result.is_error for result in session.results] == [False, True, True]
     assert [path.exists() for path in paths] == [True, False, False]
     assert not session.asked
 
 
-async def test_a_confined_shell_cannot_change_its_mounts_even_as_root(scripted, open_session):
-    scripted.on("powers", Shell("awk '/CapEff/ {print $2}' /proc/self/status"), "seen")
-    (result,) = of_type(await (await open_session()).turn("powers"), ToolResult)
-    assert not int(result.content[0], 16) & CAP_SYS_ADMIN
+async def test_the_grant_does_not_follow_an_agent_to_another_folder(dsh):
+    elsewhere = dsh.cwd.with_name("elsewhere")
+    elsewhere.mkdir()
+    writes = (WriteFile("by-tool", "x"), Shell(f"touch {elsewhere}/by-shell"), "tried")
+    child = dsh.model.on("@abroad", *writes)
+    task = {"description": "d", "prompt": "@abroad", "cwd": str(elsewhere)}
+    move = ToolCall("working_directory", {"cd": str(elsewhere)})
+    dsh.model.on("@move", ToolCall("subagent", task), move, *writes)
+    session = await dsh.open()
+    await session.turn("@move")
+    await child.wait_for_requests_async(3)
+    assert not session.results[1].is_error
+    assert str(elsewhere / "by-tool") in session.results[2].content[0]
+    assert str(elsewhere / "by-tool") in child.requests[1].tool_results[0]
+    assert not list(elsewhere.iterdir())
 
 
-async def test_a_write_asks_at_once_and_an_approval_covers_one_call(scripted, open_session, cwd):
-    session = await open_session(sandbox=Sandbox.READ_ONLY, ask=True)
-    scripted.on("may I", WriteFile(cwd / "a", "x"), "ok", WriteFile(cwd / "b", "x"), "ok")
-    (result,) = of_type(await session.turn("may I"), ToolResult)
-    session.response.decision.allow = False
-    await session.turn("may I")
-
-    (approval, call_id), _ = session.asked
-    assert (approval.tool_name, approval.title) == ("write", str(cwd / "a"))
-    assert call_id == result.call_id
-    assert [path.name for path in cwd.iterdir()] == ["a"]
+async def test_a_confined_shell_cannot_change_its_mounts_even_as_root(dsh):
+    dsh.model.on("@powers", Shell("awk '/CapEff/ {print $2}' /proc/self/status"), "seen")
+    session = await dsh.open()
+    await session.turn("@powers")
+    assert not int(session.results[0].content[0], 16) & CAP_SYS_ADMIN
 
 
-async def test_questions_take_choices_and_free_text(scripted, open_session):
+async def test_a_write_asks_at_once_and_an_approval_covers_one_call(dsh):
+    session = await dsh.open(sandbox=Sandbox.READ_ONLY, ask=True)
+    dsh.model.on("@may", WriteFile(dsh.cwd / "a", "x"), "ok", WriteFile(dsh.cwd / "b", "x"), "ok")
+    await session.turn("@may")
+    assert session.asking_calls == [session.results[0].call_id]
+    session.response = REFUSE
+    await session.turn("@may")
+
+    titles = [(approval.tool_name, approval.title) for approval in session.asked]
+    assert titles == [("write", str(dsh.cwd / name)) for name in "ab"]
+    assert [(dsh.cwd / name).exists() for name in "ab"] == [True, False]
+
+
+async def test_questions_take_choices_and_free_text(dsh):
     question = {"id": "q", "question": "Which?", "options": [{"label": "A"}], "multi_select": True}
-    scripted.on("ask me", ToolCall("ask_user_question", {"questions": [question]}), "thanks")
-    session = await open_session(ask=True)
+    dsh.model.on("@ask", ToolCall("ask_user_question", {"questions": [question]}), "thanks")
+    session = await dsh.open(ask=True)
     session.response = v1.InteractionResponse(answers={"answers": [{"values": ["A", "or Z"]}]})
-    (result,) = of_type(await session.turn("ask me"), ToolResult)
-    answers = json.loads(result.content[0])["answers"]
+    await session.turn("@ask")
+    answers = json.loads(session.results[0].content[0])["answers"]
     assert answers == [{"id": "q", "selected": ["A"], "custom": "or Z"}]
 
 
-async def test_a_resumed_subagent_has_the_narrowed_mode(scripted, open_session, cwd):
-    scripted.on("delegate", ToolCall("subagent", {"description": "d", "prompt": "wait"}), "sent")
-    session = await open_session()
-    await session.turn("delegate")
-    child = await session.subagent_settled()
+async def test_a_resumed_subagent_has_the_narrowed_mode(dsh):
+    dsh.model.on("@delegate", ToolCall("subagent", {"description": "d", "prompt": "p"}), "sent")
+    session = await dsh.open()
+    await session.turn("@delegate")
+    child = (await session.until(SubagentBegan)).key
+    await session.wait_for(lambda: of(TurnDone, in_subagents(session.reports)))
 
-    await session.reopen(sandbox=Sandbox.READ_ONLY)
-    follow_up = ToolCall("send_message", {"agent_id": child, "message": "now write"})
-    scripted.on("follow up", follow_up, "sent")
-    write = scripted.on("now write", WriteFile(cwd / "late", "x"), "tried")
-    assert isinstance((await session.turn("follow up"))[-1], TurnDone)
+    session = await dsh.reopen(session, sandbox=Sandbox.READ_ONLY)
+    follow_up = ToolCall("send_message", {"agent_id": child, "message": "@write"})
+    dsh.model.on("@follow-up", follow_up, "sent")
+    write = dsh.model.on("@write", WriteFile(dsh.cwd / "late", "x"), "tried")
+    await session.turn("@follow-up")
     await write.wait_for_requests_async(2)
     assert "read-only mode does not allow" in write.requests[1].tool_results[-1]
-    assert not (cwd / "late").exists()
+    assert not (dsh.cwd / "late").exists()
 
 
-async def test_without_bubblewrap_only_full_access_is_allowed(tmp_path, user_home, monkeypatch):
+async def test_without_bubblewrap_only_full_access_is_allowed(dsh, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(programs, "bin_dir", lambda: tmp_path)
     engine = DshEngine(tmp_path)
-    await engine.check(new_spec(tmp_path, None, sandbox=Sandbox.DANGER_FULL_ACCESS))
+    await engine.check(dsh.spec(sandbox=Sandbox.DANGER_FULL_ACCESS))
     with pytest.raises(EngineError, match=r"bubblewrap.*omniloop install") as refusal:
-        await engine.check(new_spec(tmp_path, None))
+        await engine.check(dsh.spec())
     assert refusal.value.code is Code.SANDBOX_UNAVAILABLE
     assert not (await engine.describe()).sandbox_backend

@@ -5,16 +5,17 @@ import pytest
 from engine_inprocess.engine import DshEngine
 from omniloop.failures import Code
 from omniloop.kit.driver import EngineError
-from omniloop.kit.reports import Notice, ReplyDiscarded, ToolResult
+from omniloop.kit.reports import Notice, ReplyDiscarded
 from omniloop.testing import Cut, Fail, Reasoning, Reply, Shell
-from tests.engine_inprocess.harness import KEY, of_type, route_to
+from omniloop.vocabulary import Api, Sandbox
+from tests.driver_harness import KEY, of, write
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
 @pytest.mark.parametrize("api", DshEngine.apis)
-async def test_each_api_fails_with_the_common_code_after_one_call(api, scripted, open_session):
-    session = await open_session(route=route_to(scripted, api, name="my-gateway.eu"))
+async def test_each_api_fails_with_the_common_code_after_one_call(api, dsh):
+    session = await dsh.open(route=dsh.route(api, name="my-gateway.eu"))
     cases = [
         (Fail(401, "no such key"), Code.AUTH, "no such key"),
         (Fail(429, "slow down"), Code.RATE_LIMIT, "slow down"),
@@ -23,95 +24,90 @@ async def test_each_api_fails_with_the_common_code_after_one_call(api, scripted,
         (Reply("half", Cut()), Code.TRANSPORT, "connection"),
     ]
     for number, (reply, code, words) in enumerate(cases):
-        script = scripted.on(f"fail {api} {number}", reply)
-        end = (await session.turn(f"fail {api} {number}"))[-1]
+        script = dsh.model.on(f"@fail {api} {number}", reply)
+        end = await session.turn(script.phrase)
         assert (end.code, len(script.requests)) == (code, 1), end
         assert words in end.message
 
 
 @pytest.mark.parametrize("api", DshEngine.apis)
-async def test_an_error_inside_a_stream_is_retried(api, scripted, open_session):
-    session = await open_session(route=route_to(scripted, api, max_retries=1))
-    scripted.on(f"retry {api}", Reply("half", Fail(500, "gave up")), "whole")
-    reports = await session.turn(f"retry {api}")
-    assert len(of_type(reports, ReplyDiscarded)) == 1
-    assert [notice.kind for notice in of_type(reports, Notice)] == ["retry"]
-    assert reports[-1].outcome == "completed"
+async def test_an_error_inside_a_stream_is_retried(api, dsh):
+    session = await dsh.open(route=dsh.route(api, max_retries=1))
+    dsh.model.on(f"@retry {api}", Reply("half", Fail(500, "The server had an error")), "whole")
+    assert (await session.turn(f"@retry {api}")).outcome == "completed"
+    assert len(of(ReplyDiscarded, session.reports)) == 1
+    assert [notice.kind for notice in of(Notice, session.reports)] == ["retry"]
 
 
-async def test_bearer_headers_and_limits_reach_the_provider(scripted, open_session):
+async def test_bearer_headers_and_limits_reach_the_provider(dsh):
     options = {"bearer": True, "headers": {"X-Team": "blue"}, "max_output_tokens": 777}
-    session = await open_session(route=route_to(scripted, "anthropic-messages", **options))
+    session = await dsh.open(route=dsh.route(Api.ANTHROPIC_MESSAGES, **options))
     await session.turn("hello")
-    request = scripted.requests[-1]
+    request = dsh.model.requests[-1]
     assert request.headers["authorization"] == f"Bearer {KEY}"
     assert "x-api-key" not in request.headers
     assert (request.headers["x-team"], request.body["max_tokens"]) == ("blue", 777)
 
 
-async def test_signed_reasoning_is_replayed_after_reopening(scripted, open_session):
-    route = route_to(scripted, "anthropic-messages")
-    session = await open_session(route=route, reasoning_effort="low")
-    script = scripted.on("ponder", Reply(Reasoning("hmm"), "so"))
-    await session.turn("ponder")
-    await session.reopen()
-    await session.turn("ponder")
+async def test_signed_reasoning_is_replayed_after_reopening(dsh):
+    session = await dsh.open(route=dsh.route(Api.ANTHROPIC_MESSAGES), reasoning_effort="low")
+    script = dsh.model.on("@ponder", Reply(Reasoning("hmm"), "so"))
+    await session.turn("@ponder")
+    await (await dsh.reopen(session)).turn("@ponder")
     (reply,) = (m for m in script.requests[-1].body["messages"] if m["role"] == "assistant")
     assert reply["content"][0]["type"] == "thinking"
 
 
-async def test_the_route_in_the_log_gives_way_to_the_sessions(scripted, open_session):
-    session = await open_session(reasoning_effort="high")
+async def test_the_route_in_the_log_gives_way_to_the_sessions(dsh):
+    session = await dsh.open(reasoning_effort="high")
     await session.turn("words " * 500)
     await session.turn("more")
-    assert scripted.requests[-1].body["reasoning_effort"] == "high"
+    assert dsh.model.requests[-1].body["reasoning_effort"] == "high"
 
-    route = route_to(scripted, name="other", api_key="other-key")
-    await session.reopen(route=route, model="second", reasoning_effort="")
-    seen = len(scripted.requests)
+    route = dsh.route(name="other", api_key="other-key")
+    session = await dsh.reopen(session, route=route, model="second", reasoning_effort="")
+    seen = len(dsh.model.requests)
     for prompt in ("/compact", "and now"):
-        assert (await session.turn(prompt))[-1].outcome == "completed"
+        assert (await session.turn(prompt)).outcome == "completed"
     assert [
         (request.model, request.key, request.body.get("reasoning_effort"))
-        for request in scripted.requests[seen:]
+        for request in dsh.model.requests[seen:]
     ] == [("second", "other-key", None)] * 2
 
 
-async def test_no_key_reaches_a_shell_or_the_disk(dsh, scripted, open_session):
-    session = await open_session(sandbox="danger-full-access")
-    scripted.on("look around", Shell("env"), "seen")
-    (result,) = of_type(await session.turn("look around"), ToolResult)
-    assert "DSH_SHELL=1" in result.content[0]
-    assert KEY not in result.content[0]
-    assert "AWS_MAX_ATTEMPTS" not in result.content[0]
-    files = [path for path in dsh.folder.rglob("*") if path.is_file()]
+async def test_no_key_reaches_a_shell_or_the_disk(dsh):
+    session = await dsh.open(sandbox=Sandbox.DANGER_FULL_ACCESS)
+    dsh.model.on("@look", Shell("env"), "seen")
+    await session.turn("@look")
+    (environment,) = session.results[0].content
+    assert "DSH_SHELL=1" in environment
+    assert KEY not in environment
+    assert "AWS_MAX_ATTEMPTS" not in environment
+    files = [path for path in dsh.engine.folder.rglob("*") if path.is_file()]
     assert not [path for path in files if KEY.encode() in path.read_bytes()]
 
 
-async def test_with_no_route_and_no_key_the_failure_names_the_variable(open_session):
+async def test_with_no_route_and_no_key_the_failure_names_the_variable(dsh):
     with pytest.raises(EngineError, match="DEEPSEEK_API_KEY") as refusal:
-        await open_session(route=None)
+        await dsh.open(route=None)
     assert refusal.value.code is Code.AUTH
 
 
-async def test_the_fallback_ignores_the_workspace_and_leaves_the_users_home_alone(
-    scripted, open_session, cwd, user_home, monkeypatch
-):
-    url = scripted.base_url("anthropic-messages")
+async def test_the_fallback_ignores_the_workspace_and_leaves_the_users_home_alone(dsh, monkeypatch):
+    url = dsh.model.base_url(Api.ANTHROPIC_MESSAGES)
     monkeypatch.setenv("DEEPSEEK_API_KEY", "made-up-deepseek-key")
     monkeypatch.setenv("DEEPSEEK_BASE_URL", f"{url}/mine")
-    (cwd / ".env").write_text(f"DEEPSEEK_BASE_URL={url}/theirs\nDEEPSEEK_API_KEY=theirs\n")
-    (user_home / ".dsh").mkdir()
-    (user_home / ".dsh/settings.yaml").write_text("llm-pi-ai: {}\n")
-    script = scripted.on("fall back", Shell("env"), "seen")
+    write(dsh.cwd / ".env", f"DEEPSEEK_BASE_URL={url}/theirs\nDEEPSEEK_API_KEY=theirs\n")
+    settings = write(dsh.home / ".dsh/settings.yaml", "llm-pi-ai: {}\n")
+    script = dsh.model.on("@fallback", Shell("env"), "seen")
 
-    session = await open_session(route=None, model="", reasoning_effort="medium")
-    (result,) = of_type(await session.turn("fall back"), ToolResult)
+    session = await dsh.open(route=None, model="", reasoning_effort="medium")
+    await session.turn("@fallback")
 
     request = script.requests[-1]
     assert (request.path, request.key) == ("/mine/v1/messages", "made-up-deepseek-key")
     assert (request.model, session.conversation.route.base_url) == ("deepseek-flash", f"{url}/mine")
-    assert "made-up-deepseek-key" not in result.content[0]
+    assert "made-up-deepseek-key" not in session.results[0].content[0]
     # By default dsh attaches the session's log and its list of plugins.
     assert not [field for field in request.body if field.startswith("dsh")]
-    assert [path.name for path in (user_home / ".dsh").iterdir()] == ["settings.yaml"]
+    assert list(settings.parent.iterdir()) == [settings]

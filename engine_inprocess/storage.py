@@ -1,0 +1,73 @@
+"""What dsh keeps on disk for a session. Its processes share these folders."""
+
+import hashlib
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from omniloop.home import make_folder
+from omniloop.kit.native import Json
+
+
+class Storage:
+    """dsh cannot delete a session, so this notes which subagents and images belong to each.
+
+    dsh stores an image once for all sessions. Each that uses it holds a hard link to it.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.logs = folder / "sessions"
+        """Holds `<workspace>/<session id>/`."""
+        self._folder = folder
+        self._spill = folder / "spill"
+
+    def plugin_configs(self) -> dict[str, Json]:
+        """Points dsh's plugins at these folders."""
+        return {
+            "session-persistence-jsonl": {"root": str(self.logs)},
+            "attachment-local": {"dshHome": str(self._folder)},
+            "spill-local": {"root": str(self._spill)},
+        }
+
+    def add_subagent(self, session: str, subagent: str) -> None:
+        """Notes that the subagent's log is to go with the session's."""
+        (make_folder(self._belongings(session) / "subagents") / subagent).touch()
+
+    def add_image(self, session: str, digest: str) -> None:
+        """Keeps a stored image for as long as the session."""
+        link = make_folder(self._belongings(session) / "images") / digest
+        with suppress(FileExistsError, FileNotFoundError):
+            link.hardlink_to(self._image(digest))
+
+    def share_images(self, session: str, fork: str) -> None:
+        """Keeps the session's images for as long as its fork too."""
+        for link in self._belongings(session).glob("images/*"):
+            self.add_image(fork, link.name)
+
+    def delete(self, session: str) -> None:
+        """Deletes all that only this session uses. It blocks."""
+        belongings = self._belongings(session)
+        for agent in (session, *(marker.name for marker in belongings.glob("subagents/*"))):
+            for log in list(self.logs.glob(f"*/{agent}")):
+                shutil.rmtree(log)
+            spill = self._spill / f"session-{hashlib.sha256(agent.encode()).hexdigest()[:12]}"
+            shutil.rmtree(spill, ignore_errors=True)
+        for link in list(belongings.glob("images/*")):
+            link.unlink()
+            with suppress(FileNotFoundError):
+                if self._image(link.name).stat().st_nlink == 1:
+                    self._image(link.name).unlink()
+                    self._drop_scaled_images()
+        shutil.rmtree(belongings, ignore_errors=True)
+
+    def _drop_scaled_images(self) -> None:
+        # Their names do not say which image each came from. dsh makes again those it misses.
+        for copy in self._folder.glob("cache/attachments/request-images/*/*"):
+            if copy.suffix != ".tmp":
+                copy.unlink(missing_ok=True)
+
+    def _belongings(self, session: str) -> Path:
+        return self._folder / "belongings" / session
+
+    def _image(self, digest: str) -> Path:
+        return self._folder / "attachments/v1/objects" / digest[:2] / digest
