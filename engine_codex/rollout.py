@@ -16,6 +16,8 @@ OUTPUTS = ("function_call_output", "custom_tool_call_output")
 USAGE = "token_usage_record"
 
 _MODEL_ITEMS = ("agentMessage", "reasoning")
+_NOT_WAITING = (USAGE, DRAFT, *CALLS)
+_BOUNDARIES = ("started", "counted", "ended")
 
 _Mark = tuple[str, str | int] | None
 
@@ -66,8 +68,9 @@ class Interleaver:
         merged = self._release_due()
         if notification is None:
             return merged
-        if mark := _mark_of_notification(notification):
-            if mark[0] in ("started", "counted"):
+        mark = _mark_of_notification(notification)
+        if mark and mark not in self._reached:
+            if mark[0] in _BOUNDARIES:
                 self._reached.clear()  # A provider may use an id again in its next reply.
             self._reached.add(mark)
             marks = [held for held, _ in self._held]
@@ -79,7 +82,11 @@ class Interleaver:
         """A reply's calls and its end follow its text at once. Outputs wait for their items."""
         due = 0
         for index, (mark, record) in enumerate(self._held):
-            if mark in self._reached or (index == due and record["type"] in (USAGE, DRAFT, *CALLS)):
+            if mark and mark[0] in _BOUNDARIES:
+                is_due = mark in self._reached
+            else:
+                is_due = index == due and (mark in self._reached or record["type"] in _NOT_WAITING)
+            if is_due:
                 due = index + 1
         return self._release(due)
 
@@ -88,6 +95,8 @@ class Interleaver:
         for mark, record in self._held[:count]:
             if mark in self._reached and record["type"] == "task_started":
                 released.clear()  # What is older is history, such as a subagent inherits.
+            elif record["type"] in CALLS:
+                self._reached.add(mark)
             released.append({"method": "rollout", "params": record})
         del self._held[:count]
         return released
@@ -116,7 +125,7 @@ def _mark_of_notification(notification: Json) -> _Mark:
             return "ended", turn
         case "item/completed", {"item": {"id": str(item), "type": kind}} if kind in _MODEL_ITEMS:
             return "said", item
-        case _, {"item": {"id": str(item)}} | {"itemId": str(item)}:
+        case "item/started", {"item": {"id": str(item)}}:
             return "called", item
         case _, {"tokenUsage": {"total": {"totalTokens": int(total)}}}:
             return "counted", total
