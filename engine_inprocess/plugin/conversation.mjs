@@ -4,12 +4,14 @@
 // busy. It may hold several of dsh's own turns, or none.
 
 import { randomUUID } from "node:crypto";
+import { setTimeout } from "node:timers/promises";
 import { admitEncodedImages } from "@deepseek-ai/dsh-attachment";
 import { createUserMessage } from "@deepseek-ai/dsh-llm";
 import { setSandboxMode } from "@deepseek-ai/dsh-sandbox-policy";
 import { setApprovalPolicy } from "@deepseek-ai/dsh-user-approval";
 import { listCommands, listContextFiles } from "./inspect.mjs";
 
+const GRACE_MS = 1000;
 const JOB_EXIT_MS = 10_000;
 
 export class Conversation {
@@ -84,9 +86,15 @@ export class Conversation {
     return { taken };
   }
 
+  /** Gives the turn's commands a moment to end. The service then kills all that has its mark. */
   async cancel() {
     if (!this.#turn) return;
-    const { mark, jobs, subagents } = this.#turn;
+    const { mark } = this.#turn;
+    await Promise.race([this.#stop(this.#turn), setTimeout(GRACE_MS, null, { ref: false })]);
+    return { mark };
+  }
+
+  async #stop({ jobs, subagents }) {
     this.cancelling = true;
     try {
       this.#command?.abort({ kind: "user" });
@@ -100,7 +108,6 @@ export class Conversation {
         }),
       ]);
       await this.#agent.whenIdle();
-      return { mark };
     } finally {
       this.cancelling = false;
       this.settle();

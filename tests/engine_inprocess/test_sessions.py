@@ -15,6 +15,7 @@ from omniloop.failures import Code
 from omniloop.kit.driver import EngineError, NativeStateLostError, Prompt, TurnOverError
 from omniloop.kit.reports import (
     Diff,
+    EngineText,
     Image,
     Notice,
     SubagentBegan,
@@ -98,6 +99,19 @@ async def test_a_background_command_that_ends_starts_a_turn(dsh):
     assert (len(of(TurnBegan, session.reports)), session.texts) == (2, ["started", "ended"])
     assert [notice.kind for notice in of(Notice, session.reports)] == ["background"]
     assert not session.conversation.has_background_work
+
+
+async def test_cancel_stops_a_goal_from_starting_more_rounds(dsh):
+    gate = Gate()
+    script = dsh.model.on("@goal", "one round", Reply("another", gate))
+    session = await dsh.open()
+    await session.turn("/goal @goal")
+    await gate.wait_reached_async()
+    await session.conversation.interrupt()
+    await session.wait_for(lambda: of(TurnDone, session.reports)[-1].outcome == "cancelled")
+    await session.turn("/goal")
+    assert "Status: paused" in of(EngineText, session.reports)[0].text
+    assert len(script.requests) == 2
 
 
 async def test_a_workflows_agents_are_subagents(dsh):
