@@ -1,15 +1,10 @@
 """What Pi's tests add to the shared harness."""
 
-import base64
 from contextlib import asynccontextmanager
 
 from engine_pi.engine import PiEngine
 from omniloop.vocabulary import Api
 from tests.driver_harness import driving
-
-PNG = base64.b64decode(
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
-)
 
 
 @asynccontextmanager

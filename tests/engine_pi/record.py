@@ -21,8 +21,8 @@ from omniloop.testing import (
     WriteFile,
 )
 from omniloop.vocabulary import Api, Sandbox
-from tests.driver_harness import write
-from tests.engine_pi.harness import PNG, driving_pi, tap
+from tests.driver_harness import PNG, write
+from tests.engine_pi.harness import driving_pi, tap
 
 RECORDINGS = Path(__file__).with_name("recordings")
 

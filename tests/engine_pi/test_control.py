@@ -20,8 +20,8 @@ from omniloop.kit.reports import Diff, Notice, TextDelta, ToolOutput
 from omniloop.kit.sandbox import Landlock
 from omniloop.testing import EditFile, Fail, Gate, ReadFile, Reply, Shell, WriteFile
 from omniloop.vocabulary import Sandbox
-from tests.driver_harness import PATIENCE, of, write
-from tests.engine_pi.harness import PNG, tap
+from tests.driver_harness import PATIENCE, PNG, of, write
+from tests.engine_pi.harness import tap
 
 
 def started_here(*command):

@@ -1,6 +1,5 @@
 """The translator, on events recorded from the real Pi. record.py has the scenarios."""
 
-import copy
 import json
 
 import pytest
@@ -15,6 +14,7 @@ from omniloop.failures import Code
 from omniloop.kit.native import translated
 from omniloop.kit.reports import TurnDone, TurnFailed
 from tests.engine_pi.record import SCENARIOS, load
+from tests.strategies import damaged
 from tests.support import messages, of_kind, translated_events
 
 RECORDED = [event for name in SCENARIOS for event in load(name)]
@@ -132,24 +132,8 @@ def test_live_output_is_whole_where_snapshots_meet_and_never_repeats(writes, win
     assert gap or shown.removesuffix("\n") in (output.removesuffix("\n"), output[:-2])
 
 
-@st.composite
-def damaged(draw):
-    """A recorded event, with one field at any depth missing, or its text replaced."""
-    event = holder = copy.deepcopy(draw(st.sampled_from(RECORDED)))
-    while True:
-        key = draw(st.sampled_from([*holder] if isinstance(holder, dict) else range(len(holder))))
-        if not (holder[key] and isinstance(holder[key], dict | list) and draw(st.booleans())):
-            break
-        holder = holder[key]
-    if isinstance(holder[key], str) and draw(st.booleans()):
-        holder[key] = draw(st.sampled_from(["", "\0\ud800", "novel"]))
-    else:
-        del holder[key]
-    return event
-
-
 @seeded
-@given(st.lists(st.sampled_from(RECORDED) | damaged(), max_size=60))
+@given(st.lists(st.sampled_from(RECORDED) | damaged(RECORDED), max_size=60))
 def test_events_in_any_order_or_state_give_a_grammatical_log_that_settles(events):
     translator = Translator()
     stream = [*events, {"type": "agent_settled"}]
