@@ -37,8 +37,10 @@ class Ledger:
         models = (result.get("model_usage_since_last_result") or {}).values()
         for model in models:
             self._unbilled.update({ours: model[theirs] for ours, _, theirs in _FIELDS})
-        rest = Counter() if subagents_running else +self._unbilled
-        self._unbilled.subtract(rest)
+        rest: Counter[str] = Counter()
+        if not subagents_running:
+            # Below zero is a failed call, which the totals leave out.
+            rest, self._unbilled = +self._unbilled, Counter()
         # For a model that it does not know, Claude Code makes up a price.
         priced = models and all(model.get("costBasis") != "unknown" for model in models)
         cost = sum(model["costUSD"] for model in models) if priced else None

@@ -1,0 +1,155 @@
+"""What is particular to controlling Claude Code. tests/e2e has what all engines share."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from engine_claude import footprint
+from omniloop.failures import Code
+from omniloop.kit.driver import NativeStateLostError, Prompt
+from omniloop.kit.reports import (
+    Billed,
+    Diff,
+    Image,
+    TextDelta,
+    TurnBegan,
+    TurnDone,
+    TurnFailed,
+)
+from omniloop.testing import EditFile, Gate, ReadFile, Reply, Shell, Tokens, ToolCall
+from omniloop.vocabulary import Sandbox
+from tests.driver_harness import in_subagents, of, write
+from tests.engine_claude.harness import MODEL, PNG, agent, background_shell, processes, until
+
+
+def blank_files(cwd):
+    return {path.name for path in cwd.rglob("*") if path.stat().st_mode & 0o777 == 0o444}
+
+
+def sleepers(session):
+    return sorted(it.cmdline()[1] for it in processes(session) if it.name() == "sleep")
+
+
+async def test_lines_beyond_the_sdks_buffer_pass(claude):
+    big = write(claude.cwd / "big", "first\n" + "filler\n" * 300_000)
+    picture = claude.cwd / "picture.png"
+    picture.write_bytes(PNG + bytes(450_000))
+    head = ToolCall("Read", {"file_path": str(big), "limit": 1})
+    script = claude.model.on("Go", head, EditFile(big, "first", "last"), ReadFile(picture), "Done")
+    session = await claude.open(sandbox=Sandbox.WORKSPACE_WRITE, instructions="Be brief, José.")
+
+    assert isinstance(await session.turn("Go"), TurnDone)
+    _, edited, read = session.results
+    assert "-first\n+last\n" in of(Diff, edited.content)[0].unified_diff
+    assert of(Image, read.content)
+    system = script.requests[0].system
+    assert len(system) > 10_000, "Claude Code's own prompt, not the SDK's one sentence"
+    assert system.count("Be brief, José.") == 1
+
+
+async def test_a_cancel_ends_its_own_turns_work_and_queue_but_no_earlier_turns(claude):
+    gate, child_gate = Gate(), Gate()
+    claude.model.on("Serve", background_shell("sleep 601"), "Serving")
+    steps = [background_shell("sleep 602"), Shell("setsid sleep 603 >/dev/null 2>&1 &")]
+    claude.model.on("Work", *steps, agent("Child", True, model="haiku"), Reply("So far", gate))
+    child = claude.model.on("Child", Reply(Shell("true"), usage=Tokens(7, 3)), Reply(child_gate))
+    steer = claude.model.on("Never read", "Read after all")
+    claude.model.on("Next", "Fine")
+    session = await claude.open(sandbox=Sandbox.DANGER_FULL_ACCESS)
+    await session.turn("Serve")
+
+    await session.begin("Work")
+    await session.until(TextDelta)
+    await child_gate.wait_reached_async()
+    await until(lambda: sleepers(session) == ["601", "602", "603"])
+    await session.conversation.steer(Prompt("Never read"))
+    await session.conversation.interrupt()
+
+    assert (await session.end()).outcome == "cancelled"
+    await until(lambda: sleepers(session) == ["601"])
+    assert session.conversation.has_background_work
+    await session.wait_for(lambda: of(TurnDone, in_subagents(session.reports)))
+    assert of(Billed, in_subagents(session.reports))[0].usage.input_tokens == 7
+    assert child.requests[0].model == MODEL, "a route may serve no Haiku"
+    assert not of(TurnBegan, session.reports)
+    await session.turn("Next")
+    assert (session.texts, steer.requests) == (["Fine"], [])
+
+
+async def test_a_cancel_before_the_first_prompt_is_read_ends_the_turn(claude):
+    claude.model.on("Go", Reply(Gate()))
+    claude.model.on("Next", "Fine")
+    session = await claude.open()
+    await session.begin("Go")
+    await session.conversation.interrupt()
+    assert (await session.end()).outcome == "cancelled"
+    await session.turn("Next")
+    assert session.texts == ["Fine"]
+
+
+async def test_a_killed_claude_code_leaves_no_placeholder_unless_another_needs_it(claude):
+    subprocess.run(["git", "init", "-q", claude.cwd], check=True)
+    write(claude.cwd / ".nojekyll", "").chmod(0o444)
+    sessions = []
+    for name in ("first", "second"):
+        claude.model.on(name, Shell(f"touch {name}; sleep 600"))
+        sessions.append(await claude.open(sandbox=Sandbox.WORKSPACE_WRITE))
+        await sessions[-1].begin(name)
+        await until((claude.cwd / name).exists)
+    during = blank_files(claude.cwd)
+    assert {".bashrc", "config.lock"} < during
+
+    for session, left in zip(sessions, (during, {".nojekyll"}), strict=True):
+        processes(session)[0].kill()
+        assert (await session.end()).code is Code.ENGINE_CRASHED
+        await session.conversation.kill()
+        assert blank_files(claude.cwd) == left
+
+
+def test_the_next_service_clears_up_after_a_dead_one_but_not_a_live_one(tmp_path):
+    notes = tmp_path / "notes"
+    live = footprint.Footprint(notes, tmp_path / "elsewhere")
+    code = (
+        "import pathlib, sys, engine_claude.footprint as module;"
+        "print(module.Footprint(*map(pathlib.Path, sys.argv[1:])).scratch, end='')"
+    )
+    scratch = subprocess.check_output([sys.executable, "-c", code, notes, tmp_path], text=True)
+    write(tmp_path / ".bashrc", "").chmod(0o444)
+    write(tmp_path / ".zshrc", "")
+
+    footprint.clear_abandoned(notes)
+    assert (Path(scratch).exists(), live.scratch.exists()) == (False, True)
+    assert [path.name for path in tmp_path.glob(".*")] == [".zshrc"]
+    live.clear()
+    assert (live.scratch.exists(), [*notes.iterdir()]) == (False, [])
+
+
+async def test_a_fork_after_compaction_resumes_and_a_damaged_transcript_is_lost_state(claude):
+    script = claude.model.on("Go", "Long answer", "<summary>The gist</summary>", "Fine")
+    session = await claude.open()
+    before = await session.turn("Go")
+    after = await session.turn("/compact")
+    for end, compacted in ((before, False), (after, True)):
+        new = claude.spec()
+        native_ref = await claude.engine.fork(session.spec, end.checkpoint, new)
+        fork = await claude.open(new, native_ref=native_ref)
+        assert not isinstance(await fork.turn("Go on"), TurnFailed)
+        said = script.requests[-1].text
+        assert ("The gist" in said, "Long answer" in said) == (compacted, not compacted)
+
+    await claude.kill_sessions()
+    [transcript] = session.spec.folder.rglob("*.jsonl")
+    transcript.write_text("damaged\n")
+    with pytest.raises(NativeStateLostError, match="no longer holds"):
+        await claude.engine.fork(session.spec, before.checkpoint, claude.spec())
+    with pytest.raises(NativeStateLostError, match="no conversation"):
+        await claude.open(session.spec)
+    assert not any((claude.engine.folder / "footprints").iterdir())
+
+
+def test_the_service_loads_the_sdk_without_mcp():
+    code = "import sys, engine_claude.sdk as s; s.load(); import engine_claude.driver;"
+    code += "print(*sorted({'claude_agent_sdk', 'mcp', 'pydantic'} & {*sys.modules}))"
+    assert subprocess.check_output([sys.executable, "-c", code]).split() == [b"claude_agent_sdk"]
