@@ -8,7 +8,7 @@ from omniloop.cli.output import describe_usage
 from omniloop.cli.printable import one_line
 from omniloop.cli.render_interactions import request_lines, resolution_line
 from omniloop.cli.render_tools import ToolView, describe_image
-from omniloop.cli.screen import Piece, Screen, Style
+from omniloop.cli.screen import Piece, Screen, Style, width_of
 from omniloop.client import text_of
 from omniloop.client.turn import describe_end
 from omniloop.vocabulary import NATIVE_ROUTE
@@ -42,7 +42,7 @@ class Renderer:
         self._stream = stream
         self._answer = answer
         self._verbose = verbose
-        self._tools = ToolView(self._tool_line, cwd, verbose)
+        self._tools = ToolView(self._tool_line, width_of(stream), cwd, verbose)
         self._paragraph: Hashable = None
         self._held_space = ""
         self._streamed: dict[str, bool] = {}
@@ -168,7 +168,7 @@ class Renderer:
         figures = ", ".join(filter(None, (took, describe_usage(ended.usage))))
         self._begin_paragraph("end")
         verdict = f"{mark} {one_line(describe_end(ended))}"
-        self._screen.line(self._stream, (verdict, style), (f"  {figures}".rstrip(), "faint"))
+        self._screen.line(self._stream, (verdict, style), (figures and f" ({figures})", "faint"))
 
     def _aside(self, *pieces: Piece) -> None:
         self._begin_paragraph("asides")

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from rich.cells import chop_cells
+
 from omniloop import v1
 from omniloop.cli.output import count
-from omniloop.cli.printable import fit, one_line, settled
+from omniloop.cli.printable import fit, one_line, printable, settled
 from omniloop.cli.screen import Piece, Style
 
 Line = tuple[str, Style]
@@ -21,7 +23,9 @@ _DIFF_STYLES: dict[str, Style] = {"+": "good", "-": "bad", "@": "accent"}
 _HEAD_LINES = 10
 _TAIL_LINES = 5
 _DIFF_LINES = 40
-_LINE_WIDTH = 200
+_LINE_WIDTH = 300
+_MIN_ROOM = 20
+_BAR = "  │ "
 
 
 @dataclass
@@ -38,9 +42,12 @@ class _Call:
 class ToolView:
     """All that a tool says is set behind a bar, so that it cannot pass for our own words."""
 
-    def __init__(self, draw: Callable[..., None], cwd: str, verbose: bool) -> None:
-        """`draw` takes the pieces of one line."""
+    def __init__(
+        self, draw: Callable[..., None], width: int | None, cwd: str, verbose: bool
+    ) -> None:
+        """`draw` takes the pieces of one line. `width` is the terminal's, if there is one."""
         self._draw = draw
+        self._room = max(width - len(_BAR), _MIN_ROOM) if width else None
         self._cwd = cwd
         self._verbose = verbose
         self._calls: dict[str, _Call] = {}
@@ -108,12 +115,15 @@ class ToolView:
         hunks = text[text.find("\n@@") + 1 :].split("\n") if text else []
         lines = [(line.removesuffix("\r"), _DIFF_STYLES.get(line[:1], "faint")) for line in hunks]
         if (path := self._relative(diff.path)) != call.title:
-            self._quote(call, [(path, "strong")])
+            self._quote(call, [(one_line(path), "strong")])
         self._quote(call, lines if self._verbose else clip(lines, _DIFF_LINES, 0))
 
     def _quote(self, call: _Call, lines: Sequence[Line]) -> None:
         for text, style in lines:
-            self._under(call, ("  │ ", "faint"), (self._shorten(text), style))
+            line = printable(text).expandtabs()
+            line = line if self._verbose else fit(line, _LINE_WIDTH)
+            for row in chop_cells(line, self._room) if line and self._room else [line]:
+                self._under(call, (_BAR, "faint"), (row, style))
 
     def _remark(self, call: _Call, text: str, style: Style = "faint") -> None:
         self._under(call, ("  └ ", "faint"), (one_line(text), style))
@@ -125,14 +135,13 @@ class ToolView:
 
     def _name(self, call: _Call, bullet: str) -> None:
         self._last_drawn = call
-        title = self._shorten(one_line(call.title))
+        title = one_line(call.title)
+        if not self._verbose:
+            title = fit(title, max((self._room or _LINE_WIDTH) - len(call.verb), _MIN_ROOM))
         self._draw((f"{bullet} ", "accent"), (call.verb, "strong"), f" {title}".rstrip())
 
     def _readable(self, lines: Iterable[str]) -> list[str]:
         return [line for line in map(settled, lines) if self._verbose or line.strip()]
-
-    def _shorten(self, line: str) -> str:
-        return line if self._verbose else fit(line, _LINE_WIDTH)
 
     def _relative(self, path: str) -> str:
         return path.removeprefix(f"{self._cwd}/")

@@ -4,6 +4,7 @@ import platform
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
+from textwrap import wrap
 
 import click
 
@@ -11,10 +12,12 @@ from omniloop import v1
 from omniloop.cli.exits import Exit
 from omniloop.cli.output import count, print_table
 from omniloop.cli.router import Router, connect
-from omniloop.cli.screen import Piece, Style
+from omniloop.cli.screen import Piece, Style, width_of
 from omniloop.config import config_path, load_config
 from omniloop.supervisor.locks import Lock
 from omniloop.text import public_url
+
+_NAME_COLUMNS = 24
 
 
 @click.command()
@@ -44,8 +47,14 @@ class _Section:
         self.problems = 0
 
     def fact(self, name: str, value: str, style: Style = "plain") -> None:
-        if value:
-            self.rows.append([(name, "faint"), (value, style)])
+        width = width_of(sys.stdout)
+        # Neither a path nor a fix is broken, so that they can be copied.
+        lines = [value] if value else []
+        if width and name != "Fix":
+            room = max(width - _NAME_COLUMNS, _NAME_COLUMNS)
+            lines = wrap(value, room, break_long_words=False, break_on_hyphens=False)
+        for number, line in enumerate(lines):
+            self.rows.append([("" if number else name, "faint"), (line, style)])
 
     def warn(self, problem: v1.Problem) -> None:
         self.fact("Warning", problem.message, "warning")
