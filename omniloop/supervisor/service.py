@@ -29,8 +29,11 @@ class Service:
         command: Sequence[str],
         relay: Callable[[bytes], None],
         hurry: asyncio.Event,
+        *,
+        retry_first_start: bool = True,
     ) -> None:
         """`relay` is given its log. Once `hurry` is set, no retiring process is waited for."""
+        self._retries = retry_first_start
         self.name = name
         self.command = command
         self._home = home
@@ -89,7 +92,7 @@ class Service:
             try:
                 self._current = running or self._start(self.command)
                 await self._current.serve()
-                self._failure, served_at = "", time.monotonic()
+                self._failure, self._retries, served_at = "", True, time.monotonic()
                 await self._current.exited.wait()
                 problem = f"{self._current.process.name} {self._current.process.outcome}."
                 if time.monotonic() - served_at > _HEALTHY_SECONDS:
@@ -97,6 +100,8 @@ class Service:
             except OmniloopError as error:
                 problem = self._failure = str(error)
             running = self._current = None
+            if not self._retries:
+                return
             log.warning("restarting", name=self.name, problem=problem, in_seconds=delay)
             await asyncio.sleep(delay)
             delay = min(delay * 2, _LONGEST_DELAY_SECONDS)

@@ -58,7 +58,14 @@ class Supervisor:
             asyncio.get_running_loop().add_signal_handler(number, self._on_signal)
         command = module_command(ROUTER_MODULE)
         command += ["--listen", self._listen] if self._listen else []
-        self._router = Service(self._home, ROUTER, command, self._relay.add, self._router_hurry)
+        self._router = Service(
+            self._home,
+            ROUTER,
+            command,
+            self._relay.add,
+            self._router_hurry,
+            retry_first_start=False,
+        )
         self._match_config()
         starting = asyncio.create_task(self._start_up(on_ready))
         try:
