@@ -9,12 +9,12 @@ from contextlib import suppress
 from engine_inprocess import interactions, route
 from engine_inprocess.runtime import Runtime
 from engine_inprocess.storage import Storage
-from engine_inprocess.strays import kill_strays
 from engine_inprocess.translate import Translator
 from omniloop import v1
 from omniloop.failures import Code
 from omniloop.kit.driver import Conversation, EngineError, Host, Prompt, SessionSpec, TurnOverError
 from omniloop.kit.native import Json, translated
+from omniloop.kit.strays import kill_strays
 
 # dsh gives a command three seconds between SIGTERM and SIGKILL.
 _FORCED_CLOSE_SECONDS = 10
@@ -43,6 +43,7 @@ class DshConversation(Conversation):
         settings = {
             "resume": spec.native_ref is not None,
             "cwd": str(spec.cwd),
+            "folder": str(spec.folder),
             "sandbox": spec.sandbox,
             "ask": spec.ask,
             "instructions": spec.instructions,
@@ -127,7 +128,12 @@ class DshConversation(Conversation):
             task.cancel()
 
     async def _kill_strays(self, mark: str) -> None:
-        await asyncio.to_thread(kill_strays, self._runtime.rpc.child, mark)
+        """The plugin marks every shell's environment with its session and turn."""
+        await asyncio.to_thread(
+            kill_strays,
+            self._runtime.rpc.child,
+            lambda env: env.get("DSH_OMNILOOP_TURN", "").startswith(mark),
+        )
 
     async def _call(self, method: str, **params: object) -> Json:
         result: Json = await self._runtime.call(method, {"session": self.native_ref, **params})

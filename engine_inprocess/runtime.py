@@ -63,6 +63,8 @@ class Runtime:
         result = await self.rpc.call(method, params)
         if "lost" in result:
             raise NativeStateLostError(f"dsh cannot load the session: {result['lost']}")
+        if "invalid" in result:
+            raise EngineError(Code.INVALID_REQUEST, f"dsh refused an image: {result['invalid']}")
         return result
 
     async def close(self) -> None:

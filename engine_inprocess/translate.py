@@ -74,7 +74,7 @@ class Translator:
         return bool(self._live_subagents or self._own.jobs)
 
     def expect_prompt(self) -> None:
-        """A prompt has been sent. No turn that ends before dsh accepts it is its answer."""
+        """A prompt has been sent. No turn that ends before dsh has it is its answer."""
         self._prompt_on_its_way = True
 
     def translate(self, message: Json) -> Iterator[Report]:
@@ -82,7 +82,7 @@ class Translator:
         method, params = message["method"], message["params"]
         if "subagent" in params:
             yield from self._in_subagent(params["subagent"], method, params)
-        elif method == "accepted":
+        elif method == "received":
             self._prompt_on_its_way = False
         elif method == "began":
             yield TurnBegan()

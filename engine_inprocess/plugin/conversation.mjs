@@ -73,8 +73,12 @@ export class Conversation {
 
   async prompt({ text, images, command }) {
     const isCommand = command && this.#ctx.commands.find(this.#agent, command);
-    const message = isCommand ? undefined : await this.#userMessage(text, images);
-    this.send("accepted");
+    let message;
+    try {
+      if (!isCommand) message = await this.#userMessage(text, images);
+    } finally {
+      this.send("received");
+    }
     if (isCommand) this.#runCommand(text.trim(), images);
     else this.#agent.followup(message);
   }

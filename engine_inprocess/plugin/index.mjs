@@ -2,11 +2,13 @@
 // server, which has no live chunks, cancel, steer, fork or approvals.
 
 import { randomUUID } from "node:crypto";
+import { isImageAdmissionError } from "@deepseek-ai/dsh-attachment";
 import { buildForkSeed } from "@deepseek-ai/dsh-session";
 import { JsonRpcLineTransport } from "@deepseek-ai/dsh-sdk-protocol";
 import { Conversation } from "./conversation.mjs";
 import { relay } from "./relay.mjs";
 import { Routes } from "./routes.mjs";
+import { runningCall } from "./running-call.mjs";
 import { notify } from "./wire.mjs";
 
 const STATE_LOST = ["SessionPersistenceNotFoundError", "SessionPersistenceCorruptionError"];
@@ -14,7 +16,7 @@ const STATE_LOST = ["SessionPersistenceNotFoundError", "SessionPersistenceCorrup
 export const name = "omniloop";
 export const inject = [
   "agents", "attachments", "commands", "jobs", "llm",
-  "sessionPersistence", "sessions", "shellEnv", "skills", "subagents",
+  "sessionPersistence", "sessions", "shellEnv", "skills", "subagents", "subprocess",
 ];
 
 export function apply(ctx) {
@@ -23,6 +25,11 @@ export function apply(ctx) {
   // By the id of any of a conversation's agents: its own, and its subagents'.
   const conversations = new Map();
   relay(ctx, conversations);
+  // Where a command's long output goes. dsh would leave it in /tmp for good.
+  Object.defineProperty(ctx.subprocess.internals, "spillDir", {
+    enumerable: true,
+    get: () => conversations.get(runningCall.getStore()?.agent.id)?.settings.folder,
+  });
 
   const methods = {
     hello: () => ctx.get("loader").await().then(() => null),
@@ -66,6 +73,7 @@ export function apply(ctx) {
       return (await methods[method](params)) ?? {};
     } catch (error) {
       if (STATE_LOST.includes(error.name)) return { lost: error.message };
+      if (isImageAdmissionError(error)) return { invalid: error.message };
       throw error;
     }
   });

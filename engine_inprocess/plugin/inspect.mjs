@@ -1,5 +1,7 @@
 // What dsh loads for a workspace, by its own account.
 
+import { readlinkSync } from "node:fs";
+import { dirname } from "node:path";
 import { discoverBaselineInstructionFiles } from "@deepseek-ai/dsh-agent-instructions";
 import { isUserInvocable } from "@deepseek-ai/dsh-skill";
 
@@ -23,9 +25,10 @@ export async function listCommands(ctx, agent, cwd) {
 
 export async function listContextFiles(cwd) {
   const files = await discoverBaselineInstructionFiles({ cwd });
-  // A project's files are displayed relative to its root, the user's under "~" or a variable.
-  return files.map(({ absolutePath, displayPath }) => ({
-    path: absolutePath,
-    scope: /^[~$]/.test(displayPath) ? "user" : "project",
-  }));
+  // The private home has a link to the user's own file.
+  return files.map(({ absolutePath: path }) =>
+    dirname(path) === process.env.DSH_HOME
+      ? { path: readlinkSync(path), scope: "user" }
+      : { path, scope: "project" },
+  );
 }

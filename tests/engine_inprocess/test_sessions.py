@@ -89,11 +89,14 @@ async def test_cancel_stops_all_that_the_turn_started_and_nothing_else(dsh):
     await until(lambda: not sleepers())
 
 
-async def test_a_background_command_that_ends_starts_a_turn(dsh):
+async def test_a_background_command_that_ends_starts_a_turn_even_after_a_refused_prompt(dsh):
     session = await dsh.open()
     dsh.model.on("@run", in_background("until [ -e go ]; do sleep .05; done"), "started", "ended")
     await session.turn("@run")
     assert session.conversation.has_background_work
+    with pytest.raises(EngineError, match="image") as refusal:
+        await session.conversation.prompt(Prompt("look", [Image("image/png", PNG[:40])]))
+    assert refusal.value.code is Code.INVALID_REQUEST
     (dsh.cwd / "go").touch()
     await session.until(TurnDone, 2)
     assert (len(of(TurnBegan, session.reports)), session.texts) == (2, ["started", "ended"])
@@ -176,13 +179,15 @@ async def test_a_fork_of_a_running_session_outlives_it_and_both_leave_nothing(ds
     before = stored()
     parent = await dsh.open()
     first = await parent.turn("@alpha", [Image("image/png", PNG)])
-    dsh.model.on("@beta", Shell("seq 11000"), delegate("help"), "sent")
+    dsh.model.on("@beta", Shell("seq 20000"), delegate("help"), "sent")
     await parent.turn("@beta")
     await parent.wait_for(
         lambda: of(Notice, parent.reports) and isinstance(parent.reports[-1], TurnDone)
     )
     second = parent.reports[-1]
+    # Two copies of the long output: the result's, and the command's own.
     assert any("spill" in path.parts for path in stored() - before)
+    assert list(parent.spec.folder.glob("*stdout.log"))
     dsh.model.on("@gamma", Reply("half", Gate()))
     await parent.begin("@gamma")
     await parent.until(TextDelta)
