@@ -126,10 +126,12 @@ class _AgentTranslator:
         self._block_of_call: dict[str, int] = {}
         self._finish: Json = {}
         self._details: defaultdict[str, list[Image | Diff]] = defaultdict(list)
+        self._failed_commands: set[str] = set()
 
     def take_outcome(self) -> TurnDone | TurnFailed:
         outcome, self._outcome = self._outcome, TurnDone()
         self._details.clear()
+        self._failed_commands.clear()
         return outcome
 
     def translate(self, method: str, params: Json) -> Iterator[Report]:
@@ -142,6 +144,8 @@ class _AgentTranslator:
                 yield ToolOutput(params["callId"], params["text"])
             case "change":
                 self._details[params["callId"]].append(Diff(params["path"], params["diff"]))
+            case "failed":
+                self._failed_commands.add(params["callId"])
             case "image":
                 image = Image(params["mediaType"], base64.b64decode(params["data"]))
                 self._details[params["callId"]].append(image)
@@ -211,7 +215,9 @@ class _AgentTranslator:
         call_id = message["toolCallId"]
         texts = [block["text"] for block in message["content"] if block["type"] == "text"]
         details = self._details.pop(call_id, [])
-        return ToolResult(call_id, [*texts, *details], message.get("isError", False))
+        failed = message.get("isError") or call_id in self._failed_commands
+        self._failed_commands.discard(call_id)
+        return ToolResult(call_id, [*texts, *details], failed)
 
 
 def _remarks(kind: str, data: Json) -> Iterator[Report]:

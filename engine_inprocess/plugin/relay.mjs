@@ -32,7 +32,7 @@ function relayOutput(on, send) {
   });
 }
 
-/** dsh's log has only references to images, and diffs with no line numbers. */
+/** dsh's log has only references to images, diffs with no line numbers, and exit codes in prose. */
 function relayToolDetails(ctx, on, send, conversations) {
   on("tools/execute", async (call, next) => {
     const result = await runningCall.run(call, next);
@@ -40,6 +40,9 @@ function relayToolDetails(ctx, on, send, conversations) {
     if (!result.isError && (name === "write" || name === "edit")) {
       const diff = diffOf(result.value);
       if (diff) send(agent.id, "change", { callId, path: result.value.path, diff });
+    }
+    if (name === "bash" && result.value?.kind === "foreground" && result.value.exitCode !== 0) {
+      send(agent.id, "failed", { callId });
     }
     for (const { attachment } of result.content.filter(({ type }) => type === "image")) {
       const { data } = await ctx.attachments.readImage(attachment);

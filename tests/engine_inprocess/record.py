@@ -35,7 +35,7 @@ _TOOLS = [
         usage=Tokens(input=10, output=5, cache_read=7),
     ),
     EditFile("notes", "old", "new"),
-    Reply(Shell("echo one; sleep 0.5; echo two"), ReadFile("missing")),
+    Reply(Shell("echo one; sleep 0.5; echo two; exit 3"), ReadFile("missing")),
     ToolCall("read_image", {"file_path": "dot.png"}),
     ToolCall("todo_write", {"todos": _TODOS}),
     "Done",

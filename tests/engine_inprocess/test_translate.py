@@ -64,13 +64,13 @@ def test_tools_have_kinds_live_output_diffs_and_images():
         ("read_image", v1.TOOL_KIND_READ, "dot.png"),
         ("todo_write", v1.TOOL_KIND_OTHER, ""),
     ]
-    write, edit, _, read, image, _ = messages(log, v1.ROLE_TOOL)
+    write, edit, _, _, image, _ = results = messages(log, v1.ROLE_TOOL)
     path = "/scratch/workspace/notes"
     assert [result.content[-1].diff.unified_diff for result in (write, edit)] == [
         f"--- /dev/null\n+++ {path}\n@@ -0,0 +1,1 @@\n+old\n",
         f"--- {path}\n+++ {path}\n@@ -1,1 +1,1 @@\n-old\n+new\n",
     ]
-    assert (edit.is_error, read.is_error) == (False, True)
+    assert [result.is_error for result in results] == [False, False, True, True, False, False]
     assert image.content[-1].image.media_type.startswith("image/")
     assert of_kind(log, "tool_output")[0].text == "one\n"
     assert notices(log) == [("plan", "[x] Look\n[ ] Leap")]
