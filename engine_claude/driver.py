@@ -169,4 +169,5 @@ def _content(prompt: Prompt) -> list[Json]:
         }
         for image in prompt.images
     ]
-    return [*images, {"type": "text", "text": prompt.text}] if prompt.text else images
+    text = prompt.text.lstrip() if prompt.command else prompt.text
+    return [*images, {"type": "text", "text": text}] if text else images

@@ -63,11 +63,36 @@ def _diffs(details: Json) -> Iterator[Diff]:
     match details:
         case {"type": "create", "filePath": str(path), "content": str(content)}:
             yield diff_of(path, None, content)
+        case {"filePath": str(path), "originalFile": "", "newString": str(content)}:
+            yield diff_of(path, "", content)
         case {"notebook_path": str(path), "original_file": str(old), "updated_file": str(new)}:
             yield diff_of(path, old, new)
         case {"filePath": str(path), "structuredPatch": [_, *_] as hunks}:
+            old_lines, new_lines = (text.split("\n") for text in _before_and_after(details))
             lines = [f"--- {path}", f"+++ {path}"]
             for hunk in hunks:
                 lines.append("@@ -{oldStart},{oldLines} +{newStart},{newLines} @@".format(**hunk))
-                lines += hunk["lines"]
+                lines += _with_tabs(hunk, old_lines, new_lines)
             yield Diff(path, "\n".join(lines) + "\n")
+
+
+def _before_and_after(details: Json) -> tuple[str, str]:
+    before = details.get("originalFile") or ""
+    if "content" in details:
+        return before, details["content"]
+    old, new = details["oldString"], details["newString"]
+    if not new and not old.endswith("\n") and old + "\n" in before:
+        old += "\n"  # a deletion takes the line's end with it
+    return before, before.replace(old, new, -1 if details["replaceAll"] else 1)
+
+
+def _with_tabs(hunk: Json, old_lines: list[str], new_lines: list[str]) -> Iterator[str]:
+    """Claude Code's patch is for display, and has spaces where the file is indented by tabs."""
+    old = iter(old_lines[hunk["oldStart"] - 1 : hunk["oldStart"] + hunk["oldLines"]])
+    new = iter(new_lines[hunk["newStart"] - 1 : hunk["newStart"] + hunk["newLines"]])
+    for line in hunk["lines"]:
+        mark, shown = line[0], line[1:]
+        before = next(old, shown) if mark in " -" else shown
+        after = next(new, shown) if mark in " +" else shown
+        real = after if mark == "+" else before
+        yield mark + (real if real.lstrip() == shown.lstrip() else shown)

@@ -129,9 +129,10 @@ class Translator:
         match message["subtype"]:
             case "init":
                 self._native_turn_open = True
-                if not self.in_turn:
-                    self.in_turn = True
-                    yield TurnBegan()
+            case "status" if self._native_turn_open and not self.in_turn:
+                # Not at "init": after a resume there are turns in which nothing happens.
+                self.in_turn = True
+                yield TurnBegan()
             case "api_retry":
                 yield from self._replies.abandon()
                 yield from _retry(message)
@@ -194,7 +195,7 @@ class Translator:
             if status == "failed":
                 end = _subagent_failure(subagent.error, summary)
             yield from (InSubagent(key, report) for report in (*subagent.replies.close(), end))
-        if task["task_id"] in self.background_tasks:
+        if task["task_id"] in self.background_tasks or task.get("reason") == "unfinished_at_resume":
             yield Notice("background", f"Background task {status}: {summary}")
 
     def _in_subagent(self, key: str, message: Json) -> list[Report]:

@@ -60,9 +60,12 @@ class ChildTransport(Transport):
         self.child.write(data.encode())
 
     async def read_messages(self) -> AsyncIterator[Json]:
+        connected = False
         while not isinstance(item := await self._for_sdk.get(), EngineError):
+            connected = connected or item["type"] == "control_response"
             yield item
-        raise item
+        if not connected:  # later, nothing of the SDK's waits, and it would only log the error
+            raise item
 
     def is_ready(self) -> bool:
         return self.child.running

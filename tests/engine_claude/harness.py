@@ -1,7 +1,6 @@
 """What the tests of Claude Code share."""
 
 import asyncio
-from base64 import b64decode
 
 from engine_claude.engine import ClaudeEngine
 from omniloop.testing import ToolCall
@@ -9,9 +8,6 @@ from omniloop.vocabulary import Api
 from tests.driver_harness import PATIENCE, driving
 
 MODEL = "claude-sonnet-4-5"
-PNG = b64decode(
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="
-)
 
 
 def driving_claude(folder):

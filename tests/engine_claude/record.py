@@ -29,7 +29,8 @@ from omniloop.testing import (
     WriteFile,
 )
 from omniloop.vocabulary import Sandbox
-from tests.engine_claude.harness import PNG, agent, driving_claude
+from tests.driver_harness import PNG
+from tests.engine_claude.harness import agent, driving_claude
 
 RECORDINGS = Path(__file__).with_name("recordings")
 

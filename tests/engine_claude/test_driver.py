@@ -12,16 +12,18 @@ from omniloop.kit.driver import NativeStateLostError, Prompt
 from omniloop.kit.reports import (
     Billed,
     Diff,
+    EngineText,
     Image,
+    Notice,
     TextDelta,
     TurnBegan,
     TurnDone,
     TurnFailed,
 )
-from omniloop.testing import EditFile, Gate, ReadFile, Reply, Shell, Tokens, ToolCall
+from omniloop.testing import EditFile, Gate, ReadFile, Reply, Shell, Tokens, ToolCall, WriteFile
 from omniloop.vocabulary import Sandbox
-from tests.driver_harness import in_subagents, of, write
-from tests.engine_claude.harness import MODEL, PNG, agent, background_shell, processes, until
+from tests.driver_harness import PNG, in_subagents, of, write
+from tests.engine_claude.harness import MODEL, agent, background_shell, processes, until
 
 
 def blank_files(cwd):
@@ -47,6 +49,42 @@ async def test_lines_beyond_the_sdks_buffer_pass(claude):
     system = script.requests[0].system
     assert len(system) > 10_000, "Claude Code's own prompt, not the SDK's one sentence"
     assert system.count("Be brief, José.") == 1
+
+
+async def test_diffs_keep_tabs(claude):
+    path = write(claude.cwd / "Makefile", "all:\n\tone\n\tcut\n\t\tone\n")
+    everywhere = {
+        "file_path": str(path),
+        "old_string": "one",
+        "new_string": "$&",
+        "replace_all": True,
+    }
+    steps = [ToolCall("Edit", everywhere), EditFile(path, "\tcut", "")]
+    claude.model.on("Go", ReadFile(path), *steps, WriteFile(path, "all:\n\ttrue\n"), "Done")
+    session = await claude.open(sandbox=Sandbox.WORKSPACE_WRITE)
+    await session.turn("Go")
+
+    diffs = [diff for result in session.results for diff in of(Diff, result.content)]
+    assert [diff.unified_diff.partition(" @@\n")[2] for diff in diffs] == [
+        " all:\n-\tone\n+\t$&\n \tcut\n-\t\tone\n+\t\t$&\n",
+        " all:\n \t$&\n-\tcut\n \t\t$&\n",
+        " all:\n-\t$&\n-\t\t$&\n+\ttrue\n",
+    ]
+
+
+async def test_work_that_died_with_its_process_is_a_notice_and_not_a_turn(claude):
+    claude.model.on("Serve", background_shell("sleep 600"), "Serving")
+    session = await claude.open()
+    await session.turn("Serve")
+    processes(session)[0].kill()
+    await session.until(TurnFailed)
+
+    session = await claude.reopen(session)
+    assert "didn't finish" in (await session.until(Notice)).text
+    await session.until(Billed)
+    assert not of(TurnBegan | TurnDone, session.reports)
+    await session.turn("  /usage")
+    assert "cost" in of(EngineText, session.reports)[0].text
 
 
 async def test_a_cancel_ends_its_own_turns_work_and_queue_but_no_earlier_turns(claude):

@@ -13,6 +13,7 @@ from omniloop.kit.native import translated
 from omniloop.kit.reports import Billed, Native, TurnBegan, TurnDone, TurnFailed
 from tests.driver_harness import of
 from tests.engine_claude.record import SCENARIOS, load
+from tests.strategies import damaged
 from tests.support import deltas, messages, of_kind, text_of, translated_events, translated_logs
 
 OUTPUT = [call[1] for name in SCENARIOS for call in load(name) if call[0] == "__call__"]
@@ -184,24 +185,8 @@ def test_unknown_output_is_passed_on(message, name):
     assert [native.type for native in of(Native, translated(Translator(), message))] == [name]
 
 
-@st.composite
-def damaged(draw):
-    """A recorded message, with one field at any depth missing, or its text replaced."""
-    message = holder = copy.deepcopy(draw(st.sampled_from(OUTPUT)))
-    while True:
-        key = draw(st.sampled_from([*holder] if isinstance(holder, dict) else range(len(holder))))
-        if not (holder[key] and isinstance(holder[key], dict | list) and draw(st.booleans())):
-            break
-        holder = holder[key]
-    if isinstance(holder[key], str) and draw(st.booleans()):
-        holder[key] = draw(st.sampled_from(["", "\0\ud800", "novel"]))
-    else:
-        del holder[key]
-    return message
-
-
 @seeded
-@given(st.lists(st.sampled_from(OUTPUT) | damaged(), max_size=60))
+@given(st.lists(st.sampled_from(OUTPUT) | damaged(OUTPUT), max_size=60))
 def test_output_in_any_order_or_state_gives_a_grammatical_log_and_one_end(output):
     translator = Translator()
     translator.expect("ours")
