@@ -1,5 +1,6 @@
 """A gRPC server with all that omniloop puts around a service."""
 
+import asyncio
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -16,6 +17,8 @@ from omniloop.service.guard import Guard
 
 LIVENESS = "liveness"
 """The health service name that stays SERVING while a service drains."""
+
+_UNWIND_SECONDS = 1
 
 
 @dataclass
@@ -62,6 +65,13 @@ async def serving(
         yield running
     finally:
         await server.stop(grace=None)
+        # gRPC prints a traceback for each call that is still unwinding when the loop closes.
+        if calls := [task for task in asyncio.all_tasks() if _is_call(task)]:
+            await asyncio.wait(calls, timeout=_UNWIND_SECONDS)
+
+
+def _is_call(task: asyncio.Task[object]) -> bool:
+    return getattr(task.get_coro(), "__name__", "") == "_schedule_rpc_coro"
 
 
 def _bind(server: grpc.aio.Server, config: RouterConfig | EngineConfig) -> int:
