@@ -2,11 +2,9 @@
 
 import asyncio
 import base64
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-
-import psutil
 
 from engine_codex import permissions
 from engine_codex.home import users_home
@@ -20,18 +18,17 @@ from omniloop.kit.driver import (
     Conversation,
     EngineError,
     Host,
-    NativeStateLostError,
     Prompt,
     SessionSpec,
     TurnOverError,
 )
 from omniloop.kit.jsonrpc import RemoteError
 from omniloop.kit.native import Json
-from omniloop.kit.reports import InSubagent, Report, SubagentBegan, TurnFailed
+from omniloop.kit.reports import InSubagent, Report, SubagentBegan, TurnBegan, TurnFailed
+from omniloop.kit.strays import kill_strays
 
 _COMPACT = v1.Command(name="compact", description="Summarise the conversation", scope="builtin")
 _SKILL_SCOPES = {"repo": "project", "system": "builtin"}
-_NOTHING_TO_RESUME = ("no rollout found", "failed to read thread", "is empty", "does not exist")
 _RELEASE_SECONDS = 8  # The kit gives up on `kill` after 10.
 
 
@@ -53,6 +50,8 @@ class CodexConversation(Conversation):
         self._endpoint = endpoint
         self._host = host
         self._threads: dict[str, Thread] = {}
+        self._earlier_subagents: set[str] = set()
+        """Those whose work the open turn did not ask for, and so a cancel leaves alone."""
         self._adoptions: set[asyncio.Task[None]] = set()
         self._instruction_files: list[str] = []
         self._stopping = asyncio.Lock()
@@ -74,7 +73,7 @@ class CodexConversation(Conversation):
             # In the newer history mode a fork refers to its parent, which then cannot be deleted.
             loaded = await self._server.call("thread/start", historyMode="legacy", **params)
         else:
-            loaded = await call_on_stored(self._server, "thread/resume", spec.native_ref, params)
+            loaded = await self._server.call_on_stored("thread/resume", spec.native_ref, params)
         self.native_ref = loaded["thread"]["id"]
         self.route.model = loaded["model"]
         self._instruction_files = loaded["instructionSources"]
@@ -110,7 +109,8 @@ class CodexConversation(Conversation):
 
     async def interrupt(self) -> None:
         async with self._stopping:
-            await self._stop_everything()
+            earlier_commands = {*self._threads[self.native_ref].earlier_commands}
+            await self._stop(self._earlier_subagents, earlier_commands)
 
     async def inspect(self) -> tuple[Sequence[v1.Command], Sequence[v1.ContextFile]]:
         skills = [
@@ -130,7 +130,7 @@ class CodexConversation(Conversation):
     async def kill(self) -> None:
         try:
             async with asyncio.timeout(_RELEASE_SECONDS):
-                await self._stop_everything()
+                await self._stop()
                 for thread_id in reversed(self._threads):
                     await self._server.unload(thread_id)
         except TimeoutError:
@@ -143,20 +143,25 @@ class CodexConversation(Conversation):
             self._threads.clear()
             self._relay.revoke(self._endpoint.relay_token)
 
-    async def _stop_everything(self) -> None:
-        """Parents first, so that none starts a subagent that is then missed."""
+    async def _stop(self, subagents: Collection[str] = (), commands: Collection[str] = ()) -> None:
+        """Stops all but these. Parents go first, so that none starts a subagent that is missed."""
         stopped: set[str] = set()
-        while waiting := [each for each in self._threads.values() if each.id not in stopped]:
+        while waiting := [each for each in self._threads if each not in {*stopped, *subagents}]:
             if self._adoptions:
                 await asyncio.wait(self._adoptions)
-            for thread in waiting:
-                await thread.stop()
-                stopped.add(thread.id)
+            for thread_id in waiting:
+                await self._threads[thread_id].stop(commands)
+            stopped.update(waiting)
             # Codex also loads a subagent to leave it a message. It would keep these permissions.
             with suppress(RemoteError):
                 for thread_id in await self._server.loaded_descendants(self.native_ref):
                     self._subagent(thread_id)
-        await asyncio.to_thread(_kill_commands, self._server, stopped)
+
+        def is_stray(env: Mapping[str, str]) -> bool:
+            is_spared = env.get("CODEX_TOOL_CALL_ID") in commands
+            return env.get("CODEX_THREAD_ID") in stopped and not is_spared
+
+        await asyncio.to_thread(kill_strays, self._server.rpc.child, is_stray)
 
     async def _input(self, prompt: Prompt) -> list[Json]:
         content: list[Json] = [{"type": "text", "text": prompt.text}] if prompt.text else []
@@ -203,6 +208,12 @@ class CodexConversation(Conversation):
         for report in reports:
             if isinstance(report, SubagentBegan):
                 self._subagent(report.key).expect_turn()
+                if thread.id in self._earlier_subagents:
+                    self._earlier_subagents.add(report.key)
+                else:
+                    self._earlier_subagents.discard(report.key)
+            elif isinstance(report, TurnBegan) and not thread.is_subagent:
+                self._earlier_subagents = self._threads.keys() - {thread.id}
 
     def _subagent(self, thread_id: str) -> Thread:
         if thread_id not in self._threads:
@@ -219,22 +230,3 @@ class CodexConversation(Conversation):
             self._report(subagent, [TurnFailed(error.code, str(error))])
         else:
             subagent.follow(found["thread"])
-
-
-async def call_on_stored(server: AppServer, method: str, thread_id: str, params: Json) -> Json:
-    """Resumes or forks a thread, or raises `NativeStateLostError`."""
-    try:
-        loaded: Json = await server.call(method, threadId=thread_id, excludeTurns=True, **params)
-    except RemoteError as error:
-        if any(sign in str(error) for sign in _NOTHING_TO_RESUME):
-            raise NativeStateLostError(str(error)) from error
-        raise
-    return loaded
-
-
-def _kill_commands(server: AppServer, thread_ids: Collection[str]) -> None:
-    """Codex kills process groups. What has left its group still has its thread's id."""
-    for process in server.rpc.child.descendants():
-        with suppress(psutil.Error):
-            if process.environ().get("CODEX_THREAD_ID") in thread_ids:
-                process.kill()

@@ -7,7 +7,7 @@ from importlib import metadata
 from pathlib import Path
 
 from engine_codex import permissions, route
-from engine_codex.driver import CodexConversation, call_on_stored
+from engine_codex.driver import CodexConversation
 from engine_codex.relay import Relay
 from engine_codex.server import Access, AppServer
 from omniloop import v1
@@ -100,7 +100,7 @@ class CodexEngine(Engine):
             "lastTurnId": checkpoint,
             "model": spec.model or None,
         }
-        forked = await call_on_stored(server, "thread/fork", spec.native_ref, params)
+        forked = await server.call_on_stored("thread/fork", spec.native_ref, params)
         thread_id: str = forked["thread"]["id"]
         await server.unload(thread_id)
         return thread_id

@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from typing import Any, Protocol
 from engine_codex import home as homes
 from engine_codex.translate import NOISE
 from omniloop.failures import Code
+from omniloop.kit.driver import NativeStateLostError
 from omniloop.kit.environment import PROXY_VARIABLES, child_environment
 from omniloop.kit.jsonrpc import JsonRpc, RemoteError
 from omniloop.kit.native import Json
@@ -45,6 +47,9 @@ _SETTINGS = (
     # Until a thread is unloaded, no other process can resume it.
     "thread_unload_delay_secs=0",
 )
+_NOTHING_STORED = ("no rollout found", "failed to read thread", "is empty", "does not exist")
+_HELD = ("is closing", "already has an active writer")
+_LET_GO_SECONDS = 10
 _LOCK_POLL_SECONDS = 0.05
 _RECENT_SUBAGENTS = 100  # Codex keeps only a handful of them loaded.
 _MAX_UNCLAIMED_THREADS = 100
@@ -97,6 +102,20 @@ class AppServer:
     async def call(self, method: str, **params: object) -> Any:
         """Returns the result, or raises `EngineError`."""
         return await self.rpc.call(method, params)
+
+    async def call_on_stored(self, method: str, thread_id: str, params: Json) -> Any:
+        """Resumes or forks a thread, or raises `NativeStateLostError`."""
+        deadline = time.monotonic() + _LET_GO_SECONDS
+        while True:
+            try:
+                return await self.call(method, threadId=thread_id, excludeTurns=True, **params)
+            except RemoteError as error:
+                if any(sign in str(error) for sign in _NOTHING_STORED):
+                    raise NativeStateLostError(str(error)) from error
+                # Codex announces that a thread is closed a moment before it lets go.
+                if time.monotonic() > deadline or not any(sign in str(error) for sign in _HELD):
+                    raise
+            await asyncio.sleep(_LOCK_POLL_SECONDS)
 
     def listen(self, thread_id: str, listener: Listener) -> None:
         """Sends the thread's messages to `listener`, starting with any that came early."""

@@ -1,7 +1,7 @@
 """One loaded Codex thread: a session's own, or a subagent's."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -46,6 +46,9 @@ class Thread:
         self.id = thread_id
         self.is_subagent = is_subagent
         self.turn_id: str | None = None
+        self.earlier_commands: set[str] = set()
+        """The calls that started commands before the latest turn."""
+        self._latest_commands: set[str] = set()
         self._server = server
         self._host = host
         self._report = report
@@ -85,7 +88,7 @@ class Thread:
         if not self._server.rpc.child.running:
             raise EngineError(Code.ENGINE_CRASHED, self._server.rpc.child.obituary())
 
-    async def stop(self) -> None:
+    async def stop(self, spared_commands: Collection[str]) -> None:
         """Ends its turn, and then its commands, which an interrupt leaves running."""
         if not self._began.is_set():
             await first_of(self._began, timeout=_START_SECONDS)
@@ -95,7 +98,14 @@ class Thread:
                 await self._server.call("turn/interrupt", threadId=self.id, turnId=self.turn_id)
                 await self._idle.wait()
         with suppress(RemoteError):
-            await self._server.call("thread/backgroundTerminals/clean", threadId=self.id)
+            running = await self._server.call("thread/backgroundTerminals/list", threadId=self.id)
+            for command in running["data"]:
+                if command["itemId"] not in spared_commands:
+                    await self._server.call(
+                        "thread/backgroundTerminals/terminate",
+                        threadId=self.id,
+                        processId=command["processId"],
+                    )
 
     def receive(self, message: Json) -> None:
         method = message.get("method")
@@ -123,9 +133,14 @@ class Thread:
         match message.get("method"), message.get("params"):
             case "turn/started", {"turn": {"id": str(turn_id)}}:
                 self.turn_id = turn_id
+                self.earlier_commands |= self._latest_commands
+                self._latest_commands.clear()
                 self._idle.clear()
                 self._began.set()
                 self._poll_later()
+            case "item/started", {"item": {"type": "commandExecution", "id": str(call_id)}}:
+                self.earlier_commands.discard(call_id)
+                self._latest_commands.add(call_id)
             case "turn/completed", _:
                 self._end_turn()
             case "serverRequest/resolved", {"requestId": int() | str() as request_id}:

@@ -49,7 +49,6 @@ async def eventually(condition):
 async def test_another_process_resumes_with_route_sandbox_and_refused_calls_intact(codex):
     first = await codex.open(sandbox=Sandbox.WORKSPACE_WRITE)
     await first.turn("remember the heron")
-    await first.conversation.close()
     outside = codex.folder / "outside"
     script = codex.model.on(
         "write twice",
@@ -60,7 +59,11 @@ async def test_another_process_resumes_with_route_sandbox_and_refused_calls_inta
 
     other, second = CodexEngine(codex.engine.folder), Session(first.spec)
     try:
-        second.conversation = await other.open(first.spec, second)
+        await other.describe()
+        # The second asks while the first still holds the thread.
+        second.conversation, _ = await asyncio.gather(
+            other.open(first.spec, second), first.conversation.close()
+        )
         await second.turn("write twice")
     finally:
         await other.close()
@@ -95,22 +98,29 @@ async def test_an_interrupt_straight_after_the_prompt_is_not_lost(codex):
         assert (await session.end()).outcome == "cancelled"
 
 
-async def test_an_interrupt_kills_the_sessions_commands_and_no_others(codex):
-    sessions = []
-    for seconds in (7001, 7002):
+async def test_an_interrupt_kills_its_turns_commands_and_no_others(codex):
+    def nap(seconds, **options):
+        command = f"(setsid sleep {seconds} &); exec env -i sleep {seconds}"
         codex.model.on(
-            f"nap {seconds}", Shell(f"(setsid sleep {seconds} &); sleep {seconds}"), "Up."
+            f"nap {seconds}", ToolCall("exec_command", {"cmd": command, **options}), "Up"
         )
-        sessions.append(await codex.open(sandbox=Sandbox.DANGER_FULL_ACCESS))
-        await sessions[-1].begin(f"nap {seconds}")
-    await eventually(lambda: len(running("sleep", "7001") + running("sleep", "7002")) == 4)
+        return f"nap {seconds}"
 
-    await sessions[0].conversation.interrupt()
+    def sleepers():
+        return [len(running("sleep", seconds)) for seconds in ("7001", "7002", "7003")]
 
-    await eventually(lambda: not running("sleep", "7001"))
-    assert len(running("sleep", "7002")) == 2
-    await sessions[1].conversation.kill()
-    await eventually(lambda: not running("sleep", "7002"))
+    session = await codex.open(sandbox=Sandbox.DANGER_FULL_ACCESS)
+    other = await codex.open(sandbox=Sandbox.DANGER_FULL_ACCESS)
+    await session.turn(nap(7001, yield_time_ms=250))
+    await session.begin(nap(7002))
+    await other.begin(nap(7003))
+    await eventually(lambda: sleepers() == [2, 2, 2])
+
+    await session.conversation.interrupt()
+    await eventually(lambda: sleepers() == [2, 0, 2])
+    assert session.conversation.has_background_work
+    await session.conversation.kill()
+    await eventually(lambda: sleepers() == [0, 0, 2])
 
 
 async def test_a_command_that_outlives_its_turn_is_background_work(codex):

@@ -99,6 +99,20 @@ async def test_an_old_subagent_works_under_the_sessions_present_permissions(code
     assert not (codex.cwd / "made").exists()
 
 
+async def test_an_interrupt_spares_the_subagent_of_an_earlier_turn(codex):
+    gate = Gate()
+    script(codex, "delegate", [spawn(OLDER, "delegate"), "Sent."], lambda _: Reply(gate, "Late."))
+    codex.model.on("hang", Reply(Gate()))
+    session = await codex.open()
+    await session.turn("delegate")
+    await session.begin("hang")
+
+    await session.conversation.interrupt()
+    gate.open()
+
+    assert (await subagent_end(session)).outcome == "completed"
+
+
 async def test_an_interrupt_reaches_a_subagent_that_has_not_yet_begun(codex):
     script(codex, "delegate", [spawn(OLDER, "delegate"), Reply(Gate())], lambda _: Reply(Gate()))
     session = await codex.open()

@@ -13,6 +13,7 @@ from engine_codex.tools import call_from_record
 from engine_codex.translate import Translator
 from omniloop import v1
 from omniloop.kit.native import translated
+from tests import strategies
 from tests.engine_codex.record import SCENARIOS, WORKSPACE, load
 from tests.support import deltas, messages, of_kind, text_of, translated_events
 
@@ -230,7 +231,7 @@ def test_the_log_is_the_same_however_far_the_file_is_ahead(recording, data):
 @seeded
 @given(recordings, st.data())
 def test_the_grammar_holds_when_messages_are_lost_repeated_moved_or_damaged(recording, data):
-    damaged = copy.deepcopy(recording)
+    damaged = list(recording)
     for _ in range(data.draw(st.integers(1, 6))):
         places = st.integers(0, len(damaged) - 1)
         index = data.draw(places)
@@ -242,10 +243,7 @@ def test_the_grammar_holds_when_messages_are_lost_repeated_moved_or_damaged(reco
             case "move":
                 damaged.insert(data.draw(places), damaged.pop(index))
             case "damage":
-                fields = damaged[index]["params"]
-                fields = fields.get("item") if isinstance(fields.get("item"), dict) else fields
-                if fields:
-                    del fields[data.draw(st.sampled_from(sorted(fields)))]
+                damaged[index] = data.draw(strategies.damaged(recording))
     assert of_kind(events_of(damaged), "turn_ended")
 
 
