@@ -1,6 +1,7 @@
 """What Claude Code calls back for, and waits on."""
 
 import asyncio
+from collections.abc import Callable
 
 from claude_agent_sdk import (
     ClaudeAgentOptions,
@@ -28,12 +29,18 @@ class Callbacks:
     """Holds one session's tool calls to its permissions, and bills its subagents."""
 
     def __init__(
-        self, spec: SessionSpec, host: Host, translator: Translator, transcript: Transcript
+        self,
+        spec: SessionSpec,
+        host: Host,
+        translator: Translator,
+        transcript: Transcript,
+        before_command: Callable[[], None],
     ) -> None:
         self._spec = spec
         self._host = host
         self._translator = translator
         self._transcript = transcript
+        self._before_command = before_command
 
     def options(self) -> ClaudeAgentOptions:
         """Those that the SDK applies itself. With our transport, the rest are in `launch`."""
@@ -47,6 +54,8 @@ class Callbacks:
     async def _guard(self, event: HookInput, _: str | None, __: HookContext) -> HookJSONOutput:
         """Sends a call to `_can_use_tool`, which an allow rule would otherwise pass by."""
         assert event["hook_event_name"] == "PreToolUse"
+        if event["tool_name"] == "Bash":
+            self._before_command()
         if not permissions.beyond_grant(self._spec, event["tool_name"], event["tool_input"]):
             return {}
         return {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "ask"}}
@@ -54,7 +63,8 @@ class Callbacks:
     async def _can_use_tool(
         self, tool: str, arguments: Json, context: ToolPermissionContext
     ) -> PermissionResult:
-        call_id = context.tool_use_id or ""
+        # The sandbox's request for a host has an id, but not that of the command.
+        call_id = "" if tool == "SandboxNetworkAccess" else context.tool_use_id or ""
         subagent = self._translator.subagent_key(context.agent_id)
         if tool == permissions.QUESTION_TOOL and self._spec.ask:
             response = await self._host.ask(permissions.questions(arguments), call_id, subagent)

@@ -6,12 +6,12 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from uuid import uuid4
 
-import psutil
 from claude_agent_sdk import ClaudeSDKClient
 
 from engine_claude import commands, launch, route
 from engine_claude.callbacks import Callbacks
 from engine_claude.footprint import Footprint
+from engine_claude.leftovers import Leftovers
 from engine_claude.transcript import Transcript
 from engine_claude.translate import Translator
 from engine_claude.transport import ChildTransport
@@ -39,8 +39,6 @@ class ClaudeConversation(Conversation):
         self._host = host
         self._started = False
         self._translator = Translator()
-        self._tasks_of_turn: set[str] = set()
-        self._older_processes: set[psutil.Process] = set()
         self._followers: dict[str, asyncio.Task[None]] = {}
         self._footprint = footprint
         self._transport = ChildTransport(
@@ -48,7 +46,8 @@ class ClaudeConversation(Conversation):
             self._on_message,
             self._on_lost,
         )
-        callbacks = Callbacks(spec, host, self._translator, self._transcript)
+        self._leftovers = Leftovers(self._transport.child)
+        callbacks = Callbacks(spec, host, self._translator, self._transcript, self._before_command)
         self._client = ClaudeSDKClient(callbacks.options(), self._transport)
 
     async def start(self) -> None:
@@ -66,7 +65,6 @@ class ClaudeConversation(Conversation):
         return bool(self._translator.background_tasks)
 
     async def prompt(self, prompt: Prompt) -> None:
-        self._older_processes = set(self._transport.child.descendants())
         await self._send(prompt)
 
     async def steer(self, prompt: Prompt) -> None:
@@ -75,13 +73,12 @@ class ClaudeConversation(Conversation):
         await self._send(prompt)
 
     async def interrupt(self) -> None:
-        tasks = self._tasks_of_turn & self._translator.background_tasks
+        leftovers = self._leftovers
         await self._transport.request("interrupt", cancel_queued=True)
-        # An interrupt spares background tasks, and commands that have left their parent.
-        for task_id in tasks:
+        for task_id in leftovers.tasks & self._translator.background_tasks:
             with suppress(EngineError):  # it has just ended
                 await self._transport.request("stop_task", task_id=task_id)
-        self._kill_orphans()
+        await asyncio.to_thread(leftovers.kill_orphans)
 
     async def inspect(self) -> tuple[Sequence[v1.Command], Sequence[v1.ContextFile]]:
         # In full detail, it would have the provider count the tokens.
@@ -115,7 +112,10 @@ class ClaudeConversation(Conversation):
             self._track_tasks(message)
         self._host.report(translated(self._translator, message))
         if not self._translator.in_turn:
-            self._tasks_of_turn.clear()
+            self._leftovers = Leftovers(self._transport.child)
+
+    def _before_command(self) -> None:
+        self._leftovers.before_command()
 
     def _on_lost(self, code: Code, message: str) -> None:
         if self._started:
@@ -124,7 +124,7 @@ class ClaudeConversation(Conversation):
     def _track_tasks(self, message: Json) -> None:
         match message:
             case {"subtype": "task_started", "task_id": str(task_id), "tool_use_id": str(call_id)}:
-                self._tasks_of_turn.add(task_id)
+                self._leftovers.tasks.add(task_id)
                 if message.get("task_type") == "local_bash" and not message.get("is_backgrounded"):
                     follow = self._follow_output(task_id, call_id)
                     self._followers[task_id] = asyncio.create_task(follow)
@@ -146,14 +146,6 @@ class ClaudeConversation(Conversation):
                     text = tail["output"].encode(errors="replace")[-new:].decode(errors="replace")
                     self._host.report([ToolOutput(call_id, text)])
                 await asyncio.sleep(_OUTPUT_POLL_SECONDS)
-
-    def _kill_orphans(self) -> None:
-        """Those that the keeper has adopted since the prompt, with all that they started."""
-        with suppress(psutil.Error, ValueError):
-            claude, *others = self._transport.child.descendants()
-            for process in {*others} - {*claude.children(recursive=True)} - self._older_processes:
-                with suppress(psutil.Error):
-                    process.kill()
 
 
 def _content(prompt: Prompt) -> list[Json]:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from engine_claude import footprint
@@ -30,8 +31,14 @@ def blank_files(cwd):
     return {path.name for path in cwd.rglob("*") if path.stat().st_mode & 0o777 == 0o444}
 
 
+def daemon(seconds):
+    return Shell(f"setsid sleep {seconds} >/dev/null 2>&1 &")
+
+
 def sleepers(session):
-    return sorted(it.cmdline()[1] for it in processes(session) if it.name() == "sleep")
+    ours = processes(session)
+    commands = (it.info["cmdline"] for it in psutil.process_iter(["cmdline"]) if it in ours)
+    return sorted(command[1] for command in commands if command and command[0] == "sleep")
 
 
 async def test_lines_beyond_the_sdks_buffer_pass(claude):
@@ -89,8 +96,8 @@ async def test_work_that_died_with_its_process_is_a_notice_and_not_a_turn(claude
 
 async def test_a_cancel_ends_its_own_turns_work_and_queue_but_no_earlier_turns(claude):
     gate, child_gate = Gate(), Gate()
-    claude.model.on("Serve", background_shell("sleep 601"), "Serving")
-    steps = [background_shell("sleep 602"), Shell("setsid sleep 603 >/dev/null 2>&1 &")]
+    claude.model.on("Serve", background_shell("sleep 600"), daemon(601), "Serving")
+    steps = [background_shell("sleep 602"), daemon(603)]
     claude.model.on("Work", *steps, agent("Child", True, model="haiku"), Reply("So far", gate))
     child = claude.model.on("Child", Reply(Shell("true"), usage=Tokens(7, 3)), Reply(child_gate))
     steer = claude.model.on("Never read", "Read after all")
@@ -101,12 +108,12 @@ async def test_a_cancel_ends_its_own_turns_work_and_queue_but_no_earlier_turns(c
     await session.begin("Work")
     await session.until(TextDelta)
     await child_gate.wait_reached_async()
-    await until(lambda: sleepers(session) == ["601", "602", "603"])
+    await until(lambda: sleepers(session) == ["600", "601", "602", "603"])
     await session.conversation.steer(Prompt("Never read"))
     await session.conversation.interrupt()
 
     assert (await session.end()).outcome == "cancelled"
-    await until(lambda: sleepers(session) == ["601"])
+    await until(lambda: sleepers(session) == ["600", "601"])
     assert session.conversation.has_background_work
     await session.wait_for(lambda: of(TurnDone, in_subagents(session.reports)))
     assert of(Billed, in_subagents(session.reports))[0].usage.input_tokens == 7

@@ -1,6 +1,7 @@
 """The ways in which Claude Code's own configuration could undo a session's permissions."""
 
 import json
+import sys
 
 import pytest
 
@@ -8,7 +9,7 @@ from omniloop.failures import Code
 from omniloop.kit.driver import EngineError
 from omniloop.testing import Shell, ToolCall, WriteFile
 from omniloop.vocabulary import Sandbox
-from tests.driver_harness import REFUSE, write
+from tests.driver_harness import ALLOW, REFUSE, write
 from tests.engine_claude.harness import agent
 
 
@@ -95,6 +96,22 @@ async def test_file_tools_are_held_to_where_a_path_really_leads(claude, outside)
 
     assert [result.is_error for result in session.results] == [True] * len(paths)
     assert [path.name for path in outside.rglob("*")] == ["inner"]
+
+
+async def test_a_sandboxed_command_reaches_a_host_only_with_an_approval(claude):
+    fetch = f"import urllib.request as u; u.urlopen('{claude.model.url}/nothing')"
+    command = Shell(f'no_proxy= NO_PROXY= {sys.executable} -c "{fetch}"')
+    claude.model.on("Go", lambda request: "Done" if request.step else command)
+    session = await claude.open(ask=True)
+
+    for response, status in ((REFUSE, "403"), (ALLOW, "404")):
+        session.response = response
+        await session.turn("Go")
+        assert f"HTTP Error {status}" in session.results[0].content[0]
+    assert {(asked.tool_name, asked.title) for asked in session.asked} == {
+        ("SandboxNetworkAccess", "127.0.0.1")
+    }
+    assert set(session.asking_calls) == {""}
 
 
 async def test_a_sandbox_that_cannot_start_refuses_the_session(claude, monkeypatch):
