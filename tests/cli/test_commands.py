@@ -1,0 +1,155 @@
+import re
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from omniloop import v1
+from omniloop.install import PI_VERSION
+from omniloop.testing import Shell
+from tests.cli.harness import OMNILOOP, ON_CODEX, parse_lines
+
+pytestmark = pytest.mark.xdist_group("cli")
+
+
+@pytest.fixture
+def session(client, model, workspace):
+    model.on("count to three", Shell("seq 3"), "Counted.")
+    options = {"model": "responses/gpt-5.5", "title": "Counting\x1b[2J\nsheep"}
+    session = client.create_session(engine="codex", cwd=workspace, **options)
+    assert client.prompt(session.id, "count to three").result().completed
+    return session
+
+
+def test_show_and_watch_tell_the_same_story(cli, client, session):
+    shown, watched = cli("show", session.id).stdout, cli("watch", session.id).stdout
+    assert re.search(r"Title +Counting\\x1b\[2J sheep\nEngine +codex\n", shown)
+    assert "● Run seq 3\n  │ 1\n  │ 2\n  │ 3\n\nCounted.\n" in watched
+    assert shown.endswith(f"\n\n{watched}")
+    assert (
+        cli.json(v1.Event, "watch", session.id, "--after", "3") == [*client.watch(session.id)][3:]
+    )
+    first, _, rest = cli("show", session.id, "--json").stdout.partition("\n")
+    assert parse_lines(v1.Session, f"{first}\n") == [client.get_session(session.id)]
+    assert parse_lines(v1.Message, rest) == list(client.list_messages(session.id))
+
+
+def test_forking_listing_and_deleting(cli, client, session):
+    fork = cli("fork", session.id).stdout.strip()
+    (child,) = cli.json(v1.Session, "new", "--parent", session.id)
+    assert (child.engine, child.cwd) == ("codex", session.cwd)
+    assert [s.id for s in cli.json(v1.Session, "sessions", "--parent", session.id)] == [
+        child.id,
+        fork,
+    ]
+    listed = cli("sessions", "-n", "2")
+    assert re.fullmatch(
+        rf"SESSION .*\n{child.id} .*\n{fork}  codex +idle +just now  \(fork\) Counting\\x1b.*\n",
+        listed.stdout,
+    )
+    assert "--limit 0" in listed.stderr
+    assert "'mistyped'" in cli.error("rm", fork, "mistyped")
+    cli("rm", fork, f" {child.id[:12].upper()} ", fork)
+    assert next(client.list_sessions()).id == session.id
+
+
+def test_what_there_is_to_choose_from(cli, client, workspace):
+    engines = cli("engines").stdout
+    assert re.search(r"^codex +Codex +[\d.]+ +\d+ +ready$", engines, re.MULTILINE)
+    assert re.search(r"^in-process \(default\) .*Run: omniloop up$", engines, re.MULTILINE)
+    assert re.search(
+        r"^responses/gpt-5.5 +openai-responses +codex$", cli("models").stdout, re.MULTILINE
+    )
+    (workspace / "AGENTS.md").write_text("Be kind.")
+    commands = cli("commands", client.create_session(engine="codex", cwd=workspace).id).stdout
+    assert re.search(r"^/compact +builtin", commands, re.MULTILINE)
+    assert re.search(rf"^project +{workspace}/AGENTS.md$", commands, re.MULTILINE)
+
+
+def test_settings_decide_what_a_new_session_gets(cli, client):
+    try:
+        changed = cli("settings", *ON_CODEX, "--hide-picker").stdout
+        assert re.fullmatch(r".* codex\n.* responses/gpt-5.5\n.* hidden\n", changed)
+        (session,) = cli.json(v1.Session, "new")
+        assert (session.engine, session.model) == ("codex", "responses/gpt-5.5")
+        assert cli.json(v1.Settings, "settings", "-m", "") == [v1.Settings(default_engine="codex")]
+    finally:
+        client.update_settings(default_engine="in-process", default_model="")
+
+
+def test_doctor_shows_versions_sandboxes_routes_and_fixes(cli, system, model):
+    system.write_config('[providers.keyless]\napi = "openai-responses"\napi_key_env = "UNSET_KEY"\n'
+                        f'base_url = "{model.url}"\nmodels = ["any"]\n')  # fmt: skip
+    try:
+        report = cli("doctor", status=1).stdout
+    finally:
+        system.write_config()
+    general, _, codex, dsh, _, verdict = (" ".join(s.split()) for s in report.split("\n\n"))
+    assert re.search(r"Problem Route keyless: .*UNSET_KEY", general)
+    assert re.search(r"Version ([\d.]+) \(tested with \1\) Sandbox bubblewrap", codex)
+    assert f"Route responses {model.url}/v1 " in codex
+    assert "Route anthropic not used" in codex
+    assert "Route keyless not used" in codex
+    assert dsh.endswith("is not running. Fix omniloop up")
+    assert verdict == "Found 3 problems."
+
+
+def test_a_router_elsewhere_is_reached_by_its_address_and_token(cli, system, session, tmp_path):
+    elsewhere = {"OMNILOOP_HOME": str(tmp_path / "empty"), "OMNILOOP_ADDRESS": system.address}
+    assert "No token" in cli.error("sessions", env=elsewhere)
+    token = cli("token").stdout
+    assert session.id in cli("sessions", env={**elsewhere, "OMNILOOP_TOKEN": token}).stdout
+    engine_token = cli("token", "--engine").stdout
+    assert "token is missing or wrong" in cli.error(
+        "sessions", env={**elsewhere, "OMNILOOP_TOKEN": engine_token}
+    )
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        assert "No router answers" in cli.error("run", "hello", env={"OMNILOOP_ADDRESS": address})
+
+
+@pytest.mark.parametrize(
+    ("args", "stdin", "status", "words"),
+    [
+        (["sesions"], b"", 2, "'sessions'"),
+        (["run", "--sandbox", "none", "hi"], b"", 2, "read-only"),
+        (["run", " "], b"", 2, "The prompt is empty"),
+        (["run"], "hi".encode("utf-16"), 1, "not UTF-8"),
+        (["run", "-"], b"x" * 1_000_001, 1, "longer than 1,000,000 bytes"),
+        (["run", "-e", "co\x1bdex", "hi"], b"", 1, "Choose from: claude-code, codex"),
+        (["run", "-e", "codex", "-m", "nowhere/gpt", "hi"], b"", 1, "nowhere"),
+        (["run", "-e", "pi", "hi"], b"", 1, "The pi service is not running"),
+        (["run", *ON_CODEX, "--cwd", "missing", "hi"], b"", 1, "work/missing"),
+        (["run", *ON_CODEX, "-i", sys.executable, "hi"], b"", 1, sys.executable),
+        (["show", "\udcff"], b"", 1, "not UTF-8"),
+        (["restart", "codex"], b"", 1, "`omniloop up` is not running"),
+    ],
+    ids=lambda value: " ".join(map(ascii, value[:3])) if isinstance(value, list) else "",
+)
+def test_a_mistake_gets_one_line_and_leaves_nothing(cli, client, args, stdin, status, words):
+    before = list(client.list_sessions())
+    assert words in cli.error(*args, stdin=stdin, status=status)
+    assert [s.id for s in client.list_sessions()] == [s.id for s in before]
+
+
+def test_output_that_nobody_reads_ends_the_command_quietly(system, session):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([OMNILOOP, "watch", "-f", session.id], env=system.env, **pipes) as watch:
+        watch.stdout.close()
+        assert watch.stderr.read() == b""
+    assert watch.returncode == 141
+
+
+def test_listing_sessions_imports_nothing_heavy(cli, session):
+    imported = cli("sessions", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    modules = set(re.findall(r"\| +([\w.]+)$", imported, re.MULTILINE))
+    heavy = {"aiohttp", "msgspec", "opentelemetry", "psutil", "rich.console", "structlog"}
+    assert "grpc" in modules
+    assert not modules & {*heavy, "importlib.metadata", "omniloop.cli.render"}
+
+
+def test_install_says_so_when_all_is_there(cli):
+    assert cli("install", "pi").stdout == f"Pi {PI_VERSION} is installed.\n"
+    assert cli("install", "sandbox").stdout == "The sandbox tools are installed.\n"
