@@ -230,6 +230,10 @@ class Session:
             if connection := self._reusable(setup):
                 return connection
             spec = read_spec(setup, self.record)
+            if str(spec.cwd) != setup.cwd:
+                # The router stores the real path, and held that one against its workspace_roots.
+                message = f"cwd {setup.cwd!r} now leads through a link, to {str(spec.cwd)!r}."
+                raise CallError(Reason.BAD_WORKSPACE, message)
             self._runtime.redactor.learn_route(setup.route)
             if self.connection:
                 self.connection.begin_close(gently=True)
