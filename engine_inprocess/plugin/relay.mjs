@@ -92,9 +92,19 @@ function relayJobs(ctx, on, send, conversations) {
 }
 
 function relayAsks(on, conversations) {
+  // dsh's approvals have no room for the words of a refusal, so the call's result gets them.
+  const refusals = new WeakMap();
+  on("tools/execute", async (call, next) => {
+    const result = await next();
+    if (!result.isError || !refusals.has(call)) return result;
+    const text = `\nThe user says: ${refusals.get(call)}`;
+    return { ...result, content: [...result.content, { type: "text", text }] };
+  });
   on("approval/request", async ({ agent, toolName, callId, reason, signal }) => {
-    const request = { callId, toolName, reason, arguments: runningCall.getStore()?.arguments };
+    const call = runningCall.getStore();
+    const request = { callId, toolName, reason, arguments: call?.arguments };
     const answer = await conversations.get(agent.id).ask("approval", request, signal);
+    if (call && answer?.message) refusals.set(call, answer.message);
     return answer?.allow ? "allowed-once" : "rejected";
   });
   on("user-questions/request", async ({ agent, questions, signal }) => {

@@ -12,7 +12,7 @@ from omniloop.kit.driver import EngineError
 from omniloop.kit.reports import SubagentBegan, TurnDone
 from omniloop.testing import Shell, ToolCall, WriteFile
 from omniloop.vocabulary import Sandbox
-from tests.driver_harness import REFUSE, in_subagents, of
+from tests.driver_harness import in_subagents, of
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -59,8 +59,9 @@ async def test_a_write_asks_at_once_and_an_approval_covers_one_call(dsh):
     dsh.model.on("@may", WriteFile(dsh.cwd / "a", "x"), "ok", WriteFile(dsh.cwd / "b", "x"), "ok")
     await session.turn("@may")
     assert session.asking_calls == [session.results[0].call_id]
-    session.response = REFUSE
+    session.response = v1.InteractionResponse(decision={"message": "Not there"})
     await session.turn("@may")
+    assert dsh.model.requests[-1].tool_results[-1].endswith("Not there")
 
     titles = [(approval.tool_name, approval.title) for approval in session.asked]
     assert titles == [("write", str(dsh.cwd / name)) for name in "ab"]
