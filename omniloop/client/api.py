@@ -198,7 +198,7 @@ class Api(Generic[TurnT]):
         session_id: str,
         text: str = "",
         *,
-        images: Iterable[Image] = (),
+        images: Image | Iterable[Image] = (),
         request_id: str | None = None,
         traceparent: str | None = None,
     ) -> TurnT:
@@ -220,7 +220,7 @@ class Api(Generic[TurnT]):
         session_id: str,
         text: str = "",
         *,
-        images: Iterable[Image] = (),
+        images: Image | Iterable[Image] = (),
         turn_id: str | None = None,
         request_id: str | None = None,
     ) -> str:
@@ -325,8 +325,10 @@ class Api(Generic[TurnT]):
         )
         return response.attachment
 
-    async def _content(self, text: str, images: Iterable[Image]) -> list[v1.ContentBlock]:
+    async def _content(self, text: str, images: Image | Iterable[Image]) -> list[v1.ContentBlock]:
         blocks = [build(v1.ContentBlock, text=text)] if text else []
+        if isinstance(images, bytes | str | os.PathLike | v1.Attachment):
+            images = [images]
         for image in images:
             stored = image if isinstance(image, v1.Attachment) else await self._store(image)
             blocks.append(v1.ContentBlock(image=stored))

@@ -1,4 +1,4 @@
-"""The real `omniloop` command, run as a user would: to its end, in the background, at a terminal."""
+"""The real `omniloop` command, run to its end, in the background or at a terminal."""
 
 import json
 import os

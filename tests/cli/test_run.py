@@ -5,14 +5,10 @@ import pytest
 from omniloop import grammar, v1
 from omniloop.testing import Cut, Fail, Gate, Reasoning, Reply, Shell, ToolCall
 from tests.cli.harness import ON_CODEX, parse_lines
+from tests.driver_harness import PNG
 from tests.support import deltas, eventually, of_kind
 
 pytestmark = pytest.mark.xdist_group("cli")
-
-PNG = bytes.fromhex(
-    "89504e470d0a1a0a0000000d4948445200000001000000010802000000907753de"
-    "0000000c49444154789c63f8cfc0000003010100c9fe92ef0000000049454e44ae426082"
-)
 
 
 def newest(client):
