@@ -23,6 +23,7 @@ T = TypeVar("T")
 Metadata = tuple[tuple[str, str], ...]
 
 _RETRY_PAUSE_SECONDS = 0.1
+_BACK_OFF_SECONDS = 1  # Longer than the longest in `CLIENT_OPTIONS`.
 # What gRPC reports for a connection that broke, depending on the moment.
 _BROKEN = (
     grpc.StatusCode.UNAVAILABLE,
@@ -51,6 +52,7 @@ class Connection(ABC):
         self._channels: dict[str, tuple[Any, Any]] = {}
         self._lock = threading.Lock()
         self._answered_at: float | None = None
+        self._has_failed = False
         self._closed = False
 
     @property
@@ -65,7 +67,7 @@ class Connection(ABC):
         address = self.address
         with self._lock:
             if self._closed:
-                raise OmniloopError("The client is closed.")
+                raise _closed()
             if address not in self._channels:
                 authorization = self._endpoint.authorization
                 channel = self._open(address, self._endpoint.credentials)
@@ -105,7 +107,7 @@ class Connection(ABC):
 
     async def persist(self, attempt: Callable[[], Awaitable[T]], *, repeatable: bool = True) -> T:
         """Repeats `attempt` until the router has answered it, or has been away for too long."""
-        lost_at = None
+        lost_at, began_at = None, time.monotonic()
         while True:
             try:
                 result = await attempt()
@@ -114,22 +116,27 @@ class Connection(ABC):
             else:
                 self._answered_at = time.monotonic()
                 return result
-            if error.reason or error.code not in _BROKEN or self._closed:
+            if self._closed:
+                raise _closed()
+            if error.reason or error.code not in _BROKEN:
                 self._answered_at = time.monotonic()
                 raise error
             address = self._address
             if self._answered_at is None:
-                self._address = ""
-                raise self._endpoint.unreachable(address, str(error))
-            if not repeatable:
+                # A channel that has failed before repeats its old error until it next connects.
+                if not self._has_failed or time.monotonic() - began_at > _BACK_OFF_SECONDS:
+                    self._address, self._has_failed = "", True
+                    raise self._endpoint.unreachable(address, str(error))
+            elif not repeatable:
                 raise _lost(address, "The call may or may not have taken effect.")
-            if lost_at is None or lost_at < self._answered_at:
-                lost_at = time.monotonic()
-                if self._on_outage:
-                    self._on_outage()
-            if time.monotonic() - lost_at >= self._reconnect_seconds:
-                self._address = ""
-                raise _lost(address, f"It did not come back in {self._reconnect_seconds:g} s.")
+            else:
+                if lost_at is None or lost_at < self._answered_at:
+                    lost_at = time.monotonic()
+                    if self._on_outage:
+                        self._on_outage()
+                if time.monotonic() - lost_at >= self._reconnect_seconds:
+                    self._address = ""
+                    raise _lost(address, f"It did not come back in {self._reconnect_seconds:g} s.")
             await self._pause(_RETRY_PAUSE_SECONDS)
             if self._endpoint.announced_address:  # A router on port 0 comes back on another.
                 self._address = self._endpoint.locate()
@@ -178,7 +185,8 @@ class AsyncConnection(Connection):
     """Belongs to the event loop of its first call."""
 
     async def read(self, stream: Any) -> Any:
-        return await stream.read() or None  # grpc.aio.EOF is false, and a message never is.
+        # grpc.aio.EOF is false, and a message never is.
+        return await self._settle(stream.read()) or None
 
     def _open(self, address: str, credentials: grpc.ChannelCredentials | None) -> Any:
         if credentials is None:
@@ -186,7 +194,14 @@ class AsyncConnection(Connection):
         return grpc.aio.secure_channel(address, credentials, CLIENT_OPTIONS)
 
     async def _settle(self, outcome: Any) -> Any:
-        return await outcome
+        try:
+            return await outcome
+        except asyncio.CancelledError:
+            # Closing a channel cancels its calls, which must not look as if the task was.
+            task = asyncio.current_task()
+            if self._closed and task and not task.cancelling():
+                raise _closed() from None
+            raise
 
     async def _pause(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
@@ -212,3 +227,7 @@ class _SignedChannel:
 
 def _lost(address: str, consequence: str) -> CallError:
     return CallError(Reason.UNREACHABLE, f"Lost the router at {address}. {consequence}")
+
+
+def _closed() -> OmniloopError:
+    return OmniloopError("The client is closed.")

@@ -1,3 +1,4 @@
+import asyncio
 import re
 import subprocess
 import sys
@@ -140,6 +141,17 @@ def test_closing_ends_a_watch_in_another_thread(system, client, model, session):
         assert isinstance(reading.exception(30), OmniloopError)
         with pytest.raises(OmniloopError, match="closed"):
             watcher.get_settings()
+
+
+async def test_closing_ends_a_turn_that_another_task_reads(system, model, session):
+    gate = Gate()
+    model.on("hold on", Reply(gate))
+    async with system.async_client() as client:
+        reading = asyncio.create_task((await client.prompt(session, "hold on")).result())
+        await gate.wait_reached_async()
+    with pytest.raises(OmniloopError, match="closed"):
+        await reading
+    gate.open()
 
 
 def test_importing_the_package_imports_nothing_else():
