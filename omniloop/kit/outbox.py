@@ -24,6 +24,7 @@ class Outbox:
 
     def __init__(self) -> None:
         self.acknowledged = 0
+        self.readers = 0
         self.size = 0
         self.size_by_producer: Counter[str] = Counter()
         self.changed = asyncio.Event()

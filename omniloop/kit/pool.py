@@ -60,6 +60,14 @@ class Pool:
         else:
             self.session(session_id).start_turn(order)
 
+    def cancel_turn(self, order: v1.CancelTurn) -> None:
+        """Stops a turn. One whose start was lost with a stream is refused."""
+        held = self.sessions.get(order.session_id)
+        if held and held.knows(order.turn_id):
+            held.stop_turn(order.turn_id)
+        else:
+            self._outbox.add(v1.OutboxEntry(turn_refused=order.turn_id), order.session_id)
+
     def warm(self, setup: v1.SessionSetup) -> None:
         """Opens a session early, if that takes nothing from another."""
         held = self.sessions.values()
@@ -108,7 +116,9 @@ class Pool:
     async def drain(self, hurry: asyncio.Event) -> None:
         """Lets running turns finish, up to a deadline, then lets every session go."""
         self.draining = True
-        self._outbox.changed.set()
+        if self._outbox.readers:
+            # Once this is acknowledged, no turn is on its way here.
+            self._outbox.add(v1.OutboxEntry(), "")
         deadline = time.monotonic() + self._runtime.config.drain_seconds
         while self._has_work() and not hurry.is_set() and time.monotonic() < deadline:
             self._sweep()

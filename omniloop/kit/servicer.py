@@ -54,6 +54,7 @@ class Servicer(EngineServiceServicer):
         obeying = self._obeying = asyncio.create_task(self._obey(orders))
         obeying.add_done_callback(lambda _: outbox.changed.set())
         sent, told_draining = 0, None
+        outbox.readers += 1
         try:
             while not obeying.done() and self._obeying is obeying:
                 # One batch is in flight at a time. All that piles up behind it goes as one.
@@ -68,6 +69,7 @@ class Servicer(EngineServiceServicer):
             if obeying.done() and not obeying.cancelled():
                 obeying.result()
         finally:
+            outbox.readers -= 1
             obeying.cancel()
 
     async def CheckSession(
@@ -131,8 +133,7 @@ class Servicer(EngineServiceServicer):
                     checked_id(order.start_turn.turn_id)
                     self._pool.start_turn(order.start_turn)
                 case "cancel_turn":
-                    if session := self._pool.sessions.get(order.cancel_turn.session_id):
-                        session.stop_turn(order.cancel_turn.turn_id)
+                    self._pool.cancel_turn(order.cancel_turn)
                 case "delete_session":
                     self._pool.delete(order.delete_session)
                 case "warm_session":

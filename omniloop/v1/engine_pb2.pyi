@@ -108,7 +108,7 @@ class AttachRequest(_message.Message):
 
     @_builtins.property
     def cancel_turn(self) -> Global___CancelTurn:
-        """Stops a turn, if it is still running or waiting."""
+        """Stops a turn that is running or waiting. One that is not known is refused."""
 
     @_builtins.property
     def warm_session(self) -> Global___SessionSetup:

@@ -1,0 +1,1 @@
+"""The router: it binds sessions to engines, keeps their logs, and serves hosts."""

@@ -1,0 +1,112 @@
+"""What there is to choose from, and the defaults."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from omniloop import v1
+from omniloop.capabilities import Capability
+from omniloop.errors import OmniloopError
+from omniloop.status import CallError
+from omniloop.text import public_url
+from router_service import policy
+from router_service.calls.base import Calls
+from router_service.instance import Instance
+from router_service.routes import read_key, split_model
+from router_service.store import Transaction
+from router_service.validation import check_fields, drivable
+
+
+class CatalogueCalls(Calls):
+    """Engines, models, commands and settings."""
+
+    async def ListEngines(
+        self, request: v1.ListEnginesRequest, context: Any
+    ) -> v1.ListEnginesResponse:
+        await self._fleet.settle()
+        await asyncio.gather(*map(self._describe_again, self._core.instances.by_epoch.values()))
+        return v1.ListEnginesResponse(engines=map(self._engine, self._fleet.engine_ids()))
+
+    async def ListModels(
+        self, request: v1.ListModelsRequest, context: Any
+    ) -> v1.ListModelsResponse:
+        await self._fleet.settle()
+        engines = [self._engine(engine_id) for engine_id in self._fleet.engine_ids()]
+        response = v1.ListModelsResponse()
+        for name, provider in self._core.config.get().providers.items():
+            problem = None
+            try:
+                read_key(provider)
+            except OmniloopError as error:
+                problem = v1.Problem(message=str(error))
+            speakers = [e.id for e in engines if e.available and provider.api in e.description.apis]
+            for model in provider.models:
+                response.models.add(
+                    id=f"{name}/{model}",
+                    api=provider.api,
+                    base_url=public_url(provider.base_url),
+                    engines=speakers,
+                    problem=problem,
+                )
+        return response
+
+    async def ListCommands(
+        self, request: v1.ListCommandsRequest, context: Any
+    ) -> v1.ListCommandsResponse:
+        stored = drivable(self._committed, request.session_id)
+
+        def inspect(instance: Instance) -> v1.InspectSessionRequest:
+            policy.require(instance.identity, Capability.COMMANDS)
+            return v1.InspectSessionRequest(session=self._setup(stored, instance))
+
+        loaded = await self._ask_home(stored, "InspectSession", inspect)
+        return v1.ListCommandsResponse(commands=loaded.commands, context_files=loaded.context_files)
+
+    async def GetSettings(
+        self, request: v1.GetSettingsRequest, context: Any
+    ) -> v1.GetSettingsResponse:
+        return v1.GetSettingsResponse(settings=self._committed.settings.get())
+
+    async def UpdateSettings(
+        self, request: v1.UpdateSettingsRequest, context: Any
+    ) -> v1.UpdateSettingsResponse:
+        check_fields(request)
+        if request.HasField("default_engine"):
+            self._fleet.check_engine(request.default_engine)
+        split_model(self._core.config.get(), request.default_model)
+
+        def update(transaction: Transaction) -> v1.Settings:
+            settings = transaction.tables.settings.get()
+            for field, value in request.ListFields():
+                setattr(settings, field.name, value)
+            transaction.tables.settings.put(settings)
+            return settings
+
+        return v1.UpdateSettingsResponse(settings=await self._store.write(update))
+
+    async def _describe_again(self, instance: Instance) -> None:
+        """Asks an instance that had something wrong whether it has been put right."""
+        known = instance.identity.description
+        if known.HasField("problem") or known.warnings:
+            with suppress(CallError):
+                identity = await instance.call("Describe", v1.DescribeRequest())
+                known.CopyFrom(identity.description)
+
+    def _engine(self, engine_id: str) -> v1.Engine:
+        engine = v1.Engine(id=engine_id)
+        for link in self._fleet.links(engine_id):
+            shown = engine.instances.add(address=link.address)
+            if link.identity:
+                engine.description.CopyFrom(link.identity.description)
+                shown.home_id, shown.epoch = link.identity.home_id, link.identity.epoch
+                shown.running_turns = len(self._committed.turns.held_by(shown.epoch))
+            if link.instance:
+                shown.connected = link.instance.connected
+                shown.draining = link.instance.connected and not link.instance.takes_work
+        if instance := self._fleet.place(engine_id):
+            engine.description.CopyFrom(instance.identity.description)
+            engine.available = not engine.description.HasField("problem")
+        if not engine.available:
+            problem = engine.description.problem if instance else self._fleet.absence(engine_id)
+            engine.problem.CopyFrom(problem)
+        return engine

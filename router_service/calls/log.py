@@ -1,0 +1,52 @@
+"""Reading logs, and the images that they refer to."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing, closing
+from typing import Any
+
+from omniloop import v1
+from omniloop.attachments import describe_image
+from omniloop.limits import MAX_ATTACHMENT_BYTES, MAX_BATCH_BYTES
+from router_service.calls.base import Calls
+from router_service.calls.paging import read_token, take_page
+from router_service.validation import check_size, invalid
+
+
+class LogCalls(Calls):
+    """These need no engine."""
+
+    async def Watch(
+        self, request: v1.WatchRequest, context: Any
+    ) -> AsyncIterator[v1.WatchResponse]:
+        watchers = self._core.watchers
+        read = watchers.follow if request.follow else watchers.replay
+        async with aclosing(read(request.session_id, request.after_seq)) as batches:
+            async for events in batches:
+                yield v1.WatchResponse(events=events)
+
+    async def ListMessages(
+        self, request: v1.ListMessagesRequest, context: Any
+    ) -> v1.ListMessagesResponse:
+        self._committed.sessions.get(request.session_id)
+        after_seq = read_token(request.page_token)
+        with closing(self._committed.messages.after(request.session_id, after_seq)) as found:
+            messages, token = take_page(found, request.page_size)
+        return v1.ListMessagesResponse(messages=messages, next_page_token=token)
+
+    async def PutAttachment(
+        self, request: v1.PutAttachmentRequest, context: Any
+    ) -> v1.PutAttachmentResponse:
+        data = request.data
+        check_size("The image", len(data), MAX_ATTACHMENT_BYTES)
+        attachment = describe_image(data)
+        if attachment is None:
+            raise invalid("The data is not a PNG, JPEG, GIF or WebP image.")
+        await self._store.write(lambda change: change.tables.attachments.put(attachment, data))
+        return v1.PutAttachmentResponse(attachment=attachment)
+
+    async def GetAttachment(
+        self, request: v1.GetAttachmentRequest, context: Any
+    ) -> AsyncIterator[v1.GetAttachmentResponse]:
+        data = self._committed.attachments.load(request.attachment_id).data
+        for start in range(0, len(data), MAX_BATCH_BYTES):
+            yield v1.GetAttachmentResponse(data=data[start : start + MAX_BATCH_BYTES])

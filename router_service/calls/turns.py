@@ -1,0 +1,199 @@
+"""Starting, steering, stopping and answering turns."""
+
+import hashlib
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import aclosing
+from functools import partial
+from typing import Any
+
+from google.protobuf.message import Message
+
+from omniloop import v1
+from omniloop.capabilities import Capability
+from omniloop.ids import new_id
+from omniloop.limits import MAX_RESPONSE_BYTES
+from omniloop.status import CallError, Reason
+from router_service import policy
+from router_service.calls.base import Calls
+from router_service.instance import Instance
+from router_service.observability import prompt_span
+from router_service.store import StoredSession, StoredTurn, Tables, Transaction, TurnState
+from router_service.store.requests import Outcome
+from router_service.store.turns import running_turn
+from router_service.validation import check_fields, check_size, checked_content, drivable, invalid
+
+_TITLE_CHARACTERS = 80
+
+
+class TurnCalls(Calls):
+    """A turn belongs to its engine once handed over. No call's end has any effect on it."""
+
+    async def Prompt(
+        self, request: v1.PromptRequest, context: Any
+    ) -> AsyncIterator[v1.PromptResponse]:
+        check_fields(request)
+        session_id, after_seq = request.session_id, request.after_seq
+        request.after_seq = 0  # A repeat differs in nothing else.
+        watchers = self._core.watchers
+        with prompt_span(context.invocation_metadata()) as (span, traceparent):
+            if after_seq:
+                watchers.check_cursor(session_id, after_seq)
+            turn_id = await self._store.write(partial(self._queue, request, traceparent))
+            span.set_attributes({"omniloop.session.id": session_id, "omniloop.turn.id": turn_id})
+            yield v1.PromptResponse(turn_id=turn_id)
+            turn = await watchers.started(session_id, turn_id)
+            if turn.last_seq and after_seq >= turn.last_seq:
+                return
+            following = watchers.follow(session_id, max(after_seq, turn.first_seq - 1))
+            async with aclosing(following):
+                async for events in following:
+                    own = events
+                    if events[-1].turn_id != turn_id:
+                        own = [event for event in events if event.turn_id == turn_id]
+                    yield v1.PromptResponse(turn_id=turn_id, events=own)
+                    if own[-1].HasField("turn_ended"):
+                        return
+
+    async def Steer(self, request: v1.SteerRequest, context: Any) -> v1.SteerResponse:
+        check_fields(request)
+        turn_id, content = await self._store.write(partial(self._aim_steer, request))
+        turn = await self._core.watchers.started(request.session_id, turn_id)
+        message_id = hashlib.sha256((request.request_id or new_id()).encode()).hexdigest()[:24]
+
+        def steer(instance: Instance) -> v1.SteerTurnRequest:
+            self._check_images(instance, content)
+            return v1.SteerTurnRequest(
+                session_id=turn.session_id,
+                turn_id=turn.id,
+                message_id=message_id,
+                content=content,
+                attachments=self._committed.attachments.load_for(content),
+            )
+
+        if not self._committed.messages.has(turn.session_id, turn.first_seq, message_id):
+            await self._ask_turn(turn, "SteerTurn", steer, _not_running())
+        return v1.SteerResponse(turn_id=turn_id)
+
+    async def Cancel(self, request: v1.CancelRequest, context: Any) -> v1.CancelResponse:
+        def cancel(transaction: Transaction) -> list[str]:
+            tables = transaction.tables
+            drivable(tables, request.session_id)
+            if request.turn_id:
+                tables.turns.get(request.session_id, request.turn_id)
+            pending = tables.turns.pending(request.session_id)
+            chosen = [turn for turn in pending if request.turn_id in ("", turn.id)]
+            for turn in chosen:
+                self._core.scheduler.cancel(transaction, turn)
+            self._core.scheduler.advance(transaction, request.session_id)
+            return [turn.id for turn in chosen]
+
+        return v1.CancelResponse(turn_ids=await self._store.write(cancel))
+
+    async def Respond(self, request: v1.RespondRequest, context: Any) -> v1.RespondResponse:
+        check_fields(request)
+        check_size("The response", request.response.ByteSize(), MAX_RESPONSE_BYTES)
+        if request.response.WhichOneof("kind") is None:
+            raise invalid("The response is empty.")
+        self._committed.sessions.get(request.session_id)
+        not_open = CallError(Reason.INTERACTION_NOT_OPEN, "The session has no open interaction.")
+        turn = running_turn(self._committed.turns.pending(request.session_id))
+        if turn is None:
+            raise not_open
+
+        def resolve(instance: Instance) -> v1.ResolveInteractionRequest:
+            config = self._core.config.get().router
+            policy.check_response(config, request.response, instance.identity)
+            return v1.ResolveInteractionRequest(
+                session_id=request.session_id,
+                interaction_id=request.interaction_id,
+                response=request.response,
+            )
+
+        await self._ask_turn(turn, "ResolveInteraction", resolve, not_open)
+        return v1.RespondResponse()
+
+    def _queue(self, request: v1.PromptRequest, traceparent: str, transaction: Transaction) -> str:
+        tables = transaction.tables
+        if earlier := tables.requests.recall(request.request_id, request):
+            return earlier.turn_id
+        stored = drivable(tables, request.session_id)
+        content = _kept_content(tables, request.session_id, request.content)
+        self._check_admission(tables, stored, content)
+        turn_id = new_id()
+        prompt = v1.PromptRequest(session_id=request.session_id, content=content)
+        tables.turns.queue(turn_id, prompt, traceparent)
+        tables.requests.remember(request.request_id, request, Outcome(request.session_id, turn_id))
+        if not stored.session.title:
+            start = " ".join(block.text[: 10 * _TITLE_CHARACTERS] for block in content)
+            stored.session.title = " ".join(start.split())[:_TITLE_CHARACTERS]
+            tables.sessions.update(stored.session)
+        self._core.scheduler.advance(transaction, request.session_id)
+        return turn_id
+
+    def _check_admission(
+        self, tables: Tables, stored: StoredSession, content: Sequence[v1.ContentBlock]
+    ) -> None:
+        config = self._core.config.get().router
+        policy.check_workspace(config, stored.session.cwd)
+        pending = tables.turns.pending(stored.session.id)
+        if sum(turn.state == TurnState.QUEUED for turn in pending) >= config.max_queued_prompts:
+            message = f"{config.max_queued_prompts} prompts wait already (max_queued_prompts)."
+            raise CallError(Reason.QUEUE_FULL, message)
+        if instance := self._core.instances.serving(stored.home_id):
+            self._setup(stored, instance)
+            self._check_images(instance, content)
+            limit = instance.identity.max_open_sessions
+            if not pending and limit and tables.turns.busy_sessions(stored.home_id) >= limit:
+                message = f"The engine has {limit} busy sessions, which is its max_open_sessions."
+                raise CallError(Reason.TOO_MANY_SESSIONS, message)
+
+    def _check_images(self, instance: Instance, content: Sequence[v1.ContentBlock]) -> None:
+        if any(block.HasField("image") for block in content):
+            policy.require(instance.identity, Capability.IMAGES)
+
+    def _aim_steer(
+        self, request: v1.SteerRequest, transaction: Transaction
+    ) -> tuple[str, list[v1.ContentBlock]]:
+        """Fixes the turn first, so that a repeat cannot land on the next one."""
+        tables = transaction.tables
+        earlier = tables.requests.recall(request.request_id, request)
+        drivable(tables, request.session_id)
+        content = _kept_content(tables, request.session_id, request.content)
+        if earlier:
+            return earlier.turn_id, content
+        if request.turn_id:
+            tables.turns.get(request.session_id, request.turn_id)
+        turn = running_turn(tables.turns.pending(request.session_id))
+        if turn is None or request.turn_id not in ("", turn.id):
+            raise _not_running()
+        tables.requests.remember(request.request_id, request, Outcome(turn.session_id, turn.id))
+        return turn.id, content
+
+    async def _ask_turn(
+        self, turn: StoredTurn, method: str, build: Callable[[Instance], Message], over: CallError
+    ) -> None:
+        """Calls the process that runs a turn, or raises `over` once the turn has ended."""
+
+        def pick() -> Instance | None:
+            if self._committed.turns.get(turn.session_id, turn.id).state == TurnState.ENDED:
+                raise over
+            instance = self._core.instances.by_epoch.get(turn.epoch)
+            return instance if instance and instance.connected else None
+
+        engine_id = self._committed.sessions.get(turn.session_id).session.engine
+        await self._fleet.call(engine_id, pick, method, build)
+
+
+def _kept_content(
+    tables: Tables, session_id: str, content: Sequence[v1.ContentBlock]
+) -> list[v1.ContentBlock]:
+    """The checked blocks, whose images now last as long as the session."""
+    blocks = checked_content(tables, content)
+    for block in blocks:
+        if block.HasField("image"):
+            tables.attachments.use(session_id, block.image.id)
+    return blocks
+
+
+def _not_running() -> CallError:
+    return CallError(Reason.TURN_NOT_RUNNING, "That turn is not running. Send a prompt instead.")

@@ -1,0 +1,114 @@
+"""The logs.
+
+A row holds a run of one session's events: a serialised `WatchResponse`, without session ids. A run
+never crosses a turn's start or end, so a fork copies whole rows. Joined protobuf messages are one
+message, so packing an ended turn's rows is joining and compressing them.
+"""
+
+import zlib
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+from omniloop import v1
+from omniloop.limits import KIB, MAX_BATCH_BYTES
+from router_service.store.table import Table
+
+MAX_RUN_BYTES = 256 * KIB
+"""Only a run of one event is larger."""
+
+# Half, since the session ids that a read puts back take room too.
+_READ_BYTES = MAX_BATCH_BYTES // 2
+
+
+@dataclass
+class Run:
+    """The events from `first_seq` to `last_seq`, as stored."""
+
+    session_id: str
+    first_seq: int
+    last_seq: int
+    data: bytes
+
+    def compressed(self) -> "Run":
+        """The run as `Events.replace` takes it."""
+        return Run(self.session_id, self.first_seq, self.last_seq, zlib.compress(self.data))
+
+
+class Events(Table):
+    """The `events` table."""
+
+    def last_seq(self, session_id: str) -> int:
+        """The `seq` of the session's newest event, or 0."""
+        sql = "SELECT max(last_seq) FROM events WHERE session_id = ?"
+        return self._value(sql, session_id) or 0
+
+    def after(self, session_id: str, seq: int) -> Sequence[v1.Event]:
+        """The next events after a `seq`, up to a batch's size."""
+        rows = self._execute(
+            """SELECT packed, data FROM events WHERE session_id = ? AND last_seq > ?
+            ORDER BY last_seq""",
+            (session_id, seq),
+        )
+        batch, size = v1.WatchResponse(), 0
+        with closing(rows):
+            for packed, data in rows:
+                size += batch.MergeFromString(zlib.decompress(data) if packed else data)
+                if size >= _READ_BYTES:
+                    break
+        if not batch.events:
+            return ()
+        events = batch.events[seq + 1 - batch.events[0].seq :]
+        for event in events:
+            event.session_id = session_id
+        return events
+
+    def all_after(self, session_id: str, seq: int) -> Iterator[v1.Event]:
+        """Every event after a `seq`."""
+        while events := self.after(session_id, seq):
+            yield from events
+            seq = events[-1].seq
+
+    def add(self, run: Run, *, packed: bool = False) -> None:
+        """Stores a run."""
+        self._execute(
+            "INSERT INTO events VALUES (?, ?, ?, ?, ?)",
+            (run.session_id, run.first_seq, run.last_seq, packed, run.data),
+        )
+
+    def loose(self, session_id: str, first_seq: int, last_seq: int) -> Generator[Run]:
+        """The rows in a range that are not packed, joined into runs of full size."""
+        rows = self._execute(
+            """SELECT first_seq, last_seq, data FROM events
+            WHERE session_id = ? AND last_seq BETWEEN ? AND ? AND NOT packed ORDER BY last_seq""",
+            (session_id, first_seq, last_seq),
+        )
+        start, end, joined = 0, 0, bytearray()
+        with closing(rows):
+            for first, last, data in rows:
+                if joined and len(joined) + len(data) > MAX_RUN_BYTES:
+                    yield Run(session_id, start, end, bytes(joined))
+                    joined.clear()
+                start, end = start if joined else first, last
+                joined += data
+        if joined:
+            yield Run(session_id, start, end, bytes(joined))
+
+    def replace(self, compressed: Run) -> None:
+        """Puts a packed run in place of its rows, unless its session has been deleted."""
+        removed = self._execute(
+            "DELETE FROM events WHERE session_id = ? AND last_seq BETWEEN ? AND ?",
+            (compressed.session_id, compressed.first_seq, compressed.last_seq),
+        )
+        if removed.rowcount:
+            self.add(compressed, packed=True)
+
+    def copy(self, session_id: str, up_to_seq: int, new_session_id: str) -> None:
+        """Gives a fork the log up to the end of a turn."""
+        self._run(
+            """INSERT INTO events SELECT ?, first_seq, last_seq, packed, data FROM events
+            WHERE session_id = ? AND last_seq <= ?""",
+            new_session_id,
+            session_id,
+            up_to_seq,
+        )

@@ -1,0 +1,41 @@
+"""What each `request_id` led to, so that a repeated call gives the same result."""
+
+import hashlib
+from typing import NamedTuple
+
+from google.protobuf.message import Message
+
+from omniloop.status import CallError, Reason
+from router_service.store.table import Table
+
+
+class Outcome(NamedTuple):
+    """The session that a call made or addressed, and the turn, if it was about one."""
+
+    session_id: str
+    turn_id: str = ""
+
+
+class Requests(Table):
+    """The `requests` table. A row lasts as long as its session."""
+
+    def recall(self, request_id: str, request: Message) -> Outcome | None:
+        """The outcome of an earlier call with this id. Other content under it is refused."""
+        row = self._one("SELECT * FROM requests WHERE id = ?", request_id) if request_id else None
+        if row is None:
+            return None
+        if row["digest"] != _digest(request):
+            message = f"The request_id {request_id[:100]!r} was used for a different call."
+            raise CallError(Reason.REQUEST_ID_REUSED, message)
+        return Outcome(row["session_id"], row["turn_id"])
+
+    def remember(self, request_id: str, request: Message, outcome: Outcome) -> None:
+        """Stores the outcome of a call that has an id."""
+        if request_id:
+            sql = "INSERT INTO requests VALUES (?, ?, ?, ?)"
+            self._run(sql, request_id, _digest(request), *outcome)
+
+
+def _digest(request: Message) -> bytes:
+    content = request.SerializeToString(deterministic=True)
+    return hashlib.sha256(request.DESCRIPTOR.name.encode() + b"\0" + content).digest()

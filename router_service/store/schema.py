@@ -1,0 +1,123 @@
+"""The tables, as migrations. A released migration never changes: add another."""
+
+from sqlite_utils import Database, Migrations
+
+migrations = Migrations("omniloop")
+
+_FIRST_TABLES = """
+CREATE TABLE sessions (
+    number INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    engine TEXT NOT NULL,
+    home_id TEXT NOT NULL,
+    cwd TEXT NOT NULL,
+    model TEXT NOT NULL,
+    reasoning_effort TEXT NOT NULL,
+    sandbox TEXT NOT NULL,
+    approvals TEXT NOT NULL,
+    trust_workspace INTEGER NOT NULL,
+    instructions TEXT NOT NULL,
+    title TEXT NOT NULL,
+    parent_id TEXT,
+    relation TEXT,
+    create_time TEXT NOT NULL,
+    update_time TEXT NOT NULL,
+    has_history INTEGER NOT NULL,
+    input_tokens INTEGER NOT NULL DEFAULT 0,
+    output_tokens INTEGER NOT NULL DEFAULT 0,
+    cache_read_tokens INTEGER NOT NULL DEFAULT 0,
+    cache_write_tokens INTEGER NOT NULL DEFAULT 0,
+    reasoning_tokens INTEGER NOT NULL DEFAULT 0,
+    cost_usd REAL
+) STRICT;
+CREATE INDEX sessions_by_parent ON sessions (parent_id) WHERE parent_id IS NOT NULL;
+CREATE INDEX sessions_by_home ON sessions (home_id);
+
+CREATE TABLE turns (
+    number INTEGER PRIMARY KEY,
+    session_id TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+    id TEXT NOT NULL,
+    state TEXT NOT NULL,
+    epoch TEXT,
+    prompt BLOB,
+    traceparent TEXT NOT NULL DEFAULT '',
+    cancelled INTEGER NOT NULL DEFAULT 0,
+    first_seq INTEGER,
+    last_seq INTEGER,
+    reason TEXT,
+    failure_code TEXT,
+    checkpoint TEXT,
+    packed INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (session_id, id)
+) STRICT;
+CREATE INDEX turns_pending ON turns (session_id) WHERE state != 'ended';
+CREATE INDEX turns_to_pack ON turns (number) WHERE state = 'ended' AND NOT packed;
+
+CREATE TABLE events (
+    session_id TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+    first_seq INTEGER NOT NULL,
+    last_seq INTEGER NOT NULL,
+    packed INTEGER NOT NULL,
+    data BLOB NOT NULL,
+    UNIQUE (session_id, last_seq)
+) STRICT;
+
+CREATE TABLE messages (
+    session_id TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+    seq INTEGER NOT NULL,
+    turn_id TEXT NOT NULL,
+    id TEXT NOT NULL,
+    role TEXT NOT NULL,
+    text TEXT NOT NULL,
+    data BLOB NOT NULL,
+    UNIQUE (session_id, seq)
+) STRICT;
+
+CREATE TABLE attachments (
+    id TEXT PRIMARY KEY,
+    media_type TEXT NOT NULL,
+    size INTEGER NOT NULL,
+    data BLOB NOT NULL
+) STRICT;
+CREATE TABLE attachment_holds (
+    attachment_id TEXT PRIMARY KEY,
+    until TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE TABLE attachment_uses (
+    session_id TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+    attachment_id TEXT NOT NULL,
+    PRIMARY KEY (session_id, attachment_id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX attachment_users ON attachment_uses (attachment_id);
+
+CREATE TABLE requests (
+    id TEXT PRIMARY KEY,
+    digest BLOB NOT NULL,
+    session_id TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+    turn_id TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX requests_by_session ON requests (session_id);
+
+CREATE TABLE epochs (
+    number INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    engine TEXT NOT NULL,
+    address TEXT NOT NULL,
+    cursor INTEGER NOT NULL DEFAULT 0
+) STRICT;
+
+CREATE TABLE deletions (session_id TEXT PRIMARY KEY, home_id TEXT NOT NULL) STRICT, WITHOUT ROWID;
+
+CREATE TABLE settings (
+    default_engine TEXT NOT NULL,
+    default_model TEXT NOT NULL,
+    show_engine_picker INTEGER NOT NULL
+) STRICT;
+INSERT INTO settings VALUES ('in-process', '', 1)
+"""
+
+
+@migrations()
+def m001_first_tables(db: Database) -> None:
+    for statement in _FIRST_TABLES.split(";"):
+        db.execute(statement)

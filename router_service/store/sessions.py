@@ -1,0 +1,165 @@
+"""The sessions, each bound to an engine and a home."""
+
+import sqlite3
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime
+
+from omniloop import v1
+from omniloop.status import CallError, Reason
+from router_service.store.table import Table, enum_value, enum_word, now
+
+_TOKEN_COLUMNS = (
+    "input_tokens",
+    "output_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "reasoning_tokens",
+)
+_LARGEST_INTEGER = 2**63 - 1
+
+
+@dataclass
+class StoredSession:
+    """A session's row. `session` lacks what its log and its turns say."""
+
+    session: v1.Session
+    home_id: str
+    has_history: bool = False
+    """Its engine has native state with a model's reply in it."""
+    number: int = 0
+    """Its place in the order of creation."""
+
+
+class Sessions(Table):
+    """The `sessions` table. Nothing here changes a session's engine or home."""
+
+    def find(self, session_id: str) -> StoredSession | None:
+        """The session, if it exists."""
+        row = self._one("SELECT * FROM sessions WHERE id = ?", session_id)
+        return _read(row) if row else None
+
+    def get(self, session_id: str) -> StoredSession:
+        """The session, or a refusal."""
+        if stored := self.find(session_id):
+            return stored
+        raise CallError(Reason.SESSION_NOT_FOUND, f"There is no session {session_id[:100]!r}.")
+
+    def home_of(self, session_id: str) -> str | None:
+        """The session's home, if the session exists."""
+        home_id: str | None = self._value("SELECT home_id FROM sessions WHERE id = ?", session_id)
+        return home_id
+
+    def newest_first(self, before: int | None, parent_id: str) -> Generator[StoredSession]:
+        """The sessions whose number is below `before`; with a `parent_id`, only its children."""
+        children = "AND parent_id = :parent_id" if parent_id else ""
+        rows = self._execute(
+            f"SELECT * FROM sessions WHERE number < :before {children} ORDER BY number DESC",
+            {"before": before or _LARGEST_INTEGER, "parent_id": parent_id},
+        )
+        with closing(rows):
+            yield from map(_read, rows)
+
+    def count_on(self, home_id: str) -> int:
+        """How many sessions a home has."""
+        return int(self._value("SELECT count(*) FROM sessions WHERE home_id = ?", home_id))
+
+    def with_subagents(self, session_id: str) -> list[str]:
+        """The session's id, and those of its subagents and theirs."""
+        rows = self._all(
+            """WITH RECURSIVE family(id) AS (
+                SELECT ? UNION SELECT sessions.id FROM sessions JOIN family ON parent_id = family.id
+                WHERE relation = 'subagent'
+            ) SELECT id FROM family""",
+            session_id,
+        )
+        return [row["id"] for row in rows]
+
+    def add(self, stored: StoredSession) -> None:
+        """Stores a new session, with no usage."""
+        session = stored.session
+        columns = {
+            **_changeable(session),
+            "id": session.id,
+            "engine": session.engine,
+            "home_id": stored.home_id,
+            "cwd": session.cwd,
+            "instructions": session.instructions,
+            "parent_id": session.parent_id or None,
+            "relation": enum_word(v1.Relation, session.relation) if session.relation else None,
+            "has_history": stored.has_history,
+        }
+        columns["create_time"] = columns["update_time"]
+        places = ", ".join("?" * len(columns))
+        self._run(
+            f"INSERT INTO sessions ({', '.join(columns)}) VALUES ({places})", *columns.values()
+        )
+
+    def update(self, session: v1.Session) -> None:
+        """Stores what `UpdateSession` may change."""
+        columns = _changeable(session)
+        changes = ", ".join(f"{name} = ?" for name in columns)
+        self._run(f"UPDATE sessions SET {changes} WHERE id = ?", *columns.values(), session.id)
+
+    def touch(self, session_id: str) -> None:
+        """Notes that a turn began."""
+        self._run("UPDATE sessions SET update_time = ? WHERE id = ?", now(), session_id)
+
+    def note_history(self, session_id: str) -> None:
+        """Notes that a model has replied."""
+        self._run(
+            "UPDATE sessions SET has_history = 1 WHERE id = ? AND NOT has_history", session_id
+        )
+
+    def add_usage(self, session_id: str, usage: v1.Usage) -> None:
+        """Adds an ended turn's usage."""
+        sums = ", ".join(f"{name} = min({name} + ?, {_LARGEST_INTEGER})" for name in _TOKEN_COLUMNS)
+        self._run(
+            f"""UPDATE sessions SET {sums}, update_time = ?,
+            cost_usd = coalesce(coalesce(cost_usd, 0) + ?, cost_usd) WHERE id = ?""",
+            *(min(getattr(usage, name), _LARGEST_INTEGER) for name in _TOKEN_COLUMNS),
+            now(),
+            usage.cost_usd if usage.HasField("cost_usd") else None,
+            session_id,
+        )
+
+    def delete(self, session_id: str) -> None:
+        """Deletes the session, and its rows in the other tables."""
+        self._run("DELETE FROM sessions WHERE id = ?", session_id)
+
+
+def _changeable(session: v1.Session) -> dict[str, object]:
+    permissions = session.permissions
+    return {
+        "title": session.title,
+        "model": session.model,
+        "reasoning_effort": session.reasoning_effort,
+        "sandbox": enum_word(v1.SandboxMode, permissions.sandbox),
+        "approvals": enum_word(v1.ApprovalPolicy, permissions.approvals),
+        "trust_workspace": permissions.trust_workspace,
+        "update_time": now(),
+    }
+
+
+def _read(row: sqlite3.Row) -> StoredSession:
+    session = v1.Session(
+        id=row["id"],
+        engine=row["engine"],
+        cwd=row["cwd"],
+        model=row["model"],
+        reasoning_effort=row["reasoning_effort"],
+        permissions=v1.Permissions(
+            sandbox=enum_value(v1.SandboxMode, row["sandbox"]),
+            approvals=enum_value(v1.ApprovalPolicy, row["approvals"]),
+            trust_workspace=bool(row["trust_workspace"]),
+        ),
+        instructions=row["instructions"],
+        title=row["title"],
+        parent_id=row["parent_id"],
+        relation=row["relation"] and enum_value(v1.Relation, row["relation"]),
+        usage=v1.Usage(cost_usd=row["cost_usd"], **{name: row[name] for name in _TOKEN_COLUMNS}),
+    )
+    session.create_time.FromDatetime(datetime.fromisoformat(row["create_time"]))
+    session.update_time.FromDatetime(datetime.fromisoformat(row["update_time"]))
+    return StoredSession(session, row["home_id"], bool(row["has_history"]), row["number"])

@@ -1,0 +1,48 @@
+"""All the tables, as one connection sees them."""
+
+import sqlite3
+
+from omniloop import v1
+from router_service.store.attachments import Attachments
+from router_service.store.engines import Deletions, Epochs
+from router_service.store.events import Events
+from router_service.store.messages import Messages
+from router_service.store.requests import Requests
+from router_service.store.sessions import Sessions, StoredSession
+from router_service.store.settings import Settings
+from router_service.store.turns import Turns, running_turn
+
+
+class Tables:
+    """Each table's queries, and the few that span several."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.sessions = Sessions(connection)
+        self.turns = Turns(connection)
+        self.events = Events(connection)
+        self.messages = Messages(connection)
+        self.attachments = Attachments(connection)
+        self.requests = Requests(connection)
+        self.epochs = Epochs(connection)
+        self.deletions = Deletions(connection)
+        self.settings = Settings(connection)
+
+    def session(self, session_id: str) -> v1.Session:
+        """The session as a host sees it, or a refusal."""
+        return self.with_progress(self.sessions.get(session_id))
+
+    def with_progress(self, stored: StoredSession) -> v1.Session:
+        """A session's row, with what its log and its turns say."""
+        session = stored.session
+        pending = self.turns.pending(session.id)
+        session.last_seq = self.events.last_seq(session.id)
+        if running := running_turn(pending):
+            session.running_turn_id = running.id
+        session.queued_turn_ids.extend(t.id for t in pending if t.id != session.running_turn_id)
+        return session
+
+    def copy_log(self, session_id: str, up_to_seq: int, new_session_id: str) -> None:
+        """Gives a new session another's log, up to the end of a turn."""
+        for table in (self.events, self.messages, self.turns):
+            table.copy(session_id, up_to_seq, new_session_id)
+        self.attachments.share(session_id, new_session_id)

@@ -1,0 +1,180 @@
+"""The turns: each session's queue, and where each turn lies in its log."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from omniloop import v1
+from omniloop.status import CallError, Reason
+from router_service.store.table import Table, enum_word
+
+
+class TurnState(StrEnum):
+    """A turn's life. Only a refusal takes it back, from `HANDED` to `QUEUED`."""
+
+    QUEUED = "queued"
+    HANDED = "handed"
+    """It is meant for one epoch, which may or may not have begun it."""
+    STARTED = "started"
+    """The log has its `turn_started`."""
+    ENDED = "ended"
+
+
+@dataclass(frozen=True)
+class StoredTurn:
+    """A turn's row, without its prompt. What it does not have yet is 0 or empty."""
+
+    session_id: str
+    id: str
+    state: str
+    epoch: str
+    traceparent: str
+    cancelled: bool
+    first_seq: int
+    last_seq: int
+    checkpoint: str
+
+
+def running_turn(pending: list[StoredTurn]) -> StoredTurn | None:
+    """The one of a session's pending turns that its engine is running, or is about to."""
+    with_engine = (turn for turn in pending if turn.state != TurnState.QUEUED)
+    return max(with_engine, key=lambda turn: turn.first_seq, default=None)
+
+
+_SELECT = """SELECT session_id, turns.id, state, coalesce(epoch, ''), traceparent, cancelled,
+    coalesce(first_seq, 0), coalesce(last_seq, 0), coalesce(checkpoint, '') FROM turns"""
+_PENDING = "INDEXED BY turns_pending WHERE state != 'ended'"
+_THIS = "WHERE session_id = ? AND id = ?"
+
+
+class Turns(Table):
+    """The `turns` table."""
+
+    def find(self, session_id: str, turn_id: str) -> StoredTurn | None:
+        """The turn, if the session has it."""
+        return self._first(_THIS, session_id, turn_id)
+
+    def get(self, session_id: str, turn_id: str) -> StoredTurn:
+        """The turn, or a refusal."""
+        if turn := self.find(session_id, turn_id):
+            return turn
+        raise CallError(Reason.TURN_NOT_FOUND, f"The session has no turn {turn_id[:100]!r}.")
+
+    def pending(self, session_id: str) -> list[StoredTurn]:
+        """The session's turns that have not ended, oldest first."""
+        return self._list(f"{_PENDING} AND session_id = ? ORDER BY number", session_id)
+
+    def held_by(self, epoch: str) -> list[StoredTurn]:
+        """The turns that an epoch has been handed or is running."""
+        return self._list(f"{_PENDING} AND epoch = ? ORDER BY number", epoch)
+
+    def waiting(self) -> list[tuple[str, str]]:
+        """Each session that has queued turns and no other pending, with its home."""
+        rows = self._all(
+            f"""SELECT session_id, (SELECT home_id FROM sessions WHERE id = session_id)
+            FROM turns {_PENDING} GROUP BY session_id HAVING min(state = 'queued')"""
+        )
+        return [(session_id, home_id) for session_id, home_id in rows]
+
+    def busy_sessions(self, home_id: str) -> int:
+        """How many of a home's sessions, subagents apart, have a pending turn."""
+        count: int = self._value(
+            f"""SELECT count(*) FROM (SELECT DISTINCT session_id FROM turns {_PENDING})
+            CROSS JOIN sessions ON sessions.id = session_id
+            WHERE home_id = ? AND relation IS NOT 'subagent'""",
+            home_id,
+        )
+        return count
+
+    def last_ended(self, session_id: str) -> StoredTurn | None:
+        """The session's latest ended turn."""
+        return self._first(
+            "WHERE session_id = ? AND state = 'ended' ORDER BY last_seq DESC", session_id
+        )
+
+    def last_checkpointed(self, session_id: str, up_to_seq: int) -> StoredTurn | None:
+        """The latest turn up to a `seq` that the engine can fork at."""
+        return self._first(
+            "WHERE session_id = ? AND checkpoint != '' AND last_seq <= ? ORDER BY last_seq DESC",
+            session_id,
+            up_to_seq,
+        )
+
+    def unpacked(self, limit: int) -> list[StoredTurn]:
+        """Ended turns whose events have not all been packed."""
+        return self._list("WHERE state = 'ended' AND NOT packed ORDER BY number LIMIT ?", limit)
+
+    def prompt(self, turn: StoredTurn) -> v1.PromptRequest:
+        """What the host asked for. It is kept until the turn ends."""
+        data = self._value(f"SELECT prompt FROM turns {_THIS}", turn.session_id, turn.id)
+        return v1.PromptRequest.FromString(data or b"")
+
+    def queue(self, turn_id: str, prompt: v1.PromptRequest, traceparent: str) -> None:
+        """Adds a host's turn to its session's queue."""
+        self._run(
+            "INSERT INTO turns (session_id, id, state, prompt, traceparent) VALUES (?, ?, ?, ?, ?)",
+            prompt.session_id,
+            turn_id,
+            TurnState.QUEUED,
+            prompt.SerializeToString(),
+            traceparent,
+        )
+
+    def hand(self, turn: StoredTurn, epoch: str | None) -> None:
+        """Gives a turn to an epoch, or with None puts it back in the queue."""
+        state = TurnState.HANDED if epoch else TurnState.QUEUED
+        self._run(
+            f"UPDATE turns SET state = ?, epoch = ? {_THIS}", state, epoch, turn.session_id, turn.id
+        )
+
+    def cancel(self, turn: StoredTurn) -> None:
+        """Notes that a host wants the turn stopped."""
+        self._run(f"UPDATE turns SET cancelled = 1 {_THIS}", turn.session_id, turn.id)
+
+    def start(self, session_id: str, turn_id: str, epoch: str, seq: int) -> None:
+        """Notes a turn's first event. One that the engine began gets its row here."""
+        self._run(
+            """INSERT INTO turns (session_id, id, state, epoch, first_seq) VALUES (?, ?, ?, ?, ?)
+            ON CONFLICT (session_id, id) DO UPDATE
+            SET state = excluded.state, first_seq = excluded.first_seq""",
+            session_id,
+            turn_id,
+            TurnState.STARTED,
+            epoch or None,
+            seq,
+        )
+
+    def end(self, session_id: str, turn_id: str, ended: v1.TurnEnded, seq: int) -> None:
+        """Notes a turn's last event."""
+        self._run(
+            f"""UPDATE turns SET state = ?, prompt = NULL, last_seq = ?, reason = ?,
+            failure_code = ?, checkpoint = ? {_THIS}""",
+            TurnState.ENDED,
+            seq,
+            enum_word(v1.TurnEndReason, ended.reason),
+            ended.failure.code or None,
+            ended.checkpoint,
+            session_id,
+            turn_id,
+        )
+
+    def note_packed(self, turn: StoredTurn) -> None:
+        """Notes that all the turn's events are packed."""
+        self._run(f"UPDATE turns SET packed = 1 {_THIS}", turn.session_id, turn.id)
+
+    def copy(self, session_id: str, up_to_seq: int, new_session_id: str) -> None:
+        """Gives a fork the ended turns up to a `seq`."""
+        columns = "id, state, first_seq, last_seq, reason, failure_code, checkpoint, packed"
+        self._run(
+            f"""INSERT INTO turns (session_id, {columns}) SELECT ?, {columns} FROM turns
+            WHERE session_id = ? AND last_seq <= ? ORDER BY last_seq""",
+            new_session_id,
+            session_id,
+            up_to_seq,
+        )
+
+    def _first(self, clauses: str, *parameters: object) -> StoredTurn | None:
+        row = self._one(f"{_SELECT} {clauses} LIMIT 1", *parameters)
+        return StoredTurn(*row) if row else None
+
+    def _list(self, clauses: str, *parameters: object) -> list[StoredTurn]:
+        return [StoredTurn(*row) for row in self._all(f"{_SELECT} {clauses}", *parameters)]
