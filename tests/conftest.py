@@ -1,0 +1,95 @@
+"""A running system for the tests to share, and a grammar check on every stream that they read."""
+
+import weakref
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+
+from omniloop import grammar
+from omniloop.client.feed import Feed
+from omniloop.ids import new_id
+from omniloop.testing import LocalSystem, ScriptedModel
+from tests.systems import ENGINES, fake_config
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _check_every_stream(monkeypatch):
+    """Fails a test when a client reads an event that breaks the grammar."""
+    next_event, checkers = Feed.next_event, weakref.WeakKeyDictionary()
+
+    async def checked(feed):
+        event = await next_event(feed)
+        if event is not None:
+            if feed not in checkers and (event.seq == 1 or event.HasField("turn_started")):
+                checkers[feed] = grammar.Checker(event.seq)
+            if feed in checkers:
+                checkers[feed].accept(event)
+        return event
+
+    monkeypatch.setattr(Feed, "next_event", checked)
+
+
+@pytest.fixture(scope="session")
+def model():
+    with ScriptedModel() as model:
+        yield model
+
+
+@pytest.fixture(scope="session")
+def system(tmp_path_factory, model):
+    """The router, the four real engines and the fake one. Leave its services and config alone."""
+    root = tmp_path_factory.mktemp("system")
+    with LocalSystem(root, model, [*ENGINES, "fake"], fake_config()) as system:
+        yield system
+
+
+@pytest.fixture
+def start_system(tmp_path, model):
+    """Starts a system of the test's own, from `LocalSystem`'s other arguments."""
+    with ExitStack() as stack:
+        yield lambda engines, config="", env=None: stack.enter_context(
+            LocalSystem(tmp_path / f"system-{new_id()[:4]}", model, engines, config, env)
+        )
+
+
+@pytest.fixture(params=ENGINES)
+def engine(request):
+    return request.param
+
+
+@pytest.fixture
+def client(system):
+    with system.client() as client:
+        yield client
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    (tmp_path / "work").mkdir()
+    return (tmp_path / "work").resolve()
+
+
+@pytest.fixture
+def phrase():
+    """Words for `model.on` that no other test uses."""
+    return f"task-{new_id()[:8]}"
+
+
+@pytest.fixture
+def new_session(system, client, engine, workspace):
+    """Makes sessions on the shared system. Deleting them afterwards ends their processes."""
+    made = []
+
+    def make(**options):
+        defaults = {"engine": engine, "cwd": workspace, "model": system.model_for(engine)}
+        made.append(client.create_session(**{**defaults, **options}).id)
+        return made[-1]
+
+    yield make
+    for session in list(client.list_sessions()):
+        if session.id in made:
+            client.delete_session(session.id)

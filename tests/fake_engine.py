@@ -1,0 +1,179 @@
+"""An engine with no agent behind it, for tests of the router and for benchmarks.
+
+A prompt is a list of steps with ";" between them. Any other text is echoed.
+
+    say TEXT            one reply
+    stream COUNT [GAP]  one reply of numbered words, GAP seconds apart
+    flood COUNT         the same, with no two deltas joined
+    partial TEXT        starts a reply, and leaves it open
+    wait PATH           waits until the file exists
+    hang                waits for a cancel
+    deaf                waits, and ignores a cancel
+    tool [COUNT]        a call with COUNT pieces of live output, and its result
+    ask                 a call that needs an approval; then says "allowed" or "refused"
+    subagent            a subagent that says one thing
+    history             says the prompts that its native state holds
+    fail                fails the turn
+"""
+
+import asyncio
+import json
+import os
+import time
+from pathlib import Path
+
+from omniloop import v1
+from omniloop.capabilities import Capability
+from omniloop.failures import Code
+from omniloop.kit import reports
+from omniloop.kit.driver import Approval, Conversation, Engine, NativeStateLostError
+from omniloop.kit.service import serve
+from omniloop.vocabulary import Api
+
+USAGE = v1.Usage(input_tokens=10, output_tokens=5)
+
+
+def words(count):
+    """What `stream` and `flood` say."""
+    return [f"w{number} " for number in range(count)]
+
+
+class FakeConversation(Conversation):
+    def __init__(self, path, spec, host):
+        self.native_ref = str(path)
+        self.route = v1.RouteSelected(model=spec.model)
+        self._path, self._host = path, host
+        self._turn = None
+        self._is_deaf = False
+
+    async def prompt(self, prompt):
+        with self._path.open("a") as history:
+            print(json.dumps(prompt.text[:200]), file=history)
+        self._turn = asyncio.create_task(self._run(prompt.text))
+
+    async def interrupt(self):
+        if not self._is_deaf:
+            self._turn.cancel()
+            self._report(reports.TurnDone("cancelled", self._checkpoint()))
+
+    async def steer(self, prompt):
+        self._report(reports.Notice("plan", prompt.text))
+
+    async def close(self):
+        await self.kill()
+
+    async def kill(self):
+        if self._turn:
+            self._turn.cancel()
+
+    async def _run(self, text):
+        for step in text.split(";"):
+            name, _, rest = step.strip().partition(" ")
+            if do := getattr(self, f"_do_{name}", None):
+                await do(*([rest] if name in ("say", "partial", "wait") else rest.split()))
+            else:
+                await self._do_say(step)
+        self._report(reports.TurnDone(checkpoint=self._checkpoint()))
+
+    def _checkpoint(self):
+        return str(self._path.stat().st_size)
+
+    def _report(self, *batch):
+        self._host.report(batch)
+
+    def _end_reply(self):
+        self._report(reports.Billed(USAGE), reports.ReplyDone())
+
+    async def _do_say(self, text):
+        await self._do_partial(text)
+        self._end_reply()
+
+    async def _do_partial(self, text):
+        self._report(reports.TextDelta(0, text))
+
+    async def _do_stream(self, count, gap="0"):
+        started = time.monotonic()
+        for number, word in enumerate(words(int(count))):
+            self._report(reports.TextDelta(0, word))
+            await asyncio.sleep(started + (number + 1) * float(gap) - time.monotonic())
+        self._end_reply()
+
+    async def _do_flood(self, count):
+        # The kit joins the waiting deltas of one block, so these alternate between two.
+        for number, word in enumerate(words(int(count))):
+            self._report(reports.TextDelta(number % 2, word))
+            if number % 256 == 0:
+                await asyncio.sleep(0)
+        self._end_reply()
+
+    async def _do_wait(self, path):
+        while not Path(path).exists():
+            await asyncio.sleep(0.01)
+
+    async def _do_hang(self):
+        await asyncio.Future()
+
+    async def _do_deaf(self):
+        self._is_deaf = True
+        await asyncio.Future()
+
+    async def _do_tool(self, count="1"):
+        self._call()
+        for number in range(int(count)):
+            self._report(reports.ToolOutput("call", f"\r{number:>6} [{'#' * (number % 40):<40}]"))
+            await asyncio.sleep(0)
+        self._report(reports.ToolResult("call", ["done"]))
+
+    async def _do_ask(self):
+        self._call()
+        response = await self._host.ask(Approval("run", "true", "{}"), "call")
+        self._report(reports.ToolResult("call", ["done"]))
+        await self._do_say("allowed" if response.decision.allow else "refused")
+
+    async def _do_subagent(self):
+        inside = [reports.TextDone(0, "From below."), reports.ReplyDone(), reports.TurnDone()]
+        self._report(reports.SubagentBegan("sub", "", "A subagent", "Its task"))
+        self._report(*(reports.InSubagent("sub", report) for report in inside))
+
+    async def _do_history(self):
+        await self._do_say("|".join(map(json.loads, self._path.read_text().splitlines())))
+
+    async def _do_fail(self):
+        self._report(reports.TurnFailed(Code.SERVER, "It was told to fail."))
+        await asyncio.Future()
+
+    def _call(self):
+        self._report(reports.ToolCallDone(1, "call", "run", "{}", v1.TOOL_KIND_SHELL, "true"))
+        self._end_reply()
+
+
+class FakeEngine(Engine):
+    id = os.environ.get("FAKE_ENGINE_ID", "fake")
+    display_name = "Fake"
+    tested_version = "1"
+    apis = (Api.OPENAI_COMPLETIONS,)
+    capabilities = (
+        Capability.FORK,
+        Capability.STEER,
+        Capability.IMAGES,
+        Capability.APPROVALS,
+        Capability.SUBAGENTS,
+    )
+
+    async def describe(self):
+        return v1.EngineDescription(runtime_version="1")
+
+    async def open(self, spec, host):
+        path = spec.folder / "history"
+        if spec.native_ref and not path.exists():
+            raise NativeStateLostError("its history is gone")
+        return FakeConversation(path, spec, host)
+
+    async def fork(self, spec, checkpoint, new):
+        copy = new.folder / "history"
+        copy.write_bytes(Path(spec.native_ref).read_bytes()[: int(checkpoint)])
+        return str(copy)
+
+
+if __name__ == "__main__":
+    serve(FakeEngine)

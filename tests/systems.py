@@ -1,0 +1,13 @@
+"""The engines that tests run on, and the config for the fake one."""
+
+import json
+import sys
+from pathlib import Path
+
+ENGINES = ("in-process", "claude-code", "codex", "pi")
+FAKE_COMMAND = [sys.executable, "-P", str(Path(__file__).with_name("fake_engine.py"))]
+
+
+def fake_config(engine="", router=""):
+    """TOML that adds the fake engine, with more lines for its table and for the router's."""
+    return f"[router]\n{router}\n[engines.fake]\ncommand = {json.dumps(FAKE_COMMAND)}\n{engine}\n"
