@@ -5,6 +5,13 @@ import sys
 from pathlib import Path
 
 ENGINES = ("in-process", "claude-code", "codex", "pi")
+ROUTES_OF = {
+    "in-process": ("anthropic", "responses", "completions", "bedrock"),
+    "claude-code": ("anthropic", "bedrock"),
+    "codex": ("responses",),
+    "pi": ("anthropic", "responses", "completions", "bedrock"),
+}
+"""The scripted routes whose API each engine speaks."""
 FAKE_COMMAND = [sys.executable, "-P", str(Path(__file__).with_name("fake_engine.py"))]
 
 

@@ -3,7 +3,7 @@
 import copy
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from engine_claude.translate import Translator
@@ -18,7 +18,6 @@ from tests.support import deltas, messages, of_kind, text_of, translated_events,
 
 OUTPUT = [call[1] for name in SCENARIOS for call in load(name) if call[0] == "__call__"]
 RESULT = next(message for message in OUTPUT if message["type"] == "result")
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 
 
 def replay(*names):
@@ -185,7 +184,6 @@ def test_unknown_output_is_passed_on(message, name):
     assert [native.type for native in of(Native, translated(Translator(), message))] == [name]
 
 
-@seeded
 @given(st.lists(st.sampled_from(OUTPUT) | damaged(OUTPUT), max_size=60))
 def test_output_in_any_order_or_state_gives_a_grammatical_log_and_one_end(output):
     translator = Translator()
