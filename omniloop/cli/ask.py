@@ -34,7 +34,7 @@ class Terminal:
         """The terminal that shows stderr, also when the prompt came through stdin."""
         if not sys.stderr.isatty():
             return None
-        if sys.stdin and sys.stdin.isatty():
+        if sys.stdin.isatty():
             return cls(screen, sys.stdin.fileno())
         try:
             return cls(screen, os.open(os.ttyname(sys.stderr.fileno()), os.O_RDONLY | os.O_NOCTTY))

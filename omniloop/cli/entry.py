@@ -1,5 +1,6 @@
 """Finds the subcommand, and turns whatever goes wrong into one line and an exit status."""
 
+import gc
 import io
 import os
 import signal
@@ -50,7 +51,11 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
+        # What is imported stays. Searching it for garbage, now and at exit, only costs time.
+        gc.disable()
         module = import_module(f"omniloop.cli.commands.{_MODULES[cmd_name]}")
+        gc.freeze()
+        gc.enable()
         command: click.Command = getattr(module, cmd_name)
         return command
 
@@ -87,6 +92,9 @@ def main() -> NoReturn:
     # gRPC's own log would add its lines to our one. It reads this when it is imported.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(Exit.TERMINATED))
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # Closed, as by `>&-`.
+            setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:

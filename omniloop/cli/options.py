@@ -124,15 +124,15 @@ class SessionOptions:
 
 
 def read_prompt(words: Sequence[str], *, has_images: bool) -> str:
-    """The words, joined, or else stdin: for "-", or for no words when it is not a terminal."""
-    if list(words) == ["-"] or (not words and sys.stdin and not sys.stdin.isatty()):
-        data = sys.stdin.buffer.read(MAX_PROMPT_BYTES + 1)
-    else:
-        data = " ".join(words).encode(errors="surrogateescape")
-    if len(data) > MAX_PROMPT_BYTES:
+    """The words, then stdin if the last is "-". With no words, stdin unless it is a terminal."""
+    piped = b""
+    if words[-1] == "-" if words else not sys.stdin.isatty():
+        words, piped = words[:-1], sys.stdin.buffer.read(MAX_PROMPT_BYTES + 1)
+    parts = [" ".join(words).encode(errors="surrogateescape"), piped]
+    if sum(map(len, parts)) > MAX_PROMPT_BYTES:
         raise OmniloopError(f"The prompt is longer than {MAX_PROMPT_BYTES:,} bytes.")
     try:
-        text = data.decode("utf-8-sig").strip()
+        text = "\n\n".join(part.decode("utf-8-sig") for part in parts).strip()
     except UnicodeError:
         raise OmniloopError("The prompt is not UTF-8 text.") from None
     if not text and not has_images:

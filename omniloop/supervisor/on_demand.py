@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
     from omniloop.supervisor.orders import Progress
 
+LEFTOVER_SECONDS = 5
+"""How long the services of a supervisor that was killed may take to go."""
+
 _POLL_SECONDS = 0.02
 _START_SECONDS = 150
 
@@ -36,7 +39,7 @@ def router_running(
     with Lock.USERS.open(home) as users:
         fcntl.flock(users, fcntl.LOCK_SH)
         try:
-            if not _router_is_announced(home):
+            if ROUTER not in _services(home):
                 _wait_for_router(home, engines, progress)
             yield
         finally:
@@ -44,23 +47,31 @@ def router_running(
                 _stop_supervisor(home, progress)
 
 
-def _router_is_announced(home: Path) -> bool:
-    return any(announcement.service == ROUTER for announcement in announcements(home))
+def _services(home: Path) -> list[str]:
+    return [announcement.service for announcement in announcements(home)]
 
 
 def _wait_for_router(home: Path, engines: Sequence[str] | None, progress: "Progress") -> None:
     progress("Waiting for `omniloop up`" if Lock.UP.is_held(home) else "Starting the router")
-    deadline = time.monotonic() + _START_SECONDS
+    began_at = time.monotonic()
     started: Popen[str] | None = None
-    while not _router_is_announced(home):
+    while ROUTER not in (running := _services(home)):
+        waited = time.monotonic() - began_at
         if started and started.poll():
             words = started.communicate()[0].strip().rpartition("\n")[2]
             raise OmniloopError(words or f"The router did not start. See {home / 'on-demand.log'}.")
-        if time.monotonic() > deadline:
-            raise OmniloopError(f"The router did not start in {_START_SECONDS} s.")
         is_starting = started and started.returncode is None
-        if not (is_starting or Lock.UP.is_held(home) or Lock.ON_DEMAND.is_held(home)):
+        if is_starting or Lock.UP.is_held(home) or Lock.ON_DEMAND.is_held(home):
+            if waited > _START_SECONDS:
+                raise OmniloopError(f"The router did not start in {_START_SECONDS} s.")
+        elif not running:
             started = _start_supervisor(home, engines)
+        elif waited > LEFTOVER_SECONDS:
+            # Someone else runs this home, and a router of ours would lock theirs out.
+            raise OmniloopError(
+                f"No router runs on {home}, though other services do ({', '.join(running)}). "
+                "Start one with `omniloop-router`."
+            )
         time.sleep(_POLL_SECONDS)
 
 

@@ -1,3 +1,5 @@
+import sysconfig
+import venv
 from contextlib import closing
 
 import pytest
@@ -42,3 +44,13 @@ def cold(tmp_path, model, workspace):
     """The command line of a home on which nothing runs."""
     with closing(Cli(LocalSystem(tmp_path / "system", model), workspace)) as cli:
         yield cli
+
+
+@pytest.fixture
+def bare_environment(tmp_path):
+    """Another virtual environment: it borrows our packages, and has nothing that we fetched."""
+    venv.create(tmp_path / "other", symlinks=True)
+    packages = next((tmp_path / "other").glob("lib/*/site-packages"))
+    loan = f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})\n"
+    (packages / "ours.pth").write_text(loan)
+    return tmp_path / "other"

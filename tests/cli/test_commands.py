@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from omniloop import v1
-from omniloop.install import PI_VERSION
+from omniloop.install import PI_VERSION, find_pi
+from omniloop.install.programs import NODE, find
 from omniloop.testing import Shell
 from tests.cli.harness import OMNILOOP, ON_CODEX, parse_lines
 
@@ -153,3 +154,21 @@ def test_listing_sessions_imports_nothing_heavy(cli, session):
 def test_install_says_so_when_all_is_there(cli):
     assert cli("install", "pi").stdout == f"Pi {PI_VERSION} is installed.\n"
     assert cli("install", "sandbox").stdout == "The sandbox tools are installed.\n"
+
+
+def test_only_install_sandbox_fails_for_want_of_the_sandbox_tools(bare_environment, tmp_path):
+    """There Pi is in place, and PATH has Node but no bubblewrap and nothing to fetch it with."""
+    cli, pi = find_pi(), bare_environment / "share" / "omniloop" / "pi"
+    pi.parent.mkdir(parents=True)
+    pi.symlink_to(next(folder for folder in cli.parents if folder.name == PI_VERSION).parent)
+    (tmp_path / "node").symlink_to(find(NODE))
+
+    def install(what):
+        command = [bare_environment / "bin" / "python", OMNILOOP, "install", what]
+        env = {"PATH": str(tmp_path), "HOME": str(tmp_path)}
+        return subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+
+    for what, status, label in (("pi", 0, "Warning"), ("sandbox", 1, "Error")):
+        done = install(what)
+        assert done.returncode == status
+        assert re.fullmatch(rf"{label}: .*apt install bubblewrap.*\n", done.stderr)

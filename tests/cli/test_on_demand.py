@@ -1,5 +1,7 @@
 """Commands that find nothing running."""
 
+from contextlib import closing
+
 import pytest
 
 from omniloop import v1
@@ -44,3 +46,11 @@ def test_a_killed_command_leaves_no_process_and_a_session_that_resumes(cold, mod
     assert not session.running_turn_id
     assert cold("run", "-s", session.id, "what was the password").stdout == "It was plugh.\n"
     assert "the password is plugh" in script.requests[0].user_text
+
+
+def test_a_home_that_is_run_by_hand_gets_no_second_router(cold):
+    with closing(cold.system) as system:
+        system.start("pi")
+        assert "though other services do (pi)" in cold.error("sessions")
+        system.start("router")
+        assert f"as process {system.pid('router')}" in cold.error("up")

@@ -47,11 +47,11 @@ def test_a_terminal_gets_text_as_it_streams_and_a_spinner_while_it_waits(cli, mo
 def test_a_prompt_from_stdin_with_an_image_as_json(cli, model, workspace):
     script = model.on("what is this", "A dot\x1b.")
     (workspace / "dot.png").write_bytes(PNG)
-    stdin = "\ufeffwhat is this\r\n".encode()
-    done = cli("run", *ON_CODEX, "-i", "dot.png", "--json", stdin=stdin)
+    stdin = "\ufeffpicture?\r\n".encode()
+    done = cli("run", *ON_CODEX, "-i", "dot.png", "--json", "what is this", "-", stdin=stdin)
     events = parse_lines(v1.Event, done.stdout)
     grammar.check_log(events)
-    assert of_kind(events, "message")[0].content[0].text == "what is this"
+    assert of_kind(events, "message")[0].content[0].text == "what is this\n\npicture?"
     assert "".join(deltas(events)) == "A dot\x1b."
     assert len(script.requests[0].images) == 1
     assert "\x1b" not in done.stdout

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import site
 import socket
 import threading
 import venv
@@ -116,23 +115,17 @@ def test_a_start_that_cannot_work_ends_in_one_line(cold):
     assert "unknown key `enabeld`" in cold.error("run", "hello")
 
 
-@pytest.fixture
-def other_environment(tmp_path):
-    """A virtual environment with no packages, and the file that would lend it ours."""
-    venv.create(tmp_path / "next", symlinks=True)
-    return tmp_path / "next", next((tmp_path / "next").glob("lib/*/site-packages")) / "ours.pth"
-
-
-def test_restart_replaces_an_engine_under_load(cold, model, workspace, other_environment):
-    environment, loan = other_environment
+def test_restart_replaces_an_engine_under_load(cold, model, workspace, bare_environment):
+    environment, empty = bare_environment, workspace.with_name("empty")
+    venv.create(empty, symlinks=True)
     up = bring_up(cold, "codex", "pi")
     before = cold.services()
     assert "It runs: codex, pi" in cold.error("restart", "kodex")
-    refused = cold("restart", "codex", "--from", environment, status=1)
+    refused = cold("restart", "codex", "--from", empty, status=1)
     assert "codex was left as it is" in refused.stderr
     assert "No module named engine_codex" in refused.stderr
-    assert cold.services() == before
-    loan.write_text(f"import site; site.addsitedir({site.getsitepackages()[0]!r})\n")
+    assert "install pi" in cold("restart", "pi", "--from", environment, status=1).stderr
+    eventually(lambda: cold.services() == before)
 
     gate, enough, ends = Gate(), threading.Event(), []
     model.on("a long turn", Reply("Begun on the old, ", gate, "and ended there."))

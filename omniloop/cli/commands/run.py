@@ -46,8 +46,9 @@ def run(
 ) -> None:
     """Run one turn: the answer on stdout, progress on stderr.
 
-    With no PROMPT, or "-", it is read from stdin. Ctrl-C cancels the turn. The exit status is 0
-    if the turn completed, 3 if it failed, 4 if it was cancelled and 5 at the model's output limit.
+    Stdin is the prompt if there is none, and is added to one that ends in "-". Ctrl-C cancels the
+    turn. The exit status is 0 if the turn completed, 3 if it failed, 4 if another host cancelled
+    it and 5 at the model's output limit.
     """
     text = options.read_prompt(words, has_images=bool(images))
     pictures = [options.read_image(path) for path in images]

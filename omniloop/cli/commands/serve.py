@@ -13,8 +13,8 @@ from omniloop.errors import OmniloopError
 from omniloop.home import find_home
 from omniloop.supervisor import orders
 from omniloop.supervisor.locks import Lock, take
+from omniloop.supervisor.on_demand import LEFTOVER_SECONDS
 
-_LEFTOVER_SECONDS = 5
 _POLL_SECONDS = 0.1
 
 
@@ -69,8 +69,7 @@ def restart(engine: str, environment: str | None) -> None:
 
 
 def _require_no_router(home: Path) -> None:
-    # That of a supervisor which was just killed needs a moment to go.
-    deadline = time.monotonic() + _LEFTOVER_SECONDS
+    deadline = time.monotonic() + LEFTOVER_SECONDS
     while routers := [found for found in announcements(home) if found.service == ROUTER]:
         if time.monotonic() > deadline:
             raise OmniloopError(
