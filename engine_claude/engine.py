@@ -9,7 +9,7 @@ from engine_claude import commands, footprint, route, sandbox, sdk
 from engine_claude.transcript import Transcript
 from omniloop import v1
 from omniloop.capabilities import Capability
-from omniloop.failures import Code
+from omniloop.failures import Code, describe_problem
 from omniloop.install import extra_command
 from omniloop.kit.driver import Conversation, Engine, EngineError, Host, SessionSpec
 from omniloop.vocabulary import Api, Sandbox
@@ -66,8 +66,7 @@ class ClaudeEngine(Engine):
         if spec.sandbox is not Sandbox.DANGER_FULL_ACCESS and (
             problem := await self._sandbox_problem()
         ):
-            fix = f" Run: {problem.fix}" if problem.fix else ""
-            raise EngineError(Code.SANDBOX_UNAVAILABLE, problem.message + fix)
+            raise EngineError(Code.SANDBOX_UNAVAILABLE, describe_problem(problem))
 
     async def open(self, spec: SessionSpec, host: Host) -> Conversation:
         sdk.load()

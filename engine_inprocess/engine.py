@@ -10,7 +10,7 @@ from engine_inprocess.runtime import Runtime, executable
 from engine_inprocess.storage import Storage
 from omniloop import v1
 from omniloop.capabilities import Capability
-from omniloop.failures import Code
+from omniloop.failures import Code, describe_problem
 from omniloop.install import extra_command
 from omniloop.kit.driver import Conversation, Engine, EngineError, Host, SessionSpec
 from omniloop.vocabulary import Api, Sandbox
@@ -63,8 +63,7 @@ class DshEngine(Engine):
         if spec.sandbox is Sandbox.DANGER_FULL_ACCESS:
             return
         if problem := await self._sandbox_problem():
-            fix = f" Run: {problem.fix}" if problem.fix else ""
-            raise EngineError(Code.SANDBOX_UNAVAILABLE, problem.message + fix)
+            raise EngineError(Code.SANDBOX_UNAVAILABLE, describe_problem(problem))
 
     async def open(self, spec: SessionSpec, host: Host) -> Conversation:
         model = route.model_settings(spec)

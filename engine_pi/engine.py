@@ -8,7 +8,7 @@ from engine_pi.driver import PiConversation
 from engine_pi.runtime import Runtime
 from omniloop import v1
 from omniloop.capabilities import Capability
-from omniloop.failures import Code
+from omniloop.failures import Code, describe_problem
 from omniloop.install import PI_VERSION, cli_command
 from omniloop.kit.driver import Conversation, Engine, EngineError, Host, SessionSpec
 from omniloop.kit.sandbox import Backend, find_backend
@@ -84,6 +84,5 @@ class PiEngine(Engine):
         self._backend = self._backend or await asyncio.to_thread(find_backend)
         if self._backend is None:
             problem = permissions.no_sandbox()
-            advice = f" Run: {problem.fix}" if problem.fix else ""
-            raise EngineError(Code.SANDBOX_UNAVAILABLE, problem.message + advice)
+            raise EngineError(Code.SANDBOX_UNAVAILABLE, describe_problem(problem))
         return self._backend

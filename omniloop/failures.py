@@ -63,3 +63,8 @@ def failed(code: Code, message: str) -> v1.TurnEnded:
         reason=v1.TURN_END_REASON_INTERRUPTED if crashed else v1.TURN_END_REASON_FAILED,
         failure=v1.Failure(code=code, message=well_formed(message), retryable=code in _RETRYABLE),
     )
+
+
+def describe_problem(problem: v1.Problem) -> str:
+    """What is wrong with an installation, and the command that fixes it, in one line."""
+    return f"{problem.message} Run: {problem.fix}" if problem.fix else problem.message

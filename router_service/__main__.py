@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from omniloop.discovery import ROUTER, announced
 from omniloop.home import router_token
+from omniloop.live_config import LiveConfig
 from omniloop.service.command import Launch, run_service
 from omniloop.service.guard import Guard
 from omniloop.service.server import serving
@@ -17,7 +18,6 @@ from omniloop.v1.router_pb2_grpc import add_RouterServiceServicer_to_server
 from router_service.calls import Servicer
 from router_service.core import Core
 from router_service.fleet import Fleet
-from router_service.live_config import LiveConfig
 from router_service.store import Store
 from router_service.upkeep import Upkeep
 

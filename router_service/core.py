@@ -1,8 +1,8 @@
 """The parts of the router that its links and its calls work on."""
 
+from omniloop.live_config import LiveConfig
 from router_service.instance import Instances
 from router_service.journal import Journal
-from router_service.live_config import LiveConfig
 from router_service.scheduler import Scheduler
 from router_service.store import Store
 from router_service.watchers import Watchers

@@ -10,6 +10,7 @@ from google.protobuf.message import Message
 
 from omniloop import v1
 from omniloop.discovery import ROUTER, announcements, installed_engines
+from omniloop.failures import describe_problem
 from omniloop.status import CallError, Reason
 from omniloop.tasks import Tasks
 from router_service.core import Core
@@ -130,7 +131,9 @@ class Fleet:
             elif time.monotonic() > min(
                 deadline, self._seen_at.get(engine_id, 0) + _PATIENCE_SECONDS
             ):
-                raise CallError(Reason.ENGINE_UNAVAILABLE, explain(self.absence(engine_id)))
+                raise CallError(
+                    Reason.ENGINE_UNAVAILABLE, describe_problem(self.absence(engine_id))
+                )
             await asyncio.sleep(_RETRY_SECONDS)
 
     def _wanted(self) -> set[tuple[str, str]]:
@@ -140,8 +143,3 @@ class Fleet:
             if found.service != ROUTER and not config.engine(found.service).addresses:
                 places.add((found.service, found.address))
         return {place for place in places if config.engine(place[0]).enabled}
-
-
-def explain(problem: v1.Problem) -> str:
-    """A problem and its fix, in one line."""
-    return f"{problem.message} Run: {problem.fix}" if problem.fix else problem.message

@@ -7,12 +7,12 @@ from functools import partial
 
 from omniloop import v1
 from omniloop.failures import CANCELLED, Code, failed
+from omniloop.live_config import LiveConfig
 from omniloop.status import CallError, Reason
 from omniloop.vocabulary import PROTOCOL_VERSION
 from router_service import policy
 from router_service.instance import Instance, Instances
 from router_service.journal import Journal
-from router_service.live_config import LiveConfig
 from router_service.store import StoredTurn, Transaction, TurnState
 from router_service.store.engines import Epoch
 

@@ -9,10 +9,11 @@ from typing import Generic, TypeVar
 
 import structlog
 
+from omniloop.failures import describe_problem
 from omniloop.limits import MIB
 from omniloop.status import CallError
 from router_service.core import Core
-from router_service.fleet import Fleet, explain
+from router_service.fleet import Fleet
 from router_service.store import StoredTurn, Transaction
 from router_service.store.events import Run
 
@@ -83,7 +84,7 @@ class Upkeep:
         patience = core.config.get().router.unreachable_seconds
         for session_id in self._stranded.among(stranded, patience):
             if stored := core.store.committed.sessions.find(session_id):
-                why = explain(self._fleet.absence(stored.session.engine))
+                why = describe_problem(self._fleet.absence(stored.session.engine))
                 change = partial(core.scheduler.give_up, session_id=session_id, why=why)
                 await core.store.write(change)
 

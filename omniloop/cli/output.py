@@ -77,10 +77,5 @@ def describe_session(session: v1.Session) -> str:
     return one_line(f"Session {session.id}: {session.engine}, {sandbox}")
 
 
-def describe_problem(problem: v1.Problem) -> str:
-    """What is wrong, and the command that fixes it."""
-    return f"{problem.message} Run: {problem.fix}" if problem.fix else problem.message
-
-
 def _cell(piece: Piece) -> tuple[str, Style]:
     return (one_line(piece), "plain") if isinstance(piece, str) else (one_line(piece[0]), piece[1])

@@ -9,7 +9,7 @@ import structlog
 
 from omniloop import v1
 from omniloop.config import EngineConfig
-from omniloop.failures import Code
+from omniloop.failures import Code, describe_problem
 from omniloop.home import create_once, make_folder, read_secret
 from omniloop.ids import new_id
 from omniloop.kit.driver import Engine, EngineError
@@ -60,9 +60,7 @@ class Runtime:
         if self._description and not self._description.HasField("problem"):
             return
         if (description := await self.describe()).HasField("problem"):
-            problem = description.problem
-            fix = f" Run: {problem.fix}" if problem.fix else ""
-            raise EngineError(Code.ENGINE_UNAVAILABLE, problem.message + fix)
+            raise EngineError(Code.ENGINE_UNAVAILABLE, describe_problem(description.problem))
 
     async def _ask_engine(self) -> v1.EngineDescription:
         try:

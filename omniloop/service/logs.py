@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import time
 
 import structlog
 
@@ -14,30 +15,36 @@ def configure_logs(service: str) -> None:
     level = os.environ.get("OMNILOOP_LOG_LEVEL", "").strip().upper() or "INFO"
     if level not in logging.getLevelNamesMapping():
         raise OmniloopError("$OMNILOOP_LOG_LEVEL must be debug, info, warning or error.")
-    at_terminal = sys.stderr.isatty()
     form = os.environ.get("OMNILOOP_LOG_FORMAT", "").strip().lower()
     if form not in ("", "text", "json"):
         raise OmniloopError("$OMNILOOP_LOG_FORMAT must be text or json.")
-    renderer: structlog.typing.Processor = structlog.processors.JSONRenderer()
-    if form == "text" or (at_terminal and not form):
-        # Tracebacks without local variables, which may hold keys.
-        renderer = structlog.dev.ConsoleRenderer(
-            colors=at_terminal,
-            repr_native_str=True,
-            exception_formatter=structlog.dev.plain_traceback,
-        )
+    for_people = form == "text" or (sys.stderr.isatty() and not form)
     structlog.configure(
         processors=[
             lambda _logger, _method, entry: {"service": service, **entry},
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper(fmt="iso"),
             structlog.processors.format_exc_info,
-            renderer,
+            _as_text if for_people else structlog.processors.JSONRenderer(),
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=lambda *_: _Stderr(),
         cache_logger_on_first_use=True,
     )
+
+
+def _as_text(_logger: object, _method: str, entry: structlog.typing.EventDict) -> str:
+    del entry["timestamp"]
+    level, trace = entry.pop("level"), entry.pop("exception", "")
+    label = "" if level == "info" else f"{level.upper()} "
+    head = f"{time.strftime('%H:%M:%S')} {entry.pop('service'):<11} {label}{entry.pop('event')}"
+    fields = [f"{name}={_quoted(value)}" for name, value in entry.items() if value != ""]
+    return " ".join([head, *fields]) + (f"\n{trace}" if trace else "")
+
+
+def _quoted(value: object) -> str:
+    is_word = isinstance(value, str) and value.isprintable() and " " not in value
+    return str(value) if is_word else repr(value)
 
 
 class _Stderr:

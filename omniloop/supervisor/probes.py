@@ -10,6 +10,7 @@ from omniloop.channels import CLIENT_OPTIONS, client_credentials
 from omniloop.client import AsyncClient, CallError
 from omniloop.config import EngineConfig
 from omniloop.errors import OmniloopError
+from omniloop.failures import describe_problem
 from omniloop.home import engine_token, read_secret
 from omniloop.v1.engine_pb2_grpc import EngineServiceStub
 from omniloop.vocabulary import PROTOCOL_VERSION, protocol_mismatch
@@ -36,8 +37,7 @@ async def require_usable(home: Path, config: EngineConfig, address: str) -> v1.E
     if described.protocol_version != PROTOCOL_VERSION:
         raise OmniloopError(protocol_mismatch(PROTOCOL_VERSION, described.protocol_version))
     if described.description.HasField("problem"):
-        problem = described.description.problem
-        raise OmniloopError(problem.message + (f" Run: {problem.fix}" if problem.fix else ""))
+        raise OmniloopError(describe_problem(described.description.problem))
     return described.description
 
 

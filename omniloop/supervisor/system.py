@@ -9,9 +9,10 @@ from pathlib import Path
 
 import structlog
 
-from omniloop.config import config_path, load_config
+from omniloop.config import load_config
 from omniloop.discovery import ROUTER, installed_engines
 from omniloop.errors import OmniloopError
+from omniloop.live_config import LiveConfig
 from omniloop.supervisor import probes
 from omniloop.supervisor.orders import Order, take_orders
 from omniloop.supervisor.process import ROUTER_MODULE, local_engines, module_command
@@ -39,8 +40,8 @@ class Supervisor:
         self._home = home
         self._listen = listen
         self._only = None if only is None else set(only)
-        self._config_stamp = self._stamp()
-        self._config = load_config(home)
+        self._live_config = LiveConfig(home)
+        self._config = self._live_config.get()
         self._commands = local_engines(self._config)
         self._relay = LogRelay()
         self._router_hurry = asyncio.Event()
@@ -72,9 +73,7 @@ class Supervisor:
             while not self.stopping.is_set():
                 if starting.done():
                     starting.result()
-                if self._stamp() != self._config_stamp:
-                    with suppress(OmniloopError):  # The router reports it, and also goes on.
-                        self._reload()
+                self._follow_config()
                 for order in take_orders(self._home):
                     self._tasks.spawn(self._carry_out(order))
                 await first_of(self.stopping, timeout=_TICK_SECONDS)
@@ -103,16 +102,10 @@ class Supervisor:
         asyncio.get_running_loop().call_later(_ROUTER_STOP_SECONDS, self._router_hurry.set)
         await self._router.stop()
 
-    def _stamp(self) -> tuple[int, ...]:
-        try:
-            status = config_path(self._home).stat()
-        except OSError:
-            return ()
-        return status.st_ino, status.st_size, status.st_mtime_ns
-
-    def _reload(self) -> None:
-        self._config_stamp = self._stamp()
-        self._config = load_config(self._home)
+    def _follow_config(self) -> None:
+        if (config := self._live_config.get()) is self._config:
+            return
+        self._config = config
         before, self._commands = self._commands, local_engines(self._config)
         for name in self._commands.keys() & self._engines.keys():
             if self._commands[name] != before[name]:
@@ -169,7 +162,8 @@ class Supervisor:
             await probes.introduce(self._home, await self._router.address())
 
         async with self._restarting[name]:
-            self._reload()
+            load_config(self._home)  # A faulty one would stop the new process too.
+            self._follow_config()
             command = self._successor_command(name, order.python)
             order.report(f"Starting a new {name}")
             try:

@@ -4,9 +4,10 @@ import click
 
 from omniloop import v1
 from omniloop.cli import options
-from omniloop.cli.output import describe_problem, print_json, print_table
+from omniloop.cli.output import print_json, print_table
 from omniloop.cli.router import connect
 from omniloop.cli.screen import Piece
+from omniloop.failures import describe_problem
 from omniloop.vocabulary import NATIVE_ROUTE
 
 

@@ -10,10 +10,11 @@ from rich.live import Live
 
 from omniloop.cli.demo import task
 from omniloop.cli.demo.lanes import Lane, Lanes
-from omniloop.cli.output import count, describe_problem
+from omniloop.cli.output import count
 from omniloop.cli.screen import Screen
 from omniloop.client import AsyncClient
 from omniloop.errors import OmniloopError
+from omniloop.failures import describe_problem
 from omniloop.testing import LocalSystem, ScriptedModel
 from omniloop.vocabulary import Sandbox
 
