@@ -18,6 +18,7 @@ from engine_codex.errors import restated
 from omniloop import v1
 from omniloop.failures import classify, failed
 from omniloop.kit.native import Json
+from omniloop.kit.redaction import Redactor
 from omniloop.limits import KIB, MAX_NATIVE_LINE_BYTES
 
 _RETRIED, _FINAL = 503, 400
@@ -86,6 +87,10 @@ class Relay:
                 if reply.status == web.HTTPOk.status_code:
                     return await _stream(reply, request, on_drafts)
                 words = (await _head_of(reply)).decode(errors="replace")
+                # Some providers quote the key, and Codex keeps errors in a log of its own.
+                redactor = Redactor()
+                redactor.learn_route(route)
+                words = redactor.clean(words)
                 return _error(reply.status, words, reply.headers.get("Retry-After"))
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             return _error(None, str(error) or type(error).__name__)
