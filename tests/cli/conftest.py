@@ -4,38 +4,23 @@ from contextlib import closing
 
 import pytest
 
-from omniloop.testing import LocalSystem, ScriptedModel
+from omniloop.testing import LocalSystem
 from tests.cli.harness import Cli
 
 
-@pytest.fixture(scope="package")
-def model():
-    with ScriptedModel() as model:
-        yield model
-
-
-@pytest.fixture(scope="package")
-def system(tmp_path_factory, model):
-    with LocalSystem(tmp_path_factory.mktemp("cli"), model, ["codex", "claude-code"]) as system:
-        yield system
-
-
 @pytest.fixture
-def client(system):
-    with system.client() as client:
-        yield client
-
-
-@pytest.fixture
-def workspace(tmp_path):
-    (tmp_path / "work").mkdir()
-    return tmp_path / "work"
-
-
-@pytest.fixture
-def cli(system, workspace):
-    """The command line of a system that is running."""
+def cli(system, client, workspace):
+    """The command line of the shared system."""
     with closing(Cli(system, workspace)) as cli:
+        yield cli
+    for session in cli.sessions():
+        client.delete_session(session.id)
+
+
+@pytest.fixture
+def own(start_system, workspace):
+    """The command line of a system that the test may change or kill. Only Codex runs in it."""
+    with closing(Cli(start_system(["codex"]), workspace)) as cli:
         yield cli
 
 

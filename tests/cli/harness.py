@@ -57,6 +57,11 @@ class Cli:
         self._started.append(Running([OMNILOOP, *args], at_terminal, stdin, self._place(None)))
         return self._started[-1]
 
+    def sessions(self):
+        """Those of our workspace, newest first."""
+        with self.system.client() as client:
+            return [session for session in client.list_sessions() if session.cwd == str(self.cwd)]
+
     def services(self):
         """The pids of each service that runs on the home."""
         pids = {}

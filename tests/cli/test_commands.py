@@ -11,11 +11,9 @@ from omniloop.install.programs import NODE, find
 from omniloop.testing import Shell
 from tests.cli.harness import OMNILOOP, ON_CODEX, parse_lines
 
-pytestmark = pytest.mark.xdist_group("cli")
-
 
 @pytest.fixture
-def session(client, model, workspace):
+def session(cli, client, model, workspace):
     model.on("count to three", Shell("seq 3"), "Counted.")
     options = {"model": "responses/gpt-5.5", "title": "Counting\x1b[2J\nsheep"}
     session = client.create_session(engine="codex", cwd=workspace, **options)
@@ -36,7 +34,7 @@ def test_show_and_watch_tell_the_same_story(cli, client, session):
     assert parse_lines(v1.Message, rest) == list(client.list_messages(session.id))
 
 
-def test_forking_listing_and_deleting(cli, client, session):
+def test_forking_listing_and_deleting(cli, session):
     fork = cli("fork", session.id).stdout.strip()
     (child,) = cli.json(v1.Session, "new", "--parent", session.id)
     assert (child.engine, child.cwd) == ("codex", session.cwd)
@@ -52,15 +50,17 @@ def test_forking_listing_and_deleting(cli, client, session):
     assert "--limit 0" in listed.stderr
     assert "'mistyped'" in cli.error("rm", fork, "mistyped")
     cli("rm", fork, f" {child.id[:12].upper()} ", fork)
-    assert next(client.list_sessions()).id == session.id
+    assert [left.id for left in cli.sessions()] == [session.id]
 
 
 def test_what_there_is_to_choose_from(cli, client, workspace):
     engines = cli("engines").stdout
     assert re.search(r"^codex +Codex +[\d.]+ +\d+ +ready$", engines, re.MULTILINE)
-    assert re.search(r"^in-process \(default\) .*Run: omniloop up$", engines, re.MULTILINE)
+    assert re.search(r"^in-process \(default\) +DeepSeek", engines, re.MULTILINE)
     assert re.search(
-        r"^responses/gpt-5.5 +openai-responses +codex$", cli("models").stdout, re.MULTILINE
+        r"^responses/gpt-5.5 +openai-responses +codex, in-process, pi$",
+        cli("models").stdout,
+        re.MULTILINE,
     )
     (workspace / "AGENTS.md").write_text("Be kind.")
     commands = cli("commands", client.create_session(engine="codex", cwd=workspace).id).stdout
@@ -68,24 +68,21 @@ def test_what_there_is_to_choose_from(cli, client, workspace):
     assert re.search(rf"^project +{workspace}/AGENTS.md$", commands, re.MULTILINE)
 
 
-def test_settings_decide_what_a_new_session_gets(cli, client):
-    try:
-        changed = cli("settings", *ON_CODEX, "--hide-picker").stdout
-        assert re.fullmatch(r".* codex\n.* responses/gpt-5.5\n.* hidden\n", changed)
-        (session,) = cli.json(v1.Session, "new")
-        assert (session.engine, session.model) == ("codex", "responses/gpt-5.5")
-        assert cli.json(v1.Settings, "settings", "-m", "") == [v1.Settings(default_engine="codex")]
-    finally:
-        client.update_settings(default_engine="in-process", default_model="")
+def test_settings_decide_what_a_new_session_gets(own):
+    assert "The in-process service is not running" in own.error("new")
+    changed = own("settings", *ON_CODEX, "--hide-picker").stdout
+    assert re.fullmatch(r".* codex\n.* responses/gpt-5.5\n.* hidden\n", changed)
+    (session,) = own.json(v1.Session, "new")
+    assert (session.engine, session.model) == ("codex", "responses/gpt-5.5")
+    assert own.json(v1.Settings, "settings", "-m", "") == [v1.Settings(default_engine="codex")]
 
 
-def test_doctor_shows_versions_sandboxes_routes_and_fixes(cli, system, model):
-    system.write_config('[providers.keyless]\napi = "openai-responses"\napi_key_env = "UNSET_KEY"\n'
-                        f'base_url = "{model.url}"\nmodels = ["any"]\n')  # fmt: skip
-    try:
-        report = cli("doctor", status=1).stdout
-    finally:
-        system.write_config()
+def test_doctor_shows_versions_sandboxes_routes_and_fixes(own, model):
+    own.system.write_config(
+        '[providers.keyless]\napi = "openai-responses"\napi_key_env = "UNSET_KEY"\n'
+        f'base_url = "{model.url}"\nmodels = ["any"]\n'
+    )
+    report = own("doctor", status=1).stdout
     general, _, codex, dsh, _, verdict = (" ".join(s.split()) for s in report.split("\n\n"))
     assert re.search(r"Problem Route keyless: .*UNSET_KEY", general)
     assert re.search(r"Version ([\d.]+) \(tested with \1\) Sandbox bubblewrap", codex)
@@ -93,7 +90,7 @@ def test_doctor_shows_versions_sandboxes_routes_and_fixes(cli, system, model):
     assert "Route anthropic not used" in codex
     assert "Route keyless not used" in codex
     assert dsh.endswith("is not running. Fix omniloop up")
-    assert verdict == "Found 3 problems."
+    assert verdict == "Found 4 problems."
 
 
 def test_a_router_elsewhere_is_reached_by_its_address_and_token(cli, system, session, tmp_path):
@@ -121,7 +118,6 @@ def test_a_router_elsewhere_is_reached_by_its_address_and_token(cli, system, ses
         (["run", "-"], b"x" * 1_000_001, 1, "longer than 1,000,000 bytes"),
         (["run", "-e", "co\x1bdex", "hi"], b"", 1, "Choose from: claude-code, codex"),
         (["run", "-e", "codex", "-m", "nowhere/gpt", "hi"], b"", 1, "nowhere"),
-        (["run", "-e", "pi", "hi"], b"", 1, "The pi service is not running"),
         (["run", *ON_CODEX, "--cwd", "missing", "hi"], b"", 1, "work/missing"),
         (["run", *ON_CODEX, "-i", sys.executable, "hi"], b"", 1, sys.executable),
         (["show", "\udcff"], b"", 1, "not UTF-8"),
@@ -129,15 +125,16 @@ def test_a_router_elsewhere_is_reached_by_its_address_and_token(cli, system, ses
     ],
     ids=lambda value: " ".join(map(ascii, value[:3])) if isinstance(value, list) else "",
 )
-def test_a_mistake_gets_one_line_and_leaves_nothing(cli, client, args, stdin, status, words):
-    before = list(client.list_sessions())
+def test_a_mistake_gets_one_line_and_leaves_nothing(cli, args, stdin, status, words):
     assert words in cli.error(*args, stdin=stdin, status=status)
-    assert [s.id for s in client.list_sessions()] == [s.id for s in before]
+    assert cli.sessions() == []
 
 
-def test_output_that_nobody_reads_ends_the_command_quietly(system, session):
+def test_output_that_nobody_reads_ends_the_command_quietly(cli, session):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([OMNILOOP, "watch", "-f", session.id], env=system.env, **pipes) as watch:
+    with subprocess.Popen(
+        [OMNILOOP, "watch", "-f", session.id], env=cli.system.env, **pipes
+    ) as watch:
         watch.stdout.close()
         assert watch.stderr.read() == b""
     assert watch.returncode == 141

@@ -2,15 +2,11 @@
 
 from contextlib import closing
 
-import pytest
-
 from omniloop import v1
 from omniloop.discovery import ROUTER
 from omniloop.testing import Gate, Reply
 from tests.cli.harness import ON_CODEX, alive, parse_lines
 from tests.support import eventually
-
-pytestmark = pytest.mark.xdist_group("cli-up")
 
 
 def test_overlapping_commands_share_services_until_the_last_one_ends(cold, model):

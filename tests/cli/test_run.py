@@ -8,14 +8,8 @@ from tests.cli.harness import ON_CODEX, parse_lines
 from tests.driver_harness import PNG
 from tests.support import deltas, eventually, of_kind
 
-pytestmark = pytest.mark.xdist_group("cli")
 
-
-def newest(client):
-    return next(client.list_sessions())
-
-
-def test_a_pipe_gets_the_answer_alone_and_stderr_the_progress(cli, model, client, workspace):
+def test_a_pipe_gets_the_answer_alone_and_stderr_the_progress(cli, model, workspace):
     model.on(
         "look around",
         Reply(Reasoning("Hmm."), "Let me look.", Shell(r"printf 'out\033]0;title\007put\n'")),
@@ -24,11 +18,18 @@ def test_a_pipe_gets_the_answer_alone_and_stderr_the_progress(cli, model, client
     )
     done = cli("run", *ON_CODEX, "look", "around")
     assert done.stdout == "All\\x1b[2J clear.\n"
-    for progress in (newest(client).id, "Hmm.", "Let me look.", "● Run printf", "discarded", "✓"):
+    for progress in (
+        cli.sessions()[0].id,
+        "Hmm.",
+        "Let me look.",
+        "● Run printf",
+        "discarded",
+        "✓",
+    ):
         assert progress in done.stderr
     assert "  │ out\\x1b]0;title\\x07put\n" in done.stderr
     assert "\x1b" not in done.stderr
-    assert newest(client).cwd == str(workspace)
+    assert cli.sessions()[0].cwd == str(workspace)
 
 
 def test_a_terminal_gets_text_as_it_streams_and_a_spinner_while_it_waits(cli, model):
@@ -81,16 +82,16 @@ def test_the_status_says_how_the_turn_ended(cli, model, reply, status, words):
     assert words in cli("run", *ON_CODEX, "--json", "end badly", status=status).stderr
 
 
-def test_ctrl_c_cancels_the_turn(cli, model, client):
+def test_ctrl_c_cancels_the_turn(cli, model):
     model.on("never finish", Reply("So far", Gate()))
     run = cli.start("run", *ON_CODEX, "never finish", at_terminal=True)
     run.expect("So far")
     run.process.send_signal(signal.SIGINT)
     assert "The turn was cancelled." in run.wait(130).screen
-    assert not newest(client).running_turn_id
+    assert not cli.sessions()[0].running_turn_id
 
 
-def test_sigterm_leaves_the_turn_running_for_others_to_steer_and_watch(cli, model, client):
+def test_sigterm_leaves_the_turn_running_for_others_to_steer_and_watch(cli, model):
     gate = Gate()
     model.on("carry on alone", Reply("So far", gate))
     model.on("change course", "Course changed.")
@@ -98,7 +99,7 @@ def test_sigterm_leaves_the_turn_running_for_others_to_steer_and_watch(cli, mode
     gate.wait_reached()
     run.process.terminate()
     run.wait(143)
-    session = newest(client)
+    session = cli.sessions()[0]
     watch = cli.start("watch", session.id, "--follow")
     cli("steer", session.id, "change course")
     gate.open()
@@ -107,12 +108,12 @@ def test_sigterm_leaves_the_turn_running_for_others_to_steer_and_watch(cli, mode
     assert "> change course\n\nCourse changed.\n" in watch.wait(130).out
 
 
-def test_cancel_stops_another_commands_turn(cli, model, client):
+def test_cancel_stops_another_commands_turn(cli, model):
     gate = Gate()
     model.on("wait to be cancelled", Reply(gate))
     run = cli.start("run", *ON_CODEX, "wait to be cancelled")
     gate.wait_reached()
-    assert cli("cancel", newest(client).id).stderr == "Cancelled 1 turn.\n"
+    assert cli("cancel", cli.sessions()[0].id).stderr == "Cancelled 1 turn.\n"
     run.wait(4)
 
 
@@ -121,22 +122,21 @@ def touching(model, phrase, *paths):
     return model.on(phrase, *steps, "Finished.")
 
 
-def test_approvals_are_asked_at_a_terminal_and_outlive_the_router(cli, model, system, workspace):
+def test_approvals_are_asked_at_a_terminal_and_outlive_the_router(own, model, workspace):
     script = touching(model, "touch three files", "one", "two", "three")
-    run = cli.start(
+    run = own.start(
         "run", *ON_CODEX, "--approvals", "ask", at_terminal=True, stdin=b"touch three files"
     )
     eventually(lambda: run.out.count("Allow?") == 1)
-    system.kill("router")
+    own.system.kill("router")
     run.expect("Reconnecting")
     run.type("Yes\n")
-    system.start("router")
+    own.system.start("router")
     eventually(lambda: run.out.count("Allow?") == 2)
     run.type("yes, but later\n")
     eventually(lambda: run.out.count("Allow?") == 3)
     run.type("y")
-    with system.client() as client:
-        cli("respond", newest(client).id, "--refuse", "--message", "From elsewhere")
+    own("respond", own.sessions()[0].id, "--refuse", "--message", "From elsewhere")
     screen = run.wait().screen
     assert [path.name for path in workspace.iterdir()] == ["one"]
     assert "refused: yes, but later" in screen

@@ -8,15 +8,12 @@ import venv
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
-import pytest
 
 from omniloop import Client, grammar, v1
 from omniloop.discovery import ROUTER
 from omniloop.testing import Gate, Reply, Shell
 from tests.cli.harness import ON_CODEX, alive, parse_lines
 from tests.support import deltas, eventually
-
-pytestmark = pytest.mark.xdist_group("cli-up")
 
 
 def configure(cli, *engines, listen="127.0.0.1:0", extra=""):

@@ -2,22 +2,6 @@ import os
 
 import pytest
 
-from omniloop.testing import LocalSystem, ScriptedModel
-
-
-@pytest.fixture(scope="package")
-def model():
-    with ScriptedModel() as model:
-        yield model
-
-
-@pytest.fixture(scope="package")
-def system(tmp_path_factory, model):
-    with LocalSystem(tmp_path_factory.mktemp("client"), model, ["codex"]) as system:
-        with system.client() as client:
-            client.update_settings(default_engine="codex", default_model=system.model_for("codex"))
-        yield system
-
 
 @pytest.fixture(autouse=True)
 def no_settings_of_this_machine(monkeypatch, tmp_path):
@@ -27,11 +11,20 @@ def no_settings_of_this_machine(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def client(system):
-    with system.client() as client:
-        yield client
+def engine():
+    """The client does the same for every engine, and this one starts a session the soonest."""
+    return "codex"
 
 
 @pytest.fixture
-def session(client, tmp_path):
-    return client.create_session(cwd=tmp_path).id
+def session(new_session):
+    return new_session()
+
+
+@pytest.fixture
+def own_system(start_system):
+    """One that the test may change or kill, with Codex on the scripted model as its default."""
+    system = start_system(["codex"])
+    with system.client() as client:
+        client.update_settings(default_engine="codex", default_model=system.model_for("codex"))
+    return system

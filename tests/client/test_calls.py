@@ -15,8 +15,6 @@ from omniloop.testing import Fail, Gate, Reply, Shell, Text, Tokens
 from omniloop.v1 import router_pb2
 from tests.driver_harness import PNG
 
-pytestmark = pytest.mark.xdist_group("client")
-
 MANUAL = (Path(__file__).parents[2] / "docs" / "client.md").read_text()
 
 
@@ -27,12 +25,12 @@ def test_every_rpc_has_a_method_and_the_manual_names_it():
     assert [name for name in names if f"`{name}(" not in MANUAL] == []
 
 
-def test_the_manuals_examples_run(system, model, tmp_path):
+def test_the_manuals_examples_run(own_system, model, tmp_path):
     model.on("What does this repository do?", Text(["Not ", "much."]))
     model.on("Review the last commit", "Looks good.")
     model.on("Tidy the imports", Shell("touch untidy", escalate=True), "I was not allowed to.")
     printed = [
-        subprocess.check_output([sys.executable, "-c", code], env=system.env, cwd=tmp_path)
+        subprocess.check_output([sys.executable, "-c", code], env=own_system.env, cwd=tmp_path)
         for code in re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
     ]
     assert printed == [b"Not much.", b"Looks good.\n", b"I was not allowed to.\n"]
@@ -58,7 +56,9 @@ def test_the_ways_to_read_a_turn_share_one_position(client, model, session):
 async def test_the_async_client_does_the_same(system, model, tmp_path):
     model.on("be async", Reply(Text(["A", "wait"]), usage=Tokens(input=7, output=2)))
     async with system.async_client() as client:
-        session = await client.create_session(cwd=tmp_path)
+        session = await client.create_session(
+            engine="codex", cwd=tmp_path, model=system.model_for("codex")
+        )
         turn = await client.prompt(session.id, "be async", images=PNG)
         assert "".join([text async for text in turn.text()]) == "Await"
         result = await turn.result()
@@ -82,7 +82,9 @@ def test_a_failed_turn_raises_only_where_its_text_is_wanted(client, model, sessi
 def test_a_request_id_makes_one_turn(client, model, session):
     script = model.on("only once", "Once.")
     with ThreadPoolExecutor() as threads:
-        turns = threads.map(lambda _: client.prompt(session, "only once", request_id="r"), range(4))
+        turns = threads.map(
+            lambda _: client.prompt(session, "only once", request_id=session), range(4)
+        )
         assert {(turn.id, turn.result().text) for turn in turns} == {
             (next(client.watch(session)).turn_id, "Once.")
         }

@@ -10,10 +10,9 @@ from omniloop.config import Tls
 from omniloop.testing import Gate, LocalSystem, Reply
 from tests.support import deltas
 
-pytestmark = pytest.mark.xdist_group("client")
 
-
-async def test_a_turn_and_a_watch_go_on_after_the_router_is_killed(system, model, session):
+async def test_a_turn_and_a_watch_go_on_after_the_router_is_killed(own_system, model, tmp_path):
+    system = own_system
     gate, has_text, outage = Gate(), threading.Event(), threading.Event()
     script = model.on("ride it out", Reply("Before, ", gate, "after."))
 
@@ -29,6 +28,7 @@ async def test_a_turn_and_a_watch_go_on_after_the_router_is_killed(system, model
 
     with system.client(on_outage=outage.set) as blocking:
         async with system.async_client() as client:
+            session = (await client.create_session(cwd=tmp_path)).id
             watching = asyncio.create_task(asyncio.to_thread(watch_to_the_end, blocking))
             turn = await client.prompt(session, "ride it out")
             reading = asyncio.create_task(turn.result())
@@ -46,26 +46,25 @@ async def test_a_turn_and_a_watch_go_on_after_the_router_is_killed(system, model
     assert len(script.requests) == 1
 
 
-def test_a_router_that_stays_away_is_given_up_on(system):
+def test_a_router_that_stays_away_is_given_up_on(start_system):
+    system = start_system([])
     with system.client(reconnect_seconds=0.3) as known, system.client() as new:
         known.get_settings()
         system.kill("router")
-        try:
-            with pytest.raises(CallError, match=r"did not come back in 0\.3 s") as lost:
-                known.get_settings()
-            with pytest.raises(CallError, match="Start one with `omniloop up`") as never_there:
-                new.get_settings()
-        finally:
-            system.start("router")
+        with pytest.raises(CallError, match=r"did not come back in 0\.3 s") as lost:
+            known.get_settings()
+        with pytest.raises(CallError, match="Start one with `omniloop up`") as never_there:
+            new.get_settings()
+        system.start("router")
         assert lost.value.reason == never_there.value.reason == "UNREACHABLE"
-        assert new.get_settings().default_engine == "codex"
+        assert new.get_settings().default_engine == "in-process"
 
 
 def test_the_environment_names_the_router(system, monkeypatch):
     monkeypatch.setenv("OMNILOOP_ADDRESS", f" {system.address}\r\n")
     monkeypatch.setenv("OMNILOOP_TOKEN", f"{system.token}\r\n")
     with Client() as client, Client(token="wrong") as stranger:
-        assert client.get_settings().default_engine == "codex"
+        assert client.get_settings().default_engine == "in-process"
         with pytest.raises(CallError) as error:
             stranger.get_settings()
     assert error.value.reason == "BAD_TOKEN"
