@@ -11,8 +11,8 @@ from pathlib import Path
 from engine_codex.drafts import DRAFT
 from omniloop.kit.native import Json
 
-CALLS = ("function_call", "custom_tool_call")
-OUTPUTS = ("function_call_output", "custom_tool_call_output")
+CALLS = ("function_call", "custom_tool_call", "tool_search_call")
+OUTPUTS = ("function_call_output", "custom_tool_call_output", "tool_search_output")
 USAGE = "token_usage_record"
 
 _MODEL_ITEMS = ("agentMessage", "reasoning")
@@ -110,7 +110,7 @@ def _mark_of_record(record: Json) -> _Mark:
             return "ended", turn
         case {"type": "reasoning"} | {"type": "message", "role": "assistant"}:
             return "said", str(record.get("id"))
-        case {"type": "function_call" | "custom_tool_call", "call_id": str(call)}:
+        case {"type": kind, "call_id": str(call)} if kind in CALLS:
             return "called", call
         case {"type": "token_count", "info": {"total_token_usage": {"total_tokens": int(total)}}}:
             return "counted", total

@@ -32,6 +32,8 @@ _FAILURE = re.compile(
 
 def call_from_record(record: Json) -> ToolCallDone:
     """A call as the model made it. Free text, such as a patch, becomes `{"input": ...}`."""
+    if record["type"] == "tool_search_call":
+        return _call(record["call_id"], "tool_search", json.dumps(record["arguments"]))
     if "input" in record:
         arguments = json.dumps({"input": record["input"]}, ensure_ascii=False)
     else:
@@ -81,6 +83,8 @@ def result_from_item(item: Json) -> ToolResult:
 
 def result_from_record(record: Json, name: str) -> ToolResult:
     """A result as the model got it."""
+    if record["type"] == "tool_search_output":
+        return ToolResult(record["call_id"], ["\n".join(_tool_names(record["tools"]))])
     call_id, output = record["call_id"], record["output"]
     content = [output] if isinstance(output, str) else list(_parts(output))
     text = content[0] if content and isinstance(content[0], str) else ""
@@ -98,7 +102,7 @@ def result_from_record(record: Json, name: str) -> ToolResult:
 
 def leaves_process_running(record: Json) -> bool:
     """Whether an output says that its command goes on in the background."""
-    header = _PROCESS_HEADER.match(str(record["output"]))
+    header = _PROCESS_HEADER.match(str(record.get("output")))
     return bool(header and header["exit"] is None)
 
 
@@ -133,6 +137,11 @@ def _call(call_id: str, name: str, arguments: str) -> ToolCallDone:
         kind = _KINDS.get(name, v1.TOOL_KIND_OTHER)
         title = command or str(given.get("path", ""))
     return ToolCallDone(call_id, call_id, name, arguments, kind, title)
+
+
+def _tool_names(offered: list[Json]) -> Iterator[str]:
+    for tool in offered:
+        yield from _tool_names(tool["tools"]) if "tools" in tool else [tool["name"]]
 
 
 def _with_exit_code(output: str, exit_code: int | None) -> str:

@@ -1,5 +1,6 @@
 """OpenAI's Responses API."""
 
+import json
 from collections.abc import Iterator
 
 from omniloop.testing.answer import Answer, Block
@@ -20,6 +21,7 @@ _ITEM_TYPES = {
     "reasoning": ("rs", "reasoning_summary_text"),
     "function_call": ("fc", "function_call_arguments"),
     "custom_tool_call": ("ctc", "custom_tool_call_input"),
+    "tool_search_call": ("tsc", ""),
 }
 _PART_EVENTS = {"text": "content_part", "reasoning": "reasoning_summary_part"}
 
@@ -62,10 +64,13 @@ class OpenAIResponses(OpenAIWire):
 
     def delta(self, answer: Answer, block: Block, text: str) -> bytes:
         _, name = _ITEM_TYPES[_item_type(answer, block)]
-        return _event(answer, f"{name}.delta", {**_position(answer, block), "delta": text})
+        fields = {**_position(answer, block), "delta": text}
+        return _event(answer, f"{name}.delta", fields) if name else b""
 
     def close_block(self, answer: Answer, block: Block) -> bytes:
         _, name = _ITEM_TYPES[_item_type(answer, block)]
+        if not name:
+            return _item_event(answer, block, done=True)
         field = name.rpartition("_")[2]  # text, arguments or input
         return (
             _event(answer, f"{name}.done", {**_position(answer, block), field: block.text})
@@ -95,6 +100,10 @@ def _message(item: Json) -> Message | None:
         case "function_call" | "custom_tool_call":
             arguments = item.get("arguments") or item.get("input", "")
             return Message("assistant", tool_calls=(f"{item['name']}({arguments})",))
+        case "tool_search_call":
+            return Message("assistant", tool_calls=(f"tool_search({item['arguments']})",))
+        case "tool_search_output":
+            return Message("tool", " ".join(tool.name for tool in _tools(item["tools"])))
     return None
 
 
@@ -141,6 +150,8 @@ def _position(answer: Answer, block: Block) -> Json:
 def _item_type(answer: Answer, block: Block) -> str:
     if block.kind != "tool_call":
         return "message" if block.kind == "text" else "reasoning"
+    if block.tool == "tool_search":
+        return "tool_search_call"
     tool = answer.request.tool(block.tool)
     return "custom_tool_call" if tool and tool.schema is None else "function_call"
 
@@ -159,6 +170,14 @@ def _item(answer: Answer, block: Block, *, done: bool) -> Json:
         return {**item, "role": "assistant", "content": [_part(block, text)] if done else []}
     if block.kind == "reasoning":
         return {**item, "summary": [_part(block, text)] if done else []}
+    if kind == "tool_search_call":
+        arguments = json.loads(text or "{}")
+        return {
+            **item,
+            "call_id": f"call_{block.id}",
+            "execution": "client",
+            "arguments": arguments,
+        }
     if (tool := answer.request.tool(block.tool)) and tool.namespace:
         item["namespace"] = tool.namespace
     field = "arguments" if kind == "function_call" else "input"
