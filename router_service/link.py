@@ -3,7 +3,7 @@
 import asyncio
 import time
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import grpc
 import structlog
@@ -20,6 +20,9 @@ from router_service.core import Core
 from router_service.ingest import Ingest
 from router_service.instance import Instance
 from router_service.store import Transaction
+
+if TYPE_CHECKING:
+    from omniloop.v1.engine_pb2_grpc import EngineServiceAsyncStub
 
 _DESCRIBE_SECONDS = 10
 _PROBE_SECONDS = 1
@@ -72,20 +75,25 @@ class Link:
             token = engine_token(self._core.config.home, create=True)
         metadata = (("authorization", f"Bearer {token}"),)
         async with _channel(self.engine_id, self.address, config) as channel:
-            stub = EngineServiceStub(channel)
-            identity = await stub.Describe(
-                v1.DescribeRequest(), metadata=metadata, timeout=_DESCRIBE_SECONDS
-            )
-            await self._fence_others(identity.epoch)
-            self._check(identity)
-            instance = Instance(self.address, identity, stub, metadata, retired=self.retired)
-            self.identity = identity
-            self.instance = self._core.instances.by_epoch[instance.epoch] = instance
-            try:
-                await self._stream(instance)
-            finally:
-                self.instance = None
-                del self._core.instances.by_epoch[instance.epoch]
+            await self.serve(EngineServiceStub(channel), metadata)
+
+    async def serve(
+        self, stub: "EngineServiceAsyncStub", metadata: tuple[tuple[str, str], ...]
+    ) -> None:
+        """Works with whoever answers on one connection, until that raises."""
+        identity = await stub.Describe(
+            v1.DescribeRequest(), metadata=metadata, timeout=_DESCRIBE_SECONDS
+        )
+        await self._fence_others(identity.epoch)
+        self._check(identity)
+        instance = Instance(self.address, identity, stub, metadata, retired=self.retired)
+        self.identity = identity
+        self.instance = self._core.instances.by_epoch[instance.epoch] = instance
+        try:
+            await self._stream(instance)
+        finally:
+            self.instance = None
+            del self._core.instances.by_epoch[instance.epoch]
 
     def _check(self, identity: v1.DescribeResponse) -> None:
         if identity.protocol_version != PROTOCOL_VERSION:

@@ -1,12 +1,17 @@
 """Small helpers that many tests share."""
 
 import time
+from contextlib import contextmanager
+
+import grpc
+import pytest
 
 from omniloop import grammar, v1
 from omniloop.kit import reports
 from omniloop.kit.outbox import Outbox
 from omniloop.kit.redaction import Redactor
 from omniloop.kit.session_log import SessionLog
+from omniloop.status import CallError
 
 SESSION_ID = "session"
 
@@ -58,6 +63,11 @@ def text_of(message):
     return "".join(block.text for block in message.content)
 
 
+def said(events):
+    """The text of each of the assistant's messages."""
+    return [text_of(reply) for reply in messages(events, v1.ROLE_ASSISTANT)]
+
+
 def eventually(check, timeout=60):
     """Polls until `check` gives something true, and returns that."""
     deadline = time.monotonic() + timeout
@@ -65,3 +75,19 @@ def eventually(check, timeout=60):
         assert time.monotonic() < deadline, f"Still false after {timeout} s: {check}"
         time.sleep(0.02)
     return result
+
+
+@contextmanager
+def refused(reason, words=""):
+    """Expects a call to be refused for this reason, in one line that holds these words."""
+    with pytest.raises((CallError, grpc.RpcError)) as caught:
+        yield
+    error = caught.value if caught.type is CallError else CallError.from_rpc(caught.value)
+    assert error.reason == reason, error
+    assert words in str(error)
+    assert "\n" not in str(error)
+
+
+def read_up_to(turn, kind):
+    """Reads a turn until an event of this kind, and returns that event's payload."""
+    return next(getattr(event, kind) for event in turn if event.WhichOneof("kind") == kind)

@@ -1,0 +1,92 @@
+"""Streams are ordered, whole and resumable, however their readers behave."""
+
+import sqlite3
+from contextlib import closing
+from itertools import islice
+
+import grpc
+import psutil
+
+from omniloop import v1
+from omniloop.limits import MIB
+from omniloop.status import Reason
+from omniloop.v1.router_pb2_grpc import RouterServiceStub
+from tests.fake_engine import words
+from tests.support import deltas, eventually, refused
+
+
+def query(system, sql, *parameters):
+    with closing(sqlite3.connect(system.home / "omniloop.db")) as database:
+        return database.execute(sql, parameters).fetchall()
+
+
+def test_a_watcher_that_leaves_at_delta_100_of_20000_loses_and_repeats_nothing(client, session):
+    leaving = client.watch(session, follow=True)
+    turn = client.prompt(session, "flood 20000")
+    seen = []
+    while len(deltas(seen)) < 100:
+        seen.append(next(leaving))
+    leaving.close()
+    whole = turn.result().events
+
+    seen += client.watch(session, after_seq=seen[-1].seq)
+
+    assert seen == whole
+    assert deltas(seen) == words(20000)
+
+
+def test_a_stalled_watcher_slows_nobody_and_costs_no_memory(system, client, session):
+    router = psutil.Process(system.pid("router"))
+    large = "say " + "x" * 900_000
+    # With a fixed window, gRPC cannot take the log off the router's hands.
+    with grpc.insecure_channel(system.address, [("grpc.http2.bdp_probe", 0)]) as channel:
+        stalled = RouterServiceStub(channel).Watch(
+            v1.WatchRequest(session_id=session, follow=True),
+            metadata=[("authorization", f"Bearer {system.token}")],
+        )
+        for _ in range(5):
+            client.prompt(session, large).result()
+        before = router.memory_info().rss
+
+        for _ in range(25):  # 3.6 MB of events each
+            last = client.prompt(session, large).result().events[-1]
+
+        assert router.memory_info().rss - before < 30 * MIB
+        seqs = (event.seq for batch in stalled for event in batch.events)
+        assert list(islice(seqs, last.seq)) == list(range(1, last.seq + 1))
+
+
+def test_every_seq_is_a_cursor_before_and_after_packing(system, client, session):
+    whole = client.prompt(session, "stream 30 0.001; tool").result().events
+    loose = "SELECT count(*) FROM events WHERE session_id = ? AND NOT packed"
+
+    for _ in range(2):
+        for seq in range(len(whole) + 1):
+            assert list(client.watch(session, after_seq=seq)) == whole[seq:]
+        eventually(lambda: query(system, loose, session) == [(0,)])
+
+    with refused(Reason.CURSOR_BEYOND_LOG, f"ends at {len(whole)}"):
+        list(client.watch(session, after_seq=len(whole) + 1))
+
+
+def test_a_repeated_prompt_goes_on_from_its_cursor(client, session, phrase):
+    request = v1.PromptRequest(session_id=session, content=[{"text": "say hi"}], request_id=phrase)
+    whole = [event for piece in client.stub.Prompt(request) for event in piece.events]
+    later = client.prompt(session, "say more").result().events
+
+    for seq in (1, len(whole) - 1, len(whole), later[-1].seq):
+        request.after_seq = seq
+        assert [e for piece in client.stub.Prompt(request) for e in piece.events] == whole[seq:]
+
+
+def test_sessions_and_messages_can_be_read_with_plain_sql(system, client, new_session):
+    session_id = new_session(title="It's; --", sandbox="workspace-write")
+    client.prompt(session_id, "say héllo").result()
+
+    assert query(system, "SELECT title, sandbox FROM sessions WHERE id = ?", session_id) == [
+        ("It's; --", "workspace-write")
+    ]
+    assert query(system, "SELECT role, text FROM messages WHERE session_id = ?", session_id) == [
+        ("user", "say héllo"),
+        ("assistant", "héllo"),
+    ]
