@@ -63,6 +63,7 @@ class LocalSystem:
             **(env or {}),
         }
         self._processes: dict[str, ServiceProcess] = {}
+        self._predecessors: list[ServiceProcess] = []
         self.write_config(config)
 
     def __enter__(self) -> Self:
@@ -80,6 +81,8 @@ class LocalSystem:
 
     def close(self) -> None:
         """Stops every service, without waiting for running turns."""
+        while self._predecessors:
+            self._predecessors.pop().kill()
         for process in self._processes.values():
             process.hurry()
         for service in list(self._processes):
@@ -145,6 +148,13 @@ class LocalSystem:
             )
         if wait:
             self._wait_for([service] if service != _ROUTER else self._running())
+
+    def start_successor(self, engine_id: str, *, wait: bool = True) -> ServiceProcess:
+        """Starts a second process of an engine. Returns the first, for the caller to drain."""
+        predecessor = self._processes.pop(engine_id)
+        self._predecessors.append(predecessor)
+        self.start(engine_id, wait=wait)
+        return predecessor
 
     def stop(self, service: str, *, wait: bool = True) -> None:
         """Sends SIGTERM, on which an engine finishes its turns, and waits for the exit."""
