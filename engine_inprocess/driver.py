@@ -99,9 +99,10 @@ class DshConversation(Conversation):
             case "withdrawn":
                 if task := self._asks.pop(params["ask"], None):
                     task.cancel()
+            case "unsaved" if params["missing"]:
+                self.lost(Code.NATIVE_STATE_LOST, "its log has been deleted")
             case "unsaved":
-                code = Code.NATIVE_STATE_LOST if params["missing"] else Code.ENGINE_ERROR
-                self.lost(code, f"dsh cannot save the session: {params['message']}")
+                self.lost(Code.ENGINE_ERROR, f"dsh cannot save the session: {params['message']}")
             case "stored":
                 self._storage.add_image(self.native_ref, params["digest"])
             case method:

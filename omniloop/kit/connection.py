@@ -160,6 +160,8 @@ class Connection:
             self.heard_at = time.monotonic()
 
     def lost(self, code: Code, message: str) -> None:
+        if code is Code.NATIVE_STATE_LOST:
+            message = str(state_lost(self._runtime.engine.display_name, message))
         if not self._opened:
             self._loss = EngineError(code, message)
         elif self.alive:
