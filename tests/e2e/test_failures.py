@@ -258,10 +258,10 @@ def test_a_missing_runtime_fails_only_its_own_sessions_until_it_is_installed(
         "codex": f"{pip} openai-codex-cli-bin==",
         "pi": f"{environment.python.with_name('omniloop')} install pi",
     }
-    config = "".join(
-        f"[engines.{name}]\ncommand = {json.dumps(module_command(module, str(environment.python)))}\n"
-        for name, module in installed_engines().items()
-    )
+    config = ""
+    for name, module in installed_engines().items():
+        command = module_command(module, str(environment.python))
+        config += f"[engines.{name}]\ncommand = {json.dumps(command)}\n"
     system = start_system(ENGINES, config)
     model.on(phrase, "Installed.")
 
