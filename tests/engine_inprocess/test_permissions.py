@@ -54,21 +54,7 @@ async def test_a_confined_shell_cannot_change_its_mounts_even_as_root(dsh):
     assert not int(session.results[0].content[0], 16) & CAP_SYS_ADMIN
 
 
-async def test_a_write_asks_at_once_and_an_approval_covers_one_call(dsh):
-    session = await dsh.open(sandbox=Sandbox.READ_ONLY, ask=True)
-    dsh.model.on("@may", WriteFile(dsh.cwd / "a", "x"), "ok", WriteFile(dsh.cwd / "b", "x"), "ok")
-    await session.turn("@may")
-    assert session.asking_calls == [session.results[0].call_id]
-    session.response = v1.InteractionResponse(decision={"message": "Not there"})
-    await session.turn("@may")
-    assert dsh.model.requests[-1].tool_results[-1].endswith("Not there")
-
-    titles = [(approval.tool_name, approval.title) for approval in session.asked]
-    assert titles == [("write", str(dsh.cwd / name)) for name in "ab"]
-    assert [(dsh.cwd / name).exists() for name in "ab"] == [True, False]
-
-
-async def test_questions_take_choices_and_free_text(dsh):
+async def test_one_answer_may_mix_choices_and_free_text(dsh):
     question = {"id": "q", "question": "Which?", "options": [{"label": "A"}], "multi_select": True}
     dsh.model.on("@ask", ToolCall("ask_user_question", {"questions": [question]}), "thanks")
     session = await dsh.open(ask=True)

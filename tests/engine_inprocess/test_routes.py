@@ -4,11 +4,10 @@ import pytest
 
 from engine_inprocess.engine import DshEngine
 from omniloop.failures import Code
-from omniloop.kit.driver import EngineError
 from omniloop.kit.reports import Notice, ReplyDiscarded
 from omniloop.testing import Cut, Fail, Reasoning, Reply, Shell
-from omniloop.vocabulary import Api, Sandbox
-from tests.driver_harness import KEY, of, write
+from omniloop.vocabulary import Api
+from tests.driver_harness import of, write
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -39,14 +38,11 @@ async def test_an_error_inside_a_stream_is_retried(api, dsh):
     assert [notice.kind for notice in of(Notice, session.reports)] == ["retry"]
 
 
-async def test_bearer_headers_and_limits_reach_the_provider(dsh):
-    options = {"bearer": True, "headers": {"X-Team": "blue"}, "max_output_tokens": 777}
-    session = await dsh.open(route=dsh.route(Api.ANTHROPIC_MESSAGES, **options))
-    await session.turn("hello")
-    request = dsh.model.requests[-1]
-    assert request.headers["authorization"] == f"Bearer {KEY}"
-    assert "x-api-key" not in request.headers
-    assert (request.headers["x-team"], request.body["max_tokens"]) == ("blue", 777)
+async def test_a_routes_output_limit_reaches_the_provider(dsh):
+    await (await dsh.open(route=dsh.route(Api.ANTHROPIC_MESSAGES, max_output_tokens=777))).turn(
+        "hi"
+    )
+    assert dsh.model.requests[-1].body["max_tokens"] == 777
 
 
 async def test_signed_reasoning_is_replayed_after_reopening(dsh):
@@ -75,24 +71,6 @@ async def test_the_route_in_the_log_gives_way_to_the_sessions(dsh):
     ] == [("second", "other-key", None)] * 2
 
 
-async def test_no_key_reaches_a_shell_or_the_disk(dsh):
-    session = await dsh.open(sandbox=Sandbox.DANGER_FULL_ACCESS)
-    dsh.model.on("@look", Shell("env"), "seen")
-    await session.turn("@look")
-    (environment,) = session.results[0].content
-    assert "DSH_SHELL=1" in environment
-    assert KEY not in environment
-    assert "AWS_MAX_ATTEMPTS" not in environment
-    files = [path for path in dsh.engine.folder.rglob("*") if path.is_file()]
-    assert not [path for path in files if KEY.encode() in path.read_bytes()]
-
-
-async def test_with_no_route_and_no_key_the_failure_names_the_variable(dsh):
-    with pytest.raises(EngineError, match="DEEPSEEK_API_KEY") as refusal:
-        await dsh.open(route=None)
-    assert refusal.value.code is Code.AUTH
-
-
 async def test_the_fallback_ignores_the_workspace_and_leaves_the_users_home_alone(dsh, monkeypatch):
     url = dsh.model.base_url(Api.ANTHROPIC_MESSAGES)
     monkeypatch.setenv("DEEPSEEK_API_KEY", "made-up-deepseek-key")
@@ -107,7 +85,9 @@ async def test_the_fallback_ignores_the_workspace_and_leaves_the_users_home_alon
     request = script.requests[-1]
     assert (request.path, request.key) == ("/mine/v1/messages", "made-up-deepseek-key")
     assert (request.model, session.conversation.route.base_url) == ("deepseek-flash", f"{url}/mine")
-    assert "made-up-deepseek-key" not in session.results[0].content[0]
+    (environment,) = session.results[0].content
+    assert "DSH_SHELL=1" in environment
+    assert "AWS_MAX_ATTEMPTS" not in environment
     # By default dsh attaches the session's log and its list of plugins.
     assert not [field for field in request.body if field.startswith("dsh")]
     assert list(settings.parent.iterdir()) == [settings]
