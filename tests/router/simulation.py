@@ -1,0 +1,160 @@
+"""The real router and the real kit in one event loop, with a network that moves only when told."""
+
+import asyncio
+from collections import deque
+from contextlib import AsyncExitStack
+
+from omniloop import v1
+from omniloop.config import EngineConfig
+from omniloop.errors import OmniloopError
+from omniloop.kit import reports
+from omniloop.kit.driver import Conversation, Engine
+from omniloop.kit.pool import Pool
+from omniloop.kit.runtime import Runtime
+from omniloop.kit.servicer import Servicer
+from omniloop.live_config import LiveConfig
+from omniloop.tasks import Tasks
+from router_service.calls import Servicer as RouterServicer
+from router_service.core import Core
+from router_service.link import Link
+from router_service.store import Store
+
+
+class Agent(Conversation):
+    """A conversation that says what the test tells it to."""
+
+    def __init__(self, process, host):
+        self.native_ref, self.route = "ref", v1.RouteSelected()
+        self.process, self.host, self.prompt_text = process, host, None
+
+    async def prompt(self, prompt):
+        self.prompt_text = prompt.text
+        self.process.runs.append(prompt.text)
+
+    async def interrupt(self):
+        self.end("cancelled")
+
+    async def close(self):
+        self.prompt_text = None
+
+    kill = close
+
+    def end(self, outcome):
+        self.prompt_text = None
+        self.host.report([reports.TurnDone(outcome)])
+
+
+class Process:
+    """One epoch of an engine service. `runs` collects the prompts that reach an agent."""
+
+    def __init__(self, home, address, runs):
+        self.address, self.runs, self.agents, self.wire = address, runs, [], None
+        process = self
+
+        class Simulated(Engine):
+            id = display_name = tested_version = "sim"
+            apis = capabilities = ()
+
+            async def describe(self):
+                return v1.EngineDescription()
+
+            async def open(self, spec, host):
+                process.agents.append(Agent(process, host))
+                return process.agents[-1]
+
+        self.runtime = Runtime(Simulated, home, EngineConfig())
+        self.pool = Pool(self.runtime)
+        self.servicer = Servicer(self.runtime, self.pool)
+        self.draining = None
+
+    async def Describe(self, request, **_):
+        return await self.servicer.Describe(request, None)
+
+    def Attach(self, **_):
+        self.wire = Wire(self.servicer)
+        return self.wire
+
+    async def die(self):
+        """Nothing that it says from now on is heard, and its locks are freed."""
+        if self.wire:
+            self.wire.cancel()
+        if self.draining:
+            self.draining.cancel()
+        for session in self.pool.sessions.values():
+            await session.shut(v1.TurnEnded(reason=v1.TURN_END_REASON_CANCELLED))
+            session.record.unlock()
+
+
+class Wire:
+    """One `Attach` call. What is in `down` and `up` is lost when it is cut."""
+
+    def __init__(self, servicer):
+        self.down, self.up = deque(), deque()
+        self._orders, self._batches = asyncio.Queue(), asyncio.Queue()
+        self._serving = asyncio.create_task(self._serve(servicer))
+
+    def deliver_order(self):
+        self._orders.put_nowait(self.down.popleft())
+
+    def deliver_batch(self):
+        self._batches.put_nowait(self.up.popleft())
+
+    async def write(self, order):
+        self.down.append(order)
+
+    def cancel(self):
+        self._serving.cancel()
+        self.down.clear()
+        self.up.clear()
+        self._batches.put_nowait(None)
+
+    def __aiter__(self):
+        return _until_none(self._batches)
+
+    async def _serve(self, servicer):
+        async for batch in servicer.Attach(_until_none(self._orders), None):
+            self.up.append(batch)
+
+
+async def _until_none(queue):
+    while (item := await queue.get()) is not None:
+        yield item
+
+
+class Router:
+    """One life of the router."""
+
+    async def start(self, home):
+        self._stack, self._tasks, self.links = AsyncExitStack(), Tasks(), {}
+        store = await self._stack.enter_async_context(Store.open(home / "omniloop.db"))
+        self.core = Core(LiveConfig(home), store)
+        self.calls = RouterServicer(self.core, fleet=None)
+        return self
+
+    async def stop(self):
+        await self._tasks.cancel()
+        await self._stack.aclose()
+
+    def is_linked(self, process):
+        return process in self.links and not self.links[process].done()
+
+    def connect(self, process):
+        async def serve():
+            try:
+                await Link(self.core, "sim", process.address).serve(process, ())
+            except OmniloopError as error:
+                assert "closed the stream" in str(error)  # noqa: PT017
+
+        self.links[process] = self._tasks.spawn(serve())
+
+    async def settle(self):
+        """Runs both sides until each waits for the network, the test or a timer."""
+        loop, quiet_rounds = asyncio.get_running_loop(), 0
+        while quiet_rounds < 2:
+            await asyncio.sleep(0)
+            if writing := self.core.store._writing:
+                await writing
+            quiet_rounds = 0 if writing or loop._ready else quiet_rounds + 1
+        for link in self.links.values():
+            if link.done():
+                link.result()
