@@ -8,17 +8,13 @@ from omniloop import v1
 from omniloop.status import CallError, Reason
 from omniloop.testing import EditFile, Gate, ReadFile, Reply, Shell, ToolCall, WriteFile
 from tests.driver_harness import PNG
-from tests.support import messages, of_kind, text_of
+from tests.support import messages, of_kind, said, text_of
 
 
 def calls_and_results(result):
     results = {each.tool_call_id: each for each in messages(result.events, v1.ROLE_TOOL)}
     blocks = (block for message in result.messages for block in message.content)
     return [(b.tool_call, results[b.tool_call.id]) for b in blocks if b.HasField("tool_call")]
-
-
-def said(result):
-    return [text_of(reply) for reply in messages(result.events, v1.ROLE_ASSISTANT)]
 
 
 def test_a_steer_during_a_reply_is_answered_once_in_the_same_turn(
@@ -36,7 +32,7 @@ def test_a_steer_during_a_reply_is_answered_once_in_the_same_turn(
     gate.open()
 
     result = turn.result()
-    assert (result.completed, said(result)) == (True, ["Going left", "Going right"])
+    assert (result.completed, said(result.events)) == (True, ["Going left", "Going right"])
     _, steer = messages(result.events, v1.ROLE_USER)
     assert (steer.source.kind, text_of(steer)) == ("steer", f"{phrase} right")
     [request] = steered.requests
@@ -88,7 +84,7 @@ def test_a_cancel_drops_a_waiting_steer_and_spares_the_queue_if_it_names_its_tur
     assert client.cancel(session_id, turn_id=running.id) == [running.id]
 
     results = [turn.result() for turn in (running, *queued)]
-    assert [said(each) for each in results[1:]] == [["Answer 1"], [], ["Answer 3"]]
+    assert [said(each.events) for each in results[1:]] == [["Answer 1"], [], ["Answer 3"]]
     assert {results[index].ended.reason for index in (0, 2)} == {v1.TURN_END_REASON_CANCELLED}
     assert [len(script.requests) for script in (steered, *scripts)] == [0, 1, 0, 1]
     assert "Answer 1" in scripts[2].requests[0].text

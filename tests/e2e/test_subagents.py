@@ -6,7 +6,7 @@ from omniloop import v1
 from omniloop.capabilities import Capability
 from omniloop.status import CallError, Reason
 from omniloop.testing import Gate, Reply, Shell, Tokens, ToolCall, WriteFile
-from tests.support import eventually, messages, of_kind, text_of
+from tests.support import eventually, of_kind, said, text_of
 
 # The replies with which a model hands over a task, and goes on without waiting for it.
 DELEGATE = {
@@ -46,12 +46,12 @@ def engine(request):
 
 @pytest.fixture
 def delegate(client, model, engine, phrase):
-    """Starts a turn whose subagent gets `replies`. The parent then says `last`, and "Heard"."""
+    """Starts a turn whose subagent gets `replies`. The parent says `last`, and then `heard`."""
 
-    def delegate(session_id, *replies, last="Sent"):
+    def delegate(session_id, *replies, last="Sent", heard="Heard"):
         task = f"{phrase} subtask"
         steps = [*DELEGATE[engine](task), last]
-        parents = model.on(f"{phrase} delegate", *steps, "Heard")
+        parents = model.on(f"{phrase} delegate", *steps, heard)
         script = model.on(task, *replies)
         turn = client.prompt(session_id, f"{phrase} delegate")
         link = next(e.subagent_started for e in turn if e.HasField("subagent_started"))
@@ -127,21 +127,44 @@ def test_a_subagent_is_a_view_only_session_with_its_own_log(
     assert child.id not in {each.id for each in client.list_sessions()}
 
 
-@pytest.mark.parametrize("moment", ["before", "as", "during"])
-def test_a_subagents_late_end_is_never_the_next_prompts_answer(
-    client, model, new_session, delegate, phrase, moment
+def test_work_that_ends_between_turns_is_never_the_next_prompts_answer(
+    client, model, engine, new_session, delegate, phrase
+):
+    parent, late, reacting = new_session(), Gate(), Gate()
+    turn, link, _, _ = delegate(parent, Reply(late, "Found it"), heard=Reply(reacting, "Heard"))
+    last_seq = turn.result().events[-1].seq
+    script = model.on(f"{phrase} next", "The next answer")
+    wakes = engine != "codex"
+    late.open()
+    until_its_turn_ends(client, link.session_id)
+    if wakes:
+        reacting.wait_reached()
+        eventually(lambda: client.get_session(parent).running_turn_id)
+
+    following = client.prompt(parent, f"{phrase} next")
+    reacting.open()
+
+    assert said(following.result().events) == ["The next answer"]
+    assert "Found it" in script.requests[0].text
+    log = client.watch(parent, after_seq=last_seq)
+    between = [event for event in log if event.turn_id != following.id]
+    assert said(between) == ["Heard"] * wakes
+    origins = [started.origin for started in of_kind(between, "turn_started")]
+    assert origins == [v1.TURN_ORIGIN_ENGINE] * wakes
+
+
+@pytest.mark.parametrize("at_once", [True, False])
+def test_work_that_ends_as_a_prompt_runs_does_not_end_its_turn_unanswered(
+    client, model, new_session, delegate, phrase, at_once
 ):
     parent, late, thinking = new_session(), Gate(), Gate()
-    turn, link, _, _ = delegate(parent, Reply(late, "The subagent's answer"))
+    turn, link, _, _ = delegate(parent, Reply(late, "Found it"))
     assert turn.result().text == "Sent"
-    question = f"{phrase} next"
-    script = model.on(question, Reply(thinking, "The next answer"), "Heard")
+    script = model.on(f"{phrase} next", Reply(thinking, "The next answer"), "Heard")
 
-    if moment != "during":
+    if at_once:
         late.open()
-    if moment == "before":
-        until_its_turn_ends(client, link.session_id)
-    following = client.prompt(parent, question)
+    following = client.prompt(parent, f"{phrase} next")
     thinking.wait_reached()
     late.open()
     until_its_turn_ends(client, link.session_id)
@@ -149,10 +172,9 @@ def test_a_subagents_late_end_is_never_the_next_prompts_answer(
 
     result = following.result()
     assert result.completed, result.ended
-    said = [text_of(reply) for reply in messages(result.events, v1.ROLE_ASSISTANT)]
-    # An engine may tell the model of the subagent within this turn, once it has answered.
-    assert said in (["The next answer"], ["The next answer", "Heard"])
-    assert script.requests[0].user_text.count(question) == 1
+    # The engine may also tell the model of the subagent within this turn.
+    assert [text for text in said(result.events) if text != "Heard"] == ["The next answer"]
+    assert script.requests[0].user_text.count(f"{phrase} next") == 1
 
 
 def test_a_cancel_stops_the_subagents_of_its_turn(client, model, new_session, delegate, phrase):
@@ -211,4 +233,4 @@ def test_a_command_that_ends_between_turns_is_logged_at_once_and_survives_a_canc
     assert (workspace / "finished").exists()
     model.on(f"{phrase} next", "The next answer")
     result = client.prompt(session_id, f"{phrase} next").result()
-    assert text_of(messages(result.events, v1.ROLE_ASSISTANT)[0]) == "The next answer"
+    assert said(result.events)[0] == "The next answer"
