@@ -26,7 +26,7 @@ generate = $(BIN)/python -m grpc_tools.protoc -Iprotos \
 	$(BIN)/python -m grpc_tools.protoc -Iprotos --plugin=$(BIN)/protoc-gen-mypy_grpc \
 	--grpc_python_out=$(1) --mypy_grpc_out=quiet:$(1) $$(grep -l '^service ' $(PROTOS))
 
-.PHONY: help demo run test lint format proto schema-image
+.PHONY: help demo run test chaos lint format proto schema-image
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -39,6 +39,9 @@ run: $(ENGINES) ## Serve the router and the engines until Ctrl-C
 
 test: lint $(ENGINES) $(TEST_TOOLS) ## Every check and every test
 	$(BIN)/pytest -n 2 --dist loadgroup
+
+chaos: $(ENGINES) $(PACKAGES) ## Strike running turns with FAULTS faults, drawn from SEED, and check every promise
+	$(BIN)/python -m tests.chaos $(if $(FAULTS),--faults $(FAULTS)) $(if $(SEED),--seed $(SEED))
 
 lint: $(PACKAGES) ## Style, types, protos, and that the generated code is current
 	$(BIN)/ruff check

@@ -167,6 +167,10 @@ class LocalSystem:
         """Sends SIGKILL to the service's own process, and to no other."""
         self._processes.pop(service).kill()
 
+    def process(self, service: str) -> ServiceProcess:
+        """A started service's process."""
+        return self._processes[service]
+
     def pid(self, service: str) -> int:
         """The id of a running service's process."""
         return self._processes[service].pid

@@ -1,0 +1,61 @@
+"""The model's part: it answers each prompt by its plan, and notes what it was shown."""
+
+import re
+
+from omniloop.testing import Gate, Reply, Text
+from tests.chaos.history import PHRASE, Call
+from tests.patient_shell import PatientShell
+
+_DELTA_SECONDS = 0.02
+
+
+class Actor:
+    """It holds each turn's last word back until `release`, so that a fault finds it running."""
+
+    def __init__(self, model, history, workspace):
+        self._model = model
+        self._history = history
+        self._workspace = workspace
+        self._gates = {}
+        self._script = model.on(PHRASE, self._reply)
+
+    def gate(self, prompt):
+        return self._gates.setdefault(prompt.number, Gate())
+
+    def release(self, prompt):
+        prompt.released = True
+        self.gate(prompt).open()
+
+    def runs(self, prompt):
+        """How often its command has started."""
+        path = self._runs_file(prompt)
+        return len(path.read_text().split()) if path.exists() else 0
+
+    def mark(self, prompt):
+        """The argument of the `sleep` that its command starts in a session of its own."""
+        return f"3600.{prompt.number}"
+
+    def _runs_file(self, prompt):
+        return self._workspace / f"{prompt.number}.runs"
+
+    def _reply(self, request):
+        # A long soak's requests would fill gigabytes.
+        self._model.requests.clear()
+        self._script.requests.clear()
+        number = re.findall(rf"{PHRASE}(\d+)", request.user_text)[-1]
+        prompt = self._history.prompts[int(number)]
+        shown = [
+            (message.role, message.text)
+            for message in request.messages
+            if message.role == "assistant" or PHRASE in message.text
+        ]
+        prompt.calls.append(Call(request.step, shown))
+        *words, last = prompt.replies[request.step]
+        if request.step == len(prompt.replies) - 1:
+            return Reply(Text(words), self.gate(prompt), last, delay=_DELTA_SECONDS)
+        command = (
+            f"setsid sleep {self.mark(prompt)} & echo ran >> {self._runs_file(prompt)}; "
+            "sleep 0.4; kill $!"
+        )
+        call = PatientShell(command, escalate=prompt.plan == "approval")
+        return Reply(Text([*words, last]), call, delay=_DELTA_SECONDS)

@@ -1,0 +1,48 @@
+"""Finds the processes under a service that a test started. It looks at no others."""
+
+from contextlib import suppress
+
+import psutil
+
+from omniloop.kit import keeper
+
+SHARING = ("in-process", "codex")
+"""The engines whose sessions share one native process."""
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def descendants(pid):
+    try:
+        return psutil.Process(pid).children(recursive=True)
+    except psutil.Error:
+        return []
+
+
+def with_argument(processes, argument):
+    """Those that are alive and have exactly this argument."""
+    found = []
+    for process in processes:
+        with suppress(psutil.Error):
+            if argument in process.cmdline():
+                found.append(process)
+    return found
+
+
+def natives(service_pid, engine, session_id):
+    """The engine's own processes that serve a session: one, or none if it is not open."""
+    found = []
+    for candidate in with_argument(psutil.Process(service_pid).children(), keeper.__file__):
+        with suppress(psutil.Error, IndexError):
+            native = candidate.children()[0]
+            while native.name() == "bwrap":
+                native = native.children()[0]
+            launch = [*candidate.cmdline(), *candidate.environ().values()]
+            if engine in SHARING or any(session_id in text for text in launch):
+                found.append(native)
+    return found
