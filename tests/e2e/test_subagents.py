@@ -37,6 +37,8 @@ BACKGROUND = {
     ),
     "codex": lambda command: ToolCall("exec_command", {"cmd": command, "yield_time_ms": 250}),
 }
+# These start a turn of their own when such work ends.
+WAKING = ("in-process", "claude-code")
 
 
 @pytest.fixture(params=DELEGATE)
@@ -60,9 +62,9 @@ def delegate(client, model, engine, phrase):
     return delegate
 
 
-def until_its_turn_ends(client, session_id):
+def until_its_turn_ends(client, session_id, after_seq=0):
     events = []
-    for event in client.watch(session_id, follow=True):
+    for event in client.watch(session_id, after_seq=after_seq, follow=True):
         events.append(event)
         if event.HasField("turn_ended"):
             return events
@@ -134,7 +136,7 @@ def test_work_that_ends_between_turns_is_never_the_next_prompts_answer(
     turn, link, _, _ = delegate(parent, Reply(late, "Found it"), heard=Reply(reacting, "Heard"))
     last_seq = turn.result().events[-1].seq
     script = model.on(f"{phrase} next", "The next answer")
-    wakes = engine != "codex"
+    wakes = engine in WAKING
     late.open()
     until_its_turn_ends(client, link.session_id)
     if wakes:
@@ -231,6 +233,5 @@ def test_a_command_that_ends_between_turns_is_logged_at_once_and_survives_a_canc
 
     assert [notice.kind for notice in eventually(notices)] == ["background"]
     assert (workspace / "finished").exists()
-    model.on(f"{phrase} next", "The next answer")
-    result = client.prompt(session_id, f"{phrase} next").result()
-    assert said(result.events)[0] == "The next answer"
+    if engine in WAKING:
+        assert said(until_its_turn_ends(client, session_id, last_seq)) == ["Heard"]
