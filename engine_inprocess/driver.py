@@ -16,8 +16,8 @@ from omniloop.kit.driver import Conversation, EngineError, Host, Prompt, Session
 from omniloop.kit.native import Json, translated
 from omniloop.kit.strays import kill_strays
 
-# dsh gives a command three seconds between SIGTERM and SIGKILL.
-_FORCED_CLOSE_SECONDS = 10
+# More than the 3 s that dsh gives a command to end, and less than the kit waits for `kill`.
+_FORCED_CLOSE_SECONDS = 6
 
 
 class DshConversation(Conversation):
