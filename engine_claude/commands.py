@@ -30,6 +30,7 @@ def commands(server_info: Json, context_usage: Json) -> list[v1.Command]:
             argument_hint=command.get("argumentHint", ""),
         )
         for command in server_info["commands"]
+        if command.get("source") != "workflow"  # it needs a tool that sessions do not get
     ]
 
 

@@ -30,13 +30,14 @@ class ClaudeConversation(Conversation):
     def __init__(self, spec: SessionSpec, host: Host, footprint: Footprint) -> None:
         self.native_ref = spec.native_ref or str(uuid4())
         self._transcript = Transcript(spec.folder, self.native_ref)
-        if spec.native_ref and not self._transcript.path.is_file():
+        if spec.native_ref and not self._transcript.is_whole():
             raise self._transcript.lost()
         provider = (
             route.configured(spec.route, spec.model) if spec.route else route.fallback(spec.model)
         )
         self.route = provider.selected
         self._host = host
+        self._resumed = spec.native_ref is not None
         self._started = False
         self._translator = Translator()
         self._followers: dict[str, asyncio.Task[None]] = {}
@@ -65,7 +66,10 @@ class ClaudeConversation(Conversation):
         return bool(self._translator.background_tasks)
 
     async def prompt(self, prompt: Prompt) -> None:
-        await self._send(prompt)
+        if (self._resumed or self._translator.checkpoint) and not self._transcript.is_whole():
+            self._host.lost(Code.NATIVE_STATE_LOST, str(self._transcript.lost()))
+        else:
+            await self._send(prompt)
 
     async def steer(self, prompt: Prompt) -> None:
         if not self._translator.in_turn:

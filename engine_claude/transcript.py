@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,15 +30,23 @@ class Transcript:
         return config_folder(self.session_folder) / "projects" / PROJECT_NAME / self.session_id
 
     def lost(self) -> NativeStateLostError:
-        """The error for when it is missing, or holds no conversation."""
-        return NativeStateLostError(f"Claude Code finds no conversation in {self.path}.")
+        """The error for when it is not whole."""
+        return NativeStateLostError(f"{self.path} is missing, or lacks its beginning.")
+
+    def is_whole(self) -> bool:
+        """Whether it has the conversation's beginning.
+
+        If it is deleted, a running Claude Code starts a new one, and would resume from that.
+        """
+        first = next((entry for entry in _entries(self.path) if "parentUuid" in entry), None)
+        return first is not None and first["parentUuid"] is None
 
     def copy_to(self, copy: "Transcript", checkpoint: str) -> None:
         """Copies it through the turn whose last message has the id `checkpoint`.
 
         The SDK's `fork_session` renumbers messages, which would void the inherited checkpoints.
         """
-        if not self.path.is_file():
+        if not self.is_whole():
             raise self.lost()
         copy.path.parent.mkdir(parents=True, exist_ok=True)
         reached = False
@@ -58,13 +67,12 @@ class Transcript:
     def subagent_replies(self, task_id: str) -> list[Json]:
         """The last record of each model reply of a subagent: only there is its usage true."""
         path = self._side_folder / "subagents" / f"agent-{task_id}.jsonl"
-        entries = _entries(path) if path.is_file() else ()
-        replies = (entry["message"] for entry in entries if entry.get("type") == "assistant")
+        replies = (entry["message"] for entry in _entries(path) if entry.get("type") == "assistant")
         return list({reply["id"]: reply for reply in replies}.values())
 
 
 def _entries(path: Path) -> Iterator[Json]:
-    with path.open("rb") as file:
+    with suppress(FileNotFoundError), path.open("rb") as file:
         for line in file:
             try:
                 entry = json.loads(line)

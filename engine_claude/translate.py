@@ -57,6 +57,7 @@ class Translator:
 
     def __init__(self) -> None:
         self.in_turn = False
+        self.checkpoint = ""
         self.background_tasks: set[str] = set()
         self._ledger = Ledger()
         self._replies = Replies(self._ledger)
@@ -64,7 +65,6 @@ class Translator:
         self._unanswered: set[str] = set()
         self._native_turn_open = False
         self._failure: TurnFailed | None = None
-        self._checkpoint = ""
         self._engine_texts: set[str] = set()
 
     def expect(self, uuid: str) -> None:
@@ -101,7 +101,7 @@ class Translator:
             case "assistant":
                 return self._assistant(message)
             case "user":
-                self._checkpoint = message.get("uuid", self._checkpoint)
+                self.checkpoint = message.get("uuid", self.checkpoint)
                 return _tool_results(message)
             case "system":
                 return self._system(message)
@@ -115,7 +115,7 @@ class Translator:
         uuid, body = message["uuid"], message["message"]
         if uuid in self._engine_texts:  # compaction repeats what it keeps
             return
-        self._checkpoint = uuid
+        self.checkpoint = uuid
         if body["model"] != "<synthetic>":
             yield from self._replies.blocks(body, bool(message.get("aborted")))
             return
@@ -175,7 +175,7 @@ class Translator:
 
     def _end(self, end: TurnDone | TurnFailed) -> Report:
         self.in_turn = False
-        end.checkpoint = self._checkpoint
+        end.checkpoint = self.checkpoint
         return end
 
     def _task_started(self, task: Json) -> Iterator[Report]:

@@ -171,9 +171,10 @@ def test_the_next_service_clears_up_after_a_dead_one_but_not_a_live_one(tmp_path
     assert (live.scratch.exists(), [*notes.iterdir()]) == (False, [])
 
 
-async def test_a_fork_after_compaction_resumes_and_a_damaged_transcript_is_lost_state(claude):
+async def test_a_fork_after_compaction_resumes_and_a_rewritten_transcript_is_lost_state(claude):
     script = claude.model.on("Go", "Long answer", "<summary>The gist</summary>", "Fine")
     session = await claude.open()
+    await session.turn("/usage")
     before = await session.turn("Go")
     after = await session.turn("/compact")
     for end, compacted in ((before, False), (after, True)):
@@ -184,12 +185,20 @@ async def test_a_fork_after_compaction_resumes_and_a_damaged_transcript_is_lost_
         said = script.requests[-1].text
         assert ("The gist" in said, "Long answer" in said) == (compacted, not compacted)
 
-    await claude.kill_sessions()
-    [transcript] = session.spec.folder.rglob("*.jsonl")
-    transcript.write_text("damaged\n")
     with pytest.raises(NativeStateLostError, match="no longer holds"):
-        await claude.engine.fork(session.spec, before.checkpoint, claude.spec())
-    with pytest.raises(NativeStateLostError, match="no conversation"):
+        await claude.engine.fork(session.spec, "no such message", claude.spec())
+
+    claude.model.on("Hold", Reply(gate := Gate(), "Held"))
+    await session.begin("Hold")
+    await gate.wait_reached_async()
+    [transcript] = session.spec.folder.rglob("*.jsonl")
+    transcript.unlink()
+    gate.open()
+    await session.end()
+    assert "Held" in transcript.read_text()
+    assert (await session.turn("Go")).code is Code.NATIVE_STATE_LOST
+    await claude.kill_sessions()
+    with pytest.raises(NativeStateLostError, match="lacks its beginning"):
         await claude.open(session.spec)
     assert not any((claude.engine.folder / "footprints").iterdir())
 
