@@ -15,7 +15,15 @@ from engine_pi.runtime import Runtime
 from engine_pi.translate import Translator, own_message
 from omniloop import v1
 from omniloop.failures import Code
-from omniloop.kit.driver import Conversation, EngineError, Host, Prompt, SessionSpec, TurnOverError
+from omniloop.kit.driver import (
+    Conversation,
+    EngineError,
+    Host,
+    NativeStateLostError,
+    Prompt,
+    SessionSpec,
+    TurnOverError,
+)
 from omniloop.kit.environment import PROXY_VARIABLES
 from omniloop.kit.native import Json, translated
 from omniloop.kit.reports import Notice, TurnDone, TurnFailed
@@ -77,6 +85,12 @@ class PiConversation(Conversation):
         return bool(self._background_jobs())
 
     async def prompt(self, prompt: Prompt) -> None:
+        try:
+            # Pi would go on from memory, and save nothing that could be resumed.
+            session_file.require(self._spec, entries=False)
+        except NativeStateLostError as loss:
+            self._host.lost(loss.code, str(loss))
+            return
         self._older_jobs = self._background_jobs()
         self._compacting = _is_compact(prompt)
         self._submit(prompt, "followUp", self._prompt_answered)

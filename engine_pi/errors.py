@@ -5,6 +5,8 @@ import re
 from omniloop.failures import Code, classify
 
 _COMPACTION_PREFIX = re.compile(r"^Compaction failed: ([\w ]+ failed: )?")
+# Pi's failure to save its session also comes as a failed reply: "ENOSPC: no space left ...".
+_FILE_ERROR = re.compile(r"E[A-Z]{2,}: ")
 _STATUS = re.compile(r"(?:[\w. -]+ \(|[\w ]+: )?([45]\d\d)\b")
 
 # An error inside a stream, and any from Bedrock, has a name and no status. None: no reply came.
@@ -23,6 +25,8 @@ _STATUS_BY_WORDS = [
 def code_of(words: str, otherwise: Code = Code.SERVER) -> Code:
     """The code for an error message of Pi's."""
     words = _COMPACTION_PREFIX.sub("", words)
+    if _FILE_ERROR.match(words):
+        return Code.ENGINE_ERROR
     if found := _STATUS.match(words):
         return classify(int(found[1]), words)
     for pattern, status in _STATUS_BY_WORDS:

@@ -22,11 +22,12 @@ def create(spec: SessionSpec) -> None:
     path_of(spec).write_bytes(_header(spec))
 
 
-def require(spec: SessionSpec) -> None:
+def require(spec: SessionSpec, *, entries: bool = True) -> None:
     """Given a missing or empty file, Pi would start afresh and say nothing."""
     try:
         with path_of(spec).open("rb") as lines:
-            intact = _entry(lines.readline()).get("type") == "session" and bool(lines.readline())
+            has_header = _entry(lines.readline()).get("type") == "session"
+            intact = has_header and (not entries or bool(lines.read(1)))
     except FileNotFoundError:
         intact = False
     if not intact:

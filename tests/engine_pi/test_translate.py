@@ -107,6 +107,7 @@ def test_an_early_end_keeps_what_was_said(name, reason, said):
         ("OpenAI API error (401): no such key", Code.AUTH),
         ("400 prompt is too long: 213462 tokens", Code.CONTEXT_WINDOW_EXCEEDED),
         ("Compaction failed: Summarization failed: 429 later", Code.RATE_LIMIT),
+        ("ENOSPC: no space left on device, write", Code.ENGINE_ERROR),
         ("Connection error.", Code.TRANSPORT),
         ("Something new, at line 404", Code.SERVER),
     ],
