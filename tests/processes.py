@@ -38,11 +38,16 @@ def natives(service_pid, engine, session_id):
     """The engine's own processes that serve a session: one, or none if it is not open."""
     found = []
     for candidate in with_argument(psutil.Process(service_pid).children(), keeper.__file__):
-        with suppress(psutil.Error, IndexError):
-            native = candidate.children()[0]
+        with suppress(psutil.Error, ValueError):
+            native = _first_child(candidate)
             while native.name() == "bwrap":
-                native = native.children()[0]
+                native = _first_child(native)
             launch = [*candidate.cmdline(), *candidate.environ().values()]
             if engine in SHARING or any(session_id in text for text in launch):
                 found.append(native)
     return found
+
+
+def _first_child(process):
+    """The later ones are orphans that it has adopted."""
+    return min(process.children(), key=psutil.Process.create_time)

@@ -1,0 +1,130 @@
+"""SIGKILL for native processes and for engine services, on all four engines in the same blow."""
+
+import pytest
+
+from omniloop import v1
+from omniloop.failures import Code
+from omniloop.testing import LocalSystem
+from tests import processes
+from tests.e2e.held_turns import (
+    MOMENTS,
+    HeldTurn,
+    assert_go_on,
+    assert_gone,
+    complete,
+    hold,
+    one_agent_each,
+)
+from tests.support import messages
+from tests.systems import ENGINES
+
+pytestmark = [pytest.mark.xdist_group("crashes"), pytest.mark.timeout(300)]
+
+# Far beyond any test's patience: a death must be noticed, and not waited out.
+CONFIG = "[router]\nengine_grace_seconds = 3600\nunreachable_seconds = 3600\n"
+
+
+@pytest.fixture(scope="module")
+def system(tmp_path_factory, model):
+    with LocalSystem(tmp_path_factory.mktemp("crashes"), model, ENGINES, CONFIG) as system:
+        yield system
+
+
+@pytest.fixture(scope="module")
+def agents(system, tmp_path_factory):
+    with one_agent_each(system, tmp_path_factory.mktemp("work")) as agents:
+        assert_go_on(agents)
+        yield agents
+
+
+@pytest.fixture(scope="module")
+def unconfined(system, tmp_path_factory):
+    """A sandbox takes its commands with it when it dies. These have only omniloop to do that."""
+    folder = tmp_path_factory.mktemp("work")
+    with one_agent_each(system, folder, sandbox="danger-full-access") as agents:
+        assert_go_on(agents)
+        yield agents
+
+
+def assert_interrupted(turns):
+    for turn in turns:
+        result = turn.assert_cut(v1.TURN_END_REASON_INTERRUPTED)
+        failure = result.ended.failure
+        assert (failure.code, failure.retryable) == (Code.ENGINE_CRASHED, True), turn
+        assert all(closed.outcome_unknown for closed in messages(result.events, v1.ROLE_TOOL)), turn
+
+
+def assert_never_ran_again(turns):
+    for turn in turns:
+        assert (len(turn.script.requests), turn.runs) == (1, turn.moment == "tool"), turn
+        assert turn.agent.log()
+
+
+def everything_under_the_engines(system):
+    return [process for engine in ENGINES for process in processes.descendants(system.pid(engine))]
+
+
+def start_all(system, services):
+    for service in services:
+        system.start(service, wait=False)
+    system.wait_ready()
+
+
+@pytest.mark.parametrize("moment", MOMENTS)
+def test_a_dead_native_process_costs_only_the_turn_that_it_was_running(agents, moment):
+    turns = hold(agents, moment)
+    queued = [HeldTurn(agent, "text") for agent in agents]
+    natives = [native for agent in agents for native in agent.natives()]
+    assert len(natives) == len(ENGINES)
+
+    for native in natives:
+        native.kill()
+
+    assert_interrupted(turns)
+    complete(queued)
+    assert_never_ran_again(turns)
+
+
+def test_no_command_outlives_its_native_process_or_that_one_s_keeper(unconfined):
+    for victim_of in (lambda native: native, lambda native: native.parent()):
+        turns = hold(unconfined, "tool")
+        victims = [victim_of(native) for agent in unconfined for native in agent.natives()]
+        doomed = [process for victim in victims for process in processes.descendants(victim.pid)]
+
+        for victim in victims:
+            victim.kill()
+
+        assert_interrupted(turns)
+        assert_gone(doomed)
+
+
+def test_a_dead_engine_service_costs_only_its_turns_and_leaves_no_process(
+    system, agents, unconfined
+):
+    turns = [*hold(agents, "approval"), *hold(unconfined, "tool")]
+    queued = [HeldTurn(agent, "text") for agent in agents]
+    doomed = everything_under_the_engines(system)
+
+    for engine in ENGINES:
+        system.kill(engine)
+
+    assert_interrupted(turns)
+    assert_gone(doomed)
+    start_all(system, ENGINES)
+    complete(queued)
+    assert_never_ran_again(turns)
+
+
+def test_the_router_and_the_engines_may_die_together(system, agents, unconfined):
+    turns = [*hold(unconfined, "text"), *hold(agents, "tool")]
+    queued = [HeldTurn(agent, "text") for agent in (*agents, *unconfined)]
+    doomed = everything_under_the_engines(system)
+
+    for service in ("router", *ENGINES):
+        system.kill(service)
+
+    assert_gone(doomed)
+    start_all(system, (*ENGINES, "router"))
+    assert_interrupted(turns)
+    complete(queued)
+    assert_never_ran_again(turns)
