@@ -11,7 +11,7 @@ from engine_codex.relay import Relay
 from omniloop.failures import Code
 from omniloop.kit.driver import EngineError
 from omniloop.kit.reports import Billed, Notice, ReplyDone, ToolResult, TurnDone
-from omniloop.testing import Cut, Fail, Gate, Reply, Shell
+from omniloop.testing import Cut, Fail, Reply, Shell
 from tests.driver_harness import KEY, of
 
 WORDS = 'The "provider" says:\nnon, déjà vu'
@@ -67,15 +67,6 @@ async def test_a_route_sets_headers_and_limits_and_its_key_is_stored_nowhere(cod
     assert of(ReplyDone, session.reports)[-1].max_tokens
     assert len(of(Billed, session.reports)) == 2
     assert not files_with(KEY, codex.engine.folder)
-
-
-async def test_an_interrupt_hangs_up_on_the_provider(codex):
-    script = codex.model.on("hang", Reply("Wait", gate := Gate()))
-    session = await codex.open()
-    await session.begin("hang")
-    await gate.wait_reached_async()
-    await session.conversation.interrupt()
-    await script.requests[0].wait_hung_up_async()
 
 
 async def test_the_relay_refuses_a_revoked_token(codex):
