@@ -92,7 +92,8 @@ class Callbacks:
             return {}
         for _poll in range(_FLUSH_POLLS):
             replies = await asyncio.to_thread(self._transcript.subagent_replies, task_id)
-            if replies and replies[-1].get("stop_reason") != "tool_use":
+            new = [reply for reply in replies if reply["id"] not in self._translator.billed_replies]
+            if new and new[-1].get("stop_reason") != "tool_use":
                 break
             await asyncio.sleep(_FLUSH_POLL_SECONDS)
         self._host.report(self._translator.bill_subagent(task_id, replies))

@@ -22,6 +22,7 @@ from omniloop.kit.native import Json, translated
 from omniloop.kit.reports import ToolOutput
 
 _OUTPUT_POLL_SECONDS = 0.25
+_OWN_TURN_SECONDS = 3
 
 
 class ClaudeConversation(Conversation):
@@ -41,6 +42,7 @@ class ClaudeConversation(Conversation):
         self._started = False
         self._translator = Translator()
         self._followers: dict[str, asyncio.Task[None]] = {}
+        self._own_turn_deadline: asyncio.TimerHandle | None = None
         self._footprint = footprint
         self._transport = ChildTransport(
             launch.prepare(spec, provider, self.native_ref, footprint.scratch),
@@ -115,8 +117,24 @@ class ClaudeConversation(Conversation):
         if message.get("type") == "system":
             self._track_tasks(message)
         self._host.report(translated(self._translator, message))
-        if not self._translator.in_turn:
+        if message.get("type") != "stream_event":
+            self._mind_turn()
+
+    def _mind_turn(self) -> None:
+        if not self._translator.in_turn or self._translator.awaits_own_turn:
             self._leftovers = Leftovers(self._transport.child)
+        if self._translator.awaits_own_turn:
+            if self._own_turn_deadline is None:
+                loop = asyncio.get_running_loop()
+                self._own_turn_deadline = loop.call_later(_OWN_TURN_SECONDS, self._give_up)
+        elif self._own_turn_deadline:
+            self._own_turn_deadline.cancel()
+            self._own_turn_deadline = None
+
+    def _give_up(self) -> None:
+        self._own_turn_deadline = None
+        if self._translator.awaits_own_turn:
+            self._host.report(self._translator.stop_waiting())
 
     def _before_command(self) -> None:
         self._leftovers.before_command()

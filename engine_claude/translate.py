@@ -44,7 +44,6 @@ class Subagent:
     task_id: str
     replies: Replies
     calls: set[str] = field(default_factory=set)
-    billed_replies: set[str] = field(default_factory=set)
     error: Json | None = None
 
 
@@ -59,6 +58,7 @@ class Translator:
         self.in_turn = False
         self.checkpoint = ""
         self.background_tasks: set[str] = set()
+        self.billed_replies: set[str] = set()  # a subagent may end, wake, and end again
         self._ledger = Ledger()
         self._replies = Replies(self._ledger)
         self._subagents: dict[str, Subagent] = {}  # by the call that started each
@@ -66,6 +66,17 @@ class Translator:
         self._native_turn_open = False
         self._failure: TurnFailed | None = None
         self._engine_texts: set[str] = set()
+        self._has_unread_news = False
+
+    @property
+    def awaits_own_turn(self) -> bool:
+        """Whether it has reported a turn that Claude Code has yet to begin."""
+        return self.in_turn and not self._native_turn_open and not self._unanswered
+
+    def stop_waiting(self) -> list[Report]:
+        """Ends the turn of `awaits_own_turn`, which is not coming."""
+        self._has_unread_news = False
+        return [self._end(TurnDone())]
 
     def expect(self, uuid: str) -> None:
         """A prompt or a steer is about to be sent under this id."""
@@ -80,11 +91,10 @@ class Translator:
         """The replies of a subagent that is about to end. The stream has no true counts."""
         if (key := self.subagent_key(task_id)) is None:
             return []
-        subagent = self._subagents[key]
-        reports = [*subagent.replies.close()]
+        reports = [*self._subagents[key].replies.close()]
         for reply in recorded:
-            if reply["id"] not in subagent.billed_replies:
-                subagent.billed_replies.add(reply["id"])
+            if reply["id"] not in self.billed_replies:
+                self.billed_replies.add(reply["id"])
                 reports.append(self._ledger.bill(reply["usage"]))
         return [InSubagent(key, report) for report in reports]
 
@@ -129,10 +139,10 @@ class Translator:
         match message["subtype"]:
             case "init":
                 self._native_turn_open = True
-            case "status" if self._native_turn_open and not self.in_turn:
+            case "status" if message.get("status") == "requesting":
+                self._has_unread_news = False
                 # Not at "init": after a resume there are turns in which nothing happens.
-                self.in_turn = True
-                yield TurnBegan()
+                yield from self._begin_own_turn(self._native_turn_open)
             case "api_retry":
                 yield from self._replies.abandon()
                 yield from _retry(message)
@@ -169,9 +179,17 @@ class Translator:
         yield from self._replies.close()
         yield self._ledger.settle(result, subagents_running=bool(self._subagents))
         if self.in_turn and not self._unanswered:
+            goes_on, self._has_unread_news = self._has_unread_news and end == TurnDone(), False
             yield self._end(end)
+            yield from self._begin_own_turn(goes_on)
         elif isinstance(end, TurnFailed):
             yield Notice("warning", end.message)
+
+    def _begin_own_turn(self, is_due: bool) -> Iterator[Report]:
+        """As early as can be told, or a prompt sent meanwhile would seem to have caused it."""
+        if is_due and not self.in_turn:
+            self.in_turn = True
+            yield TurnBegan()
 
     def _end(self, end: TurnDone | TurnFailed) -> Report:
         self.in_turn = False
@@ -197,6 +215,9 @@ class Translator:
             yield from (InSubagent(key, report) for report in (*subagent.replies.close(), end))
         if task["task_id"] in self.background_tasks or task.get("reason") == "unfinished_at_resume":
             yield Notice("background", f"Background task {status}: {summary}")
+            if status != "stopped" and not task.get("owned_by_subagent"):
+                self._has_unread_news = True
+                yield from self._begin_own_turn(is_due=True)
 
     def _in_subagent(self, key: str, message: Json) -> list[Report]:
         subagent = self._subagents.get(key)

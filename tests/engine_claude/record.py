@@ -1,4 +1,4 @@
-"""Records the real Claude Code for test_translate.py: `python -m tests.engine_claude.record`.
+"""Records Claude Code for test_translate.py: `python -m tests.engine_claude.record [NAME...]`.
 
 Each line is a call of the translator: the method's name, and then its arguments.
 """
@@ -6,6 +6,7 @@ Each line is a call of the translator: the method's name, and then its arguments
 import asyncio
 import json
 import re
+import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,7 +14,7 @@ from unittest import mock
 
 from engine_claude.translate import Translator
 from omniloop.kit.driver import Prompt
-from omniloop.kit.reports import TextDelta, ToolResult, TurnDone
+from omniloop.kit.reports import Notice, TextDelta, ToolResult, TurnDone
 from omniloop.testing import (
     Cut,
     EditFile,
@@ -30,7 +31,7 @@ from omniloop.testing import (
 )
 from omniloop.vocabulary import Sandbox
 from tests.driver_harness import PNG
-from tests.engine_claude.harness import agent, driving_claude
+from tests.engine_claude.harness import agent, background_shell, driving_claude
 
 RECORDINGS = Path(__file__).with_name("recordings")
 
@@ -105,6 +106,31 @@ async def _background(claude, session):
     await session.until(TurnDone, 2)
 
 
+async def _news_in_last_reply(claude, session):
+    gate, child_gate = Gate(), Gate()
+    claude.model.on("Go", agent("Child task", background=True), Reply("Launched", gate), "Heard")
+    claude.model.on("Child task", Reply(child_gate, "Child"))
+    await session.begin("Go")
+    await session.until(TextDelta)
+    child_gate.open()
+    await session.until(Notice)
+    gate.open()
+    await session.until(TurnDone, 2)
+
+
+async def _subagent_wakes(claude, session):
+    gate = Gate()
+    command = background_shell("until [ -e stop ]; do sleep 0.1; done")
+    claude.model.on("Go", agent("Child task", background=True), "Launched", "Heard")
+    claude.model.on("Child task", command, Reply(gate, "Child"), Reply("Awake", usage=Tokens(7, 3)))
+    await session.turn("Go")
+    await gate.wait_reached_async()
+    (claude.cwd / "stop").touch()
+    await session.until(Notice)
+    gate.open()
+    await session.until(TurnDone, 3)
+
+
 async def _compact(claude, session):
     claude.model.on("Go", "<summary>The gist</summary>")
     await session.turn("Go")
@@ -142,6 +168,8 @@ SCENARIOS = {
     "late-steer": _late_steer,
     "subagents": _subagents,
     "background": _background,
+    "news-in-last-reply": _news_in_last_reply,
+    "subagent-wakes": _subagent_wakes,
     "compact": _compact,
 }
 
@@ -170,6 +198,6 @@ async def _record(name, folder):
 
 
 if __name__ == "__main__":
-    for scenario in SCENARIOS:
+    for scenario in sys.argv[1:] or SCENARIOS:
         with tempfile.TemporaryDirectory() as scratch:
             asyncio.run(_record(scenario, Path(scratch).resolve()))

@@ -10,7 +10,7 @@ from engine_claude.translate import Translator
 from omniloop import v1
 from omniloop.failures import Code
 from omniloop.kit.native import translated
-from omniloop.kit.reports import Billed, Native, TurnBegan, TurnDone, TurnFailed
+from omniloop.kit.reports import Billed, Native, Notice, TurnBegan, TurnDone, TurnFailed
 from tests.driver_harness import of
 from tests.engine_claude.record import SCENARIOS, load
 from tests.strategies import damaged
@@ -150,6 +150,24 @@ def test_the_news_of_background_work_is_a_turn_of_its_own():
     assert (replies(child), tokens(child[-1].turn_ended)) == ([("Child", False)], (7, 3))
 
 
+@pytest.mark.parametrize("name", ["background", "news-in-last-reply"])
+def test_that_turn_begins_before_a_host_could_prompt_and_can_be_given_up(name):
+    translator = Translator()
+    for method, *arguments in load(name):
+        reports = list(getattr(translator, method)(*arguments) or ())
+        if of(TurnBegan, reports):
+            break
+    assert of(Notice | TurnDone, reports), "with the news itself, or with the end of the last turn"
+    assert translator.awaits_own_turn
+    assert of(TurnDone, translator.stop_waiting())
+    assert not translator.in_turn
+
+
+def test_a_subagent_that_wakes_again_is_billed_only_for_what_is_new():
+    _, child = translated_logs(replay("subagent-wakes"))
+    assert [tokens(ended) for ended in of_kind(child, "turn_ended")] == [(200, 40), (7, 3)]
+
+
 def test_compaction_is_billed_and_repeats_nothing():
     log = log_of("compact")
     sources = [message.source.kind for message in messages(log, v1.ROLE_ASSISTANT)]
@@ -191,4 +209,6 @@ def test_output_in_any_order_or_state_gives_a_grammatical_log_and_one_end(output
     stream = [*output, {**RESULT, "user_message_uuids": ["ours"]}]
     reports = [report for message in stream for report in translated(translator, message)]
     translated_logs(reports)
-    assert of(TurnDone | TurnFailed, reports) == reports[-1:]
+    ends = of(TurnDone | TurnFailed | TurnBegan, reports)
+    assert ends == reports[-len(ends) :]
+    assert len(of(TurnDone | TurnFailed, ends)) == 1
