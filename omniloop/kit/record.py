@@ -64,8 +64,9 @@ class SessionRecord:
         return True
 
     def delete(self) -> None:
-        """Removes the folder with the native state in it."""
+        """Removes the folder with the native state in it. The lock goes with it."""
         shutil.rmtree(self._folder, ignore_errors=True)
+        self.unlock()
 
     def _try_lock(self) -> bool:
         make_folder(self.native_folder)
