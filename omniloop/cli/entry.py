@@ -37,6 +37,7 @@ SECTIONS = {
         "install": "setup",
         "token": "setup",
         "doctor": "doctor",
+        "conformance": "conformance",
     },
 }
 """Each command, under its heading in the help, with its module in `omniloop.cli.commands`."""

@@ -40,7 +40,7 @@ class Cli:
             **self._place(env),
         )
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
-        assert done.returncode == status, done.stderr
+        assert done.returncode == status, done.stderr or done.stdout
         return done
 
     def json(self, kind, *args, **options):
