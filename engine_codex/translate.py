@@ -50,7 +50,11 @@ NOISE = frozenset(
 _READ_ELSEWHERE = ("thread/tokenUsage/updated", "serverRequest/resolved")
 _TOOL_ITEMS = ("commandExecution", "fileChange", "mcpToolCall")
 _ITEMS_IN_THE_ROLLOUT = ("userMessage", "imageView", "sleep", "functionCallOutput")
-_ROUTINE_WARNINGS = ("Model metadata for", "Heads up: Long threads")
+_ROUTINE_WARNINGS = (
+    "Model metadata for",
+    "Heads up: Long threads",
+    "`--dangerously-bypass-hook-trust`",
+)
 _PLAN_MARKS = {"completed": "[x]", "inProgress": "[>]"}
 
 
@@ -117,6 +121,9 @@ class Translator:
                     f"{_PLAN_MARKS.get(s['status'], '[ ]')} {s['step']}" for s in params["plan"]
                 )
                 yield Notice("plan", "\n".join(filter(None, [params["explanation"], *steps])))
+            case "mcpServer/startupStatus/updated":
+                if params["error"]:
+                    yield Notice("warning", params["error"])
             case "warning":
                 if not params["message"].startswith(_ROUTINE_WARNINGS):
                     yield Notice("warning", params["message"])

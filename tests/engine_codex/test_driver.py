@@ -1,8 +1,10 @@
 """The ways in which the real app-server surprises a client, one test each."""
 
 import asyncio
+import base64
 import json
 import shutil
+import sys
 
 import psutil
 import pytest
@@ -14,6 +16,7 @@ from omniloop.kit.driver import NativeStateLostError, Question
 from omniloop.kit.reports import (
     Billed,
     Diff,
+    Image,
     Native,
     Notice,
     TextDone,
@@ -24,7 +27,8 @@ from omniloop.kit.reports import (
 )
 from omniloop.testing import Gate, Reply, Shell, ToolCall, WriteFile
 from omniloop.vocabulary import Sandbox
-from tests.driver_harness import KEY, PATIENCE, Session, of
+from tests.driver_harness import KEY, PATIENCE, PNG, REFUSE, Session, of, write
+from tests.engine_codex import mcp_server
 
 
 def running(*command):
@@ -271,6 +275,30 @@ async def test_calls_made_from_a_script_are_reported_and_ask(codex):
     assert (patch.title, command.title) == (str(codex.cwd / "a"), "touch b")
     assert questions == [Question("Which?", [("Heron", "Tall")])]
     assert sorted(path.name for path in codex.cwd.iterdir()) == [".git", "a", "b"]
+
+
+async def test_an_mcp_call_asks_and_its_result_keeps_its_picture_or_its_error(codex):
+    write(
+        codex.cwd / ".codex/config.toml",
+        f'[mcp_servers.art]\ncommand = "{sys.executable}"\nargs = ["{mcp_server.__file__}"]\n'
+        'required = true\n[mcp_servers.broken]\ncommand = "false"\n',
+    )
+    draw = ToolCall("draw", {"png": base64.b64encode(PNG).decode()})
+    codex.model.on("sketch", draw, ToolCall("draw", {}), "Done.", draw, "Done.")
+    session = await codex.open(trust_workspace=True, ask=True)
+    assert "broken" in (await session.until(Notice)).text
+
+    await session.turn("sketch")
+
+    assert [(result.content, result.is_error) for result in session.results] == [
+        (["A dot", Image("image/png", PNG)], False),
+        (["No ink"], True),
+    ]
+    assert [json.loads(asked.arguments) for asked in session.asked] == [draw.arguments, {}]
+    assert not of(Native, session.reports)
+    session.response = REFUSE
+    await session.turn("sketch")
+    assert [result.is_error for result in session.results] == [True]
 
 
 async def test_compaction_is_billed_and_leaves_instructions_in_force_once(codex):
