@@ -20,6 +20,26 @@ from router_service.link import Link
 from router_service.store import Store
 
 
+class StillLoop(asyncio.SelectorEventLoop):
+    """An event loop with no threads, whose clock moves only when told: a run can be repeated."""
+
+    now = 0.0
+
+    def time(self):
+        return self.now
+
+    def run_in_executor(self, executor, function, *arguments):
+        outcome = self.create_future()
+        self.call_soon(outcome.set_result, function(*arguments))
+        return outcome
+
+    async def settle(self):
+        """Runs until everything waits for the network, the test or the clock."""
+        await asyncio.sleep(0)
+        while self._ready:
+            await asyncio.sleep(0)
+
+
 class Agent(Conversation):
     """A conversation that says what the test tells it to."""
 
@@ -147,14 +167,7 @@ class Router:
 
         self.links[process] = self._tasks.spawn(serve())
 
-    async def settle(self):
-        """Runs both sides until each waits for the network, the test or a timer."""
-        loop, quiet_rounds = asyncio.get_running_loop(), 0
-        while quiet_rounds < 2:
-            await asyncio.sleep(0)
-            if writing := self.core.store._writing:
-                await writing
-            quiet_rounds = 0 if writing or loop._ready else quiet_rounds + 1
+    def raise_faults(self):
         for link in self.links.values():
             if link.done():
                 link.result()

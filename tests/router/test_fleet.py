@@ -109,6 +109,22 @@ def test_one_process_at_two_addresses_is_read_once(client, remote, point_at, wor
     assert sorted(instance.connected for instance in far(client).instances) == [False, True]
 
 
+def test_an_engine_that_is_renamed_mid_turn_goes_on_taking_work(
+    client, remote, point_at, workspace
+):
+    engine = remote("one")
+    point_at(engine.at)
+    busy = client.create_session(engine="far", cwd=workspace).id
+    read_up_to(client.prompt(busy, "hang"), "route_selected")
+
+    point_at(engine.at.replace("127.0.0.1", "localhost"))
+
+    assert far(client).available
+    other = client.create_session(engine="far", cwd=workspace).id
+    assert client.prompt(other, "say served").result().text == "served"
+    assert client.cancel(busy)
+
+
 def test_the_wrong_token_or_the_wrong_engine_is_named(client, remote, point_at):
     point_at(remote("one", token="another-token").at)
     assert "need the same engine token" in far(client).problem.message

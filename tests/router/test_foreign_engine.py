@@ -9,7 +9,7 @@ import pytest
 
 from omniloop import grammar, v1
 from omniloop.ids import new_id
-from omniloop.limits import MIB
+from omniloop.limits import MAX_EVENT_BYTES, MIB
 from omniloop.status import Reason
 from omniloop.v1.engine_pb2_grpc import (
     EngineServiceServicer,
@@ -105,6 +105,27 @@ def test_a_bad_event_fails_only_its_turn(client, puppet, begin, bad):
     grammar.check_log(client.watch(spoilt.session_id))
 
 
+def test_a_message_that_streams_past_the_limit_fails_only_its_turn(client, puppet, begin):
+    turn, of_turn = begin()
+    start = {"chunk": {"message_id": "m", "block_start": {"type": v1.BLOCK_TYPE_TEXT}}}
+    delta = {"chunk": {"message_id": "m", "text_delta": "é" * (MIB // 2)}}
+
+    puppet.emit(*map(of_turn, [STARTED, start, *[delta] * 5, {"turn_ended": {}}]))
+
+    assert "breaks the rule" in turn.result().ended.failure.message
+    assert max(event.ByteSize() for event in turn.result().events) < MAX_EVENT_BYTES
+
+
+def test_absurd_usage_holds_nothing_up(puppet, begin):
+    turn, of_turn = begin()
+    reply = {"role": v1.ROLE_ASSISTANT, "usage": {"input_tokens": 2**64 - 1}}
+    replies = [{"message": {"id": name, **reply}} for name in "ab"]
+
+    puppet.emit(*map(of_turn, [STARTED, *replies, ENDED]))
+
+    assert turn.result().completed
+
+
 def test_events_for_other_homes_and_deleted_sessions_are_dropped(client, puppet, begin, session):
     deleted, of_deleted = begin()
     client.delete_session(deleted.session_id)
@@ -122,6 +143,27 @@ def test_fields_from_a_newer_engine_are_kept(puppet, begin):
     puppet.emit(of_turn(STARTED), newer, of_turn(ENDED))
 
     assert turn.result().events[1].SerializeToString().endswith(FIELD_FROM_THE_FUTURE)
+
+
+def test_a_newer_engine_may_add_to_blocks_and_to_endings(puppet, begin):
+    turn, of_turn = begin()
+    known, unknown = v1.ContentBlock(text=""), v1.ContentBlock()
+    for block in (known, unknown):
+        block.MergeFromString(FIELD_FROM_THE_FUTURE)
+    chunks = [
+        {"index": 0, "block_start": {"type": v1.BLOCK_TYPE_TEXT}},
+        {"index": 0, "block_end": known},
+        {"index": 1, "block_start": {"type": 99}},
+        {"index": 1, "block_end": unknown},
+    ]
+    message = {"id": "m", "role": v1.ROLE_ASSISTANT, "content": [known, unknown]}
+    ended = v1.TurnEnded(reason=99, failure={"code": "NEW"})
+    streamed = [{"chunk": {"message_id": "m", **chunk}} for chunk in chunks]
+
+    puppet.emit(*map(of_turn, [STARTED, *streamed, {"message": message}, {"turn_ended": ended}]))
+
+    assert turn.result().ended == ended
+    assert turn.result().messages == [v1.Message(**message)]
 
 
 def test_each_side_refuses_another_protocol_version_by_name(system, client, puppet):

@@ -1,5 +1,6 @@
 """Queueing, repeating, steering and cancelling."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -192,3 +193,27 @@ def test_a_prompt_waits_for_its_home_and_then_fails_with_the_fix(
     assert (failure.code, failure.retryable) == ("ENGINE_UNAVAILABLE", True)
     assert "omniloop up" in failure.message
     assert waiting.result().text == "history"
+
+
+def test_each_prompt_gets_the_whole_wait_for_its_home(system, client, session, configure):
+    configure("unreachable_seconds = 0.5")
+    system.stop("fake")
+    try:
+        client.prompt(session, "say first").result()
+        retried_at = time.monotonic()
+        assert client.prompt(session, "say again").result().ended.failure.retryable
+        assert time.monotonic() - retried_at >= 0.5
+    finally:
+        system.start("fake")
+
+
+def test_a_steer_in_flight_is_answered_when_its_session_is_deleted(client, session):
+    turn = client.prompt(session, "hang")
+    read_up_to(turn, "route_selected")
+    steer = v1.SteerRequest(session_id=session, content=[{"text": "hang"}])
+    with ThreadPoolExecutor() as threads:
+        steering = threads.submit(client.stub.Steer, steer, timeout=20)
+        read_up_to(turn, "notice")
+        client.delete_session(session)
+        with refused(Reason.ENGINE_UNAVAILABLE, "was closed"):
+            steering.result()

@@ -19,7 +19,7 @@ from omniloop import grammar, v1
 from omniloop.ids import new_id
 from omniloop.kit import reports
 from router_service.store import StoredSession
-from tests.router.simulation import Process, Router
+from tests.router.simulation import Process, Router, StillLoop
 from tests.support import deltas, of_kind
 
 SESSIONS = ("a", "b")
@@ -36,7 +36,7 @@ class Protocol(RuleBasedStateMachine):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
         self.home = Path(self.folder.name)
-        self.runner = asyncio.Runner()
+        self.runner = asyncio.Runner(loop_factory=StillLoop)
         self.runs, self.said = [], defaultdict(list)
         self.prompts, self.cancelled, self.excused = {}, set(), set()
         self.shown = {session_id: [] for session_id in SESSIONS}
@@ -54,7 +54,8 @@ class Protocol(RuleBasedStateMachine):
             result = action(*arguments)
             if asyncio.iscoroutine(result) or isinstance(result, asyncio.Future):
                 result = await result
-            await self.router.settle()
+            await asyncio.get_running_loop().settle()
+            self.router.raise_faults()
             return result
 
         return self.runner.run(run())
@@ -173,12 +174,15 @@ class Protocol(RuleBasedStateMachine):
                     self.excuse(old)  # It cannot know of a turn that was lost with the stream.
                 self.do(drain, old)
 
-    @precondition(lambda self: self.processes[0].draining and self.processes[0].draining.done())
     @rule()
-    def drained_process_exits(self):
-        old = self.processes.pop(0)
-        self.do(old.die)
-        self.write(partial(self.router.core.scheduler.fence, epoch=old.runtime.epoch, why="Gone."))
+    def time_passes(self):
+        """A draining process lets go of what it can, and exits once it has drained."""
+        self.runner.get_loop().now += 0.05
+        self.do(lambda: None)
+        if (old := self.processes[0]).draining and old.draining.done():
+            self.do(self.processes.pop(0).die)
+            fence = self.router.core.scheduler.fence
+            self.write(partial(fence, epoch=old.runtime.epoch, why="Gone."))
 
     @invariant()
     def what_a_host_was_shown_never_changes(self):
@@ -203,13 +207,12 @@ class Protocol(RuleBasedStateMachine):
             self.folder.cleanup()
 
     def finish_every_turn(self):
-        for _ in range(200):
+        for _ in range(100):
             self.heal()
             if self.working():
                 self.speak(0, "end")
             elif any(map(self.tables.turns.pending, SESSIONS)):
-                # Only a timer is left: a draining process lets go, and its successor locks.
-                self.do(asyncio.sleep, 0.01)
+                self.time_passes()
             else:
                 return
         raise AssertionError("A turn is stuck.")

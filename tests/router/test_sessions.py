@@ -1,5 +1,7 @@
 """Sessions, their binding and the settings."""
 
+import os
+
 import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -122,6 +124,21 @@ def test_an_update_changes_only_what_it_names(client, new_session):
     with refused(Reason.UNKNOWN_MODEL):
         client.update_session(session_id, title="New", model="nope/x")
     assert client.get_session(session_id) == updated
+
+
+def test_a_new_title_needs_no_engine(client, session):
+    client.prompt(session, "subagent").result()
+    (subagent,) = client.list_sessions(parent_id=session)
+
+    assert client.update_session(subagent.id, title="Renamed").title == "Renamed"
+
+
+def test_a_workspace_root_may_be_relative_to_the_config(system, new_session, configure, workspace):
+    configure(f'workspace_roots = ["{os.path.relpath(workspace, system.home)}"]')
+
+    assert new_session()
+    with refused(Reason.NOT_ALLOWED, f"({workspace})"):
+        new_session(cwd=workspace.parent)
 
 
 def test_a_session_takes_its_title_and_totals_from_its_turns(client, session):

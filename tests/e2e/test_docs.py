@@ -1,0 +1,94 @@
+"""The README's examples run, and the manual matches the code."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from omniloop.capabilities import MEANINGS, Capability
+from omniloop.config import parse_config
+from omniloop.failures import Code, failed
+from omniloop.install.programs import GRPCURL, ensure
+from omniloop.status import CallError, Reason
+from omniloop.v1 import router_pb2
+from tests.capability_table import PAGE, declared_engines, render
+from tests.systems import ENGINES
+
+ROOT = Path(__file__).parents[2]
+PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/**/*.md")])
+API = (ROOT / "docs/api.md").read_text()
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def run_example(system, command, script, cwd, path=""):
+    """Runs one of the README's examples, with the scripted route and this router in it."""
+    script = script.replace("work/", "anthropic/").replace("127.0.0.1:7420", system.address)
+    script = script.replace(".venv/bin/", f"{Path(sys.executable).parent}/")
+    env = {**system.env, "PATH": path + os.pathsep + system.env["PATH"]}
+    done = subprocess.run(
+        [*command, script], cwd=cwd, env=env, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_readmes_python_example_streams_an_answer(system, model, workspace):
+    model.on("What does this repository do?", "It loops.")
+    (example,) = blocks(ROOT / "README.md", "python")
+
+    assert run_example(system, [sys.executable, "-c"], example, workspace) == "It loops."
+
+
+def test_the_readmes_grpcurl_lines_list_create_and_prompt(system, model, workspace):
+    model.on("What is in this folder?", "Scraps.")
+    (example,) = (block for block in blocks(ROOT / "README.md", "sh") if "grpcurl" in block)
+    tools = str(ensure(GRPCURL, print).parent)
+
+    output = run_example(system, ["sh", "-ec"], example, workspace, tools)
+
+    listed, accepted, *pieces = json.loads("[" + output.replace("\n}\n{", "},{") + "]")
+    assert {engine["id"] for engine in listed["engines"]} >= set(ENGINES)
+    assert list(accepted) == ["turnId"]
+    *_, answer, end = (event for piece in pieces for event in piece["events"])
+    assert answer["message"]["content"] == [{"text": "Scraps."}]
+    assert end["turnEnded"]["reason"] == "TURN_END_REASON_COMPLETED"
+
+
+def test_the_capability_table_is_what_the_running_engines_declare(client):
+    declared = declared_engines()
+    running = {engine.id: engine.description for engine in client.list_engines()}
+
+    assert PAGE.read_text() == render(declared), "Run: python -m tests.capability_table"
+    assert set(MEANINGS) == set(Capability)
+    assert {engine.id for engine in declared} == set(ENGINES)
+    for engine in declared:
+        assert running[engine.id].capabilities == list(engine.capabilities)
+
+
+def test_the_api_page_has_every_call_failure_and_refusal():
+    for method in router_pb2.DESCRIPTOR.services_by_name["RouterService"].methods:
+        assert f"`{method.name}`" in API
+    for code in Code:
+        (row,) = re.findall(rf"^\| `{code}` \|.*\|.*\|$", API, re.MULTILINE)
+        assert row.endswith("Yes |") == failed(code, "").failure.retryable
+    for reason in Reason:
+        assert re.search(rf"\| `{CallError(reason, '').code.name}` \|.*`{reason}`", API), reason
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_config_examples_parse(page):
+    for example in blocks(page, "toml"):
+        parse_config(example, page)
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
