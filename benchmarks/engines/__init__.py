@@ -1,0 +1,1 @@
+"""Measures of the real engines, through omniloop and without it."""

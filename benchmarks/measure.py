@@ -1,0 +1,104 @@
+"""What a measure is given, and what it gives back.
+
+A measure is a module in `benchmarks.engines` or `benchmarks.router` with a generator `run(bench)`
+of `Result`s. It raises `Unsound` rather than report a time for work that went wrong.
+"""
+
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from benchmarks.model import ModelProcess
+from omniloop.testing import LocalSystem
+
+_SETTLE_STEP_SECONDS = 0.2
+_SETTLE_STEPS = 40
+_IDLE_SHARE = 0.1
+
+
+class Unsound(Exception):  # noqa: N818
+    """The work that was timed did not come out right."""
+
+
+def require(condition, problem):
+    if not condition:
+        raise Unsound(problem)
+
+
+@dataclass(frozen=True)
+class Result:
+    """One row of the table. With neither bound it is only reported."""
+
+    name: str
+    value: float
+    unit: str
+    at_most: float | None = None
+    at_least: float | None = None
+    subject: str = ""
+    """Which of several things with this name was measured, such as an engine."""
+    compared: dict[str, float] = field(default_factory=dict)
+    """The figures that `value` comes from, by contender, in `compared_unit`."""
+    compared_unit: str = ""
+    note: str = ""
+
+    @property
+    def met(self):
+        """None if there is no target."""
+        if self.at_most is not None:
+            return self.value <= self.at_most
+        return None if self.at_least is None else self.value >= self.at_least
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    """Scratch space on the disk that is being measured. It is removed after each measure."""
+    model: ModelProcess
+    engines: tuple[str, ...]
+    """The real engines that were asked for."""
+    quick: bool
+
+    def size(self, full, quick):
+        """A count for a real run, or a tiny one that only shows that the measure works."""
+        return quick if self.quick else full
+
+    def new_folder(self):
+        return Path(tempfile.mkdtemp(dir=self.folder))
+
+    def system(self, engines, config="", env=None):
+        """A `LocalSystem`, for a `with` block."""
+        return LocalSystem(self.new_folder(), self.model, engines, config, env)
+
+    def settle(self):
+        """Waits until all that we started is idle, so that nobody is timed against leftovers."""
+        before = _cpu_seconds()
+        for _ in range(self.size(_SETTLE_STEPS, 0)):
+            time.sleep(_SETTLE_STEP_SECONDS)
+            before, earlier = _cpu_seconds(), before
+            if abs(before - earlier) <= _IDLE_SHARE * _SETTLE_STEP_SECONDS:
+                return
+
+
+def alternating(contenders, rounds):
+    """Each contender once a round, with a different one going first each time."""
+    contenders = list(contenders)
+    for number in range(rounds):
+        first = number % len(contenders)
+        yield from contenders[first:] + contenders[:first]
+
+
+def resident_mb(pid):
+    return psutil.Process(pid).memory_info().rss / 1e6
+
+
+def _cpu_seconds():
+    total = 0
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            times = process.cpu_times()
+            total += times.user + times.system
+    return total

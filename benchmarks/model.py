@@ -1,0 +1,60 @@
+"""The scripted model, in a process of its own so that it shares no lock with a timed client."""
+
+import json
+import re
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+from omniloop.testing import Reply, ScriptedModel, Text
+from omniloop.vocabulary import Api
+
+_PHRASE = "Recite"
+
+
+def asking_for(count):
+    """The prompt that the model answers with `words(count)`, one a delta, as fast as it can."""
+    return f"{_PHRASE} {count} words."
+
+
+@cache
+def words(count):
+    return [f"w{number} " for number in range(count)]
+
+
+class ModelProcess:
+    """Runs inside a `with` block."""
+
+    def __enter__(self):
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", __name__],
+            cwd=Path(__file__).parents[1],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        self._urls = json.loads(self._process.stdout.readline())
+        return self
+
+    def __exit__(self, *exception):
+        self._process.communicate()
+
+    def base_url(self, api):
+        return self._urls[api]
+
+
+def _serve():
+    def reply(request):
+        # They hold whole conversations, and nothing here reads them again.
+        model.requests.clear()
+        script.requests.clear()
+        return Reply(Text(words(int(re.findall(rf"{_PHRASE} (\d+)", request.user_text)[-1]))))
+
+    with ScriptedModel() as model:
+        script = model.on(_PHRASE, reply)
+        print(json.dumps({api: model.base_url(api) for api in Api}), flush=True)
+        sys.stdin.read()
+
+
+if __name__ == "__main__":
+    _serve()
