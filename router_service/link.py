@@ -84,7 +84,7 @@ class Link:
         identity = await stub.Describe(
             v1.DescribeRequest(), metadata=metadata, timeout=_DESCRIBE_SECONDS
         )
-        await self._fence_others(identity.epoch)
+        await self.fence_others(identity.epoch)
         self._check(identity)
         instance = Instance(self.address, identity, stub, metadata, retired=self.retired)
         self.identity = identity
@@ -134,7 +134,7 @@ class Link:
             return
         self._note("Nothing listens there.")
         try:
-            await self._fence_others(present_epoch="")
+            await self.fence_others(present_epoch="")
         except CallError as refusal:
             self._note(str(refusal))
 
@@ -148,7 +148,7 @@ class Link:
         writer.close()
         return False
 
-    async def _fence_others(self, present_epoch: str) -> None:
+    async def fence_others(self, present_epoch: str) -> None:
         """Closes the turns of the processes that were here before."""
 
         def fence(transaction: Transaction) -> None:

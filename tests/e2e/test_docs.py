@@ -55,10 +55,10 @@ def test_the_readmes_grpcurl_lines_list_create_and_prompt(system, model, workspa
 
     listed, accepted, *pieces = json.loads("[" + output.replace("\n}\n{", "},{") + "]")
     assert {engine["id"] for engine in listed["engines"]} >= set(ENGINES)
-    assert list(accepted) == ["turnId"]
+    assert list(accepted) == ["turn_id"]
     *_, answer, end = (event for piece in pieces for event in piece["events"])
     assert answer["message"]["content"] == [{"text": "Scraps."}]
-    assert end["turnEnded"]["reason"] == "TURN_END_REASON_COMPLETED"
+    assert end["turn_ended"]["reason"] == "TURN_END_REASON_COMPLETED"
 
 
 def test_the_capability_table_is_what_the_running_engines_declare(client):

@@ -18,6 +18,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from omniloop import grammar, v1
 from omniloop.ids import new_id
 from omniloop.kit import reports
+from router_service.link import Link
 from router_service.store import StoredSession
 from tests.router.simulation import Process, Router, StillLoop
 from tests.support import deltas, of_kind
@@ -181,8 +182,7 @@ class Protocol(RuleBasedStateMachine):
         self.do(lambda: None)
         if (old := self.processes[0]).draining and old.draining.done():
             self.do(self.processes.pop(0).die)
-            fence = self.router.core.scheduler.fence
-            self.write(partial(fence, epoch=old.runtime.epoch, why="Gone."))
+            self.do(Link(self.router.core, "sim", old.address).fence_others, "")
 
     @invariant()
     def what_a_host_was_shown_never_changes(self):

@@ -77,7 +77,7 @@ def small_disk(tmp_path):
 def test_a_full_disk_refuses_loses_nothing_and_goes_on_once_there_is_room(
     model, tmp_path, small_disk, workspace
 ):
-    config = fake_config(router="engine_grace_seconds = 2")
+    config = fake_config(router="engine_grace_seconds = 0.2")
     system = LocalSystem(tmp_path / "system", model, ["fake"], config)
     (system.home / "omniloop.db").symlink_to(small_disk / "omniloop.db")
     with system, system.client() as client:
@@ -91,7 +91,7 @@ def test_a_full_disk_refuses_loses_nothing_and_goes_on_once_there_is_room(
             client.prompt(idle, secrets.token_hex(400_000))
         eventually(lambda: "cannot write to its database" in system.log("router"))
         assert deltas(client.watch(running))[0] == "before"
-        time.sleep(3)  # The engine is not to blame, even once its grace period would be over.
+        time.sleep(2)  # The engine is not to blame, even once its grace period would be over.
 
         (small_disk / "filler").unlink()
         assert deltas(turn.result().events) == ["before", *words(5000)]
