@@ -43,6 +43,12 @@ class Pool:
         self._deleting: set[str] = set()
         self._tasks = Tasks()
 
+    @property
+    def is_in_use(self) -> bool:
+        """Whether a router is attached, or is owed anything."""
+        is_busy = any(session.is_busy for session in self.sessions.values())
+        return bool(self._outbox.readers or self._outbox or is_busy)
+
     def session(self, session_id: str) -> Session:
         """The session, which this process now holds."""
         if session_id not in self.sessions:

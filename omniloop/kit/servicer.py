@@ -43,6 +43,7 @@ class Servicer(EngineServiceServicer):
             epoch=self._runtime.epoch,
             description=await self._runtime.describe(),
             max_open_sessions=self._runtime.config.max_open_sessions,
+            in_use=self._pool.is_in_use,
         )
 
     async def Attach(

@@ -50,6 +50,7 @@ class DescribeResponse(_message.Message):
     EPOCH_FIELD_NUMBER: _builtins.int
     DESCRIPTION_FIELD_NUMBER: _builtins.int
     MAX_OPEN_SESSIONS_FIELD_NUMBER: _builtins.int
+    IN_USE_FIELD_NUMBER: _builtins.int
     protocol_version: _builtins.int
     """The version of this protocol. Router and engine must have the same."""
     engine: _builtins.str
@@ -60,6 +61,8 @@ class DescribeResponse(_message.Message):
     """The id of this process."""
     max_open_sessions: _builtins.int
     """How many sessions it can have open at once, or 0 for no limit."""
+    in_use: _builtins.bool
+    """A router is attached, or has yet to read the end of its work here. Only that router may attach."""
     @_builtins.property
     def description(self) -> _session_pb2.EngineDescription:
         """Its versions, capabilities and problems."""
@@ -73,10 +76,11 @@ class DescribeResponse(_message.Message):
         epoch: _builtins.str = ...,
         description: _session_pb2.EngineDescription | None = ...,
         max_open_sessions: _builtins.int = ...,
+        in_use: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["description", b"description"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "engine", b"engine", "epoch", b"epoch", "home_id", b"home_id", "max_open_sessions", b"max_open_sessions", "protocol_version", b"protocol_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "engine", b"engine", "epoch", b"epoch", "home_id", b"home_id", "in_use", b"in_use", "max_open_sessions", b"max_open_sessions", "protocol_version", b"protocol_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -34,6 +34,7 @@ async def describes_itself(trial: Trial) -> None:
         require(getattr(first, field), f"`{field}` is empty.")
         require(getattr(first, field) == getattr(again, field), f"`{field}` has changed.")
     require(first.description.display_name, "`display_name` is empty.")
+    require(again.in_use, "`in_use` is false while a stream is attached.")
 
 
 @promises.add("Health checks pass, and need no token")

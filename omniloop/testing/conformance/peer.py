@@ -17,6 +17,7 @@ from omniloop.vocabulary import PROTOCOL_VERSION
 
 USE_A_SPARE = "Start one for the checks alone, with a new $OMNILOOP_HOME."
 _ID_PREFIX = "conformance-"
+_FINISH_SECONDS = 5
 
 
 def our_id() -> str:
@@ -61,6 +62,12 @@ class Peer:
         """Drops the stream, as a router that dies does."""
         if self.stream is not None:
             self.stream.cancel()
+
+    async def finish(self) -> None:
+        """Ends the stream in order, so that the last acknowledgement arrives."""
+        await self.stream.done_writing()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.stream.code(), _FINISH_SECONDS)
 
     async def order(self, **kind: Any) -> None:
         """Sends one `AttachRequest`."""

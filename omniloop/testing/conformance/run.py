@@ -13,7 +13,7 @@ from omniloop.errors import OmniloopError
 from omniloop.failures import describe_problem
 from omniloop.status import CallError, Reason
 from omniloop.testing.conformance import calls, features, turns
-from omniloop.testing.conformance.peer import Peer
+from omniloop.testing.conformance.peer import USE_A_SPARE, Peer
 from omniloop.testing.conformance.promise import (
     BrokenPromiseError,
     NotApplicableError,
@@ -70,9 +70,9 @@ async def check_service(
                 peer.detach()
                 raise
             except BaseException:
-                await _clear(trial)
+                await _leave(trial)
                 raise
-            await _clear(trial)
+            await _leave(trial)
             return outcomes
 
 
@@ -101,6 +101,10 @@ async def _describe(peer: Peer, target: Target) -> v1.DescribeResponse:
     about = identity.description
     if identity.protocol_version != PROTOCOL_VERSION:
         raise OmniloopError(protocol_mismatch(PROTOCOL_VERSION, identity.protocol_version))
+    if identity.in_use:
+        raise OmniloopError(
+            f"A router is using this service, and the checks would stop its turns. {USE_A_SPARE}"
+        )
     if about.HasField("problem"):
         raise OmniloopError(describe_problem(about.problem))
     if not set(about.apis) & set(Api):
@@ -129,6 +133,12 @@ async def _clear(trial: Trial) -> None:
             await trial.peer.attach()
         except (grpc.RpcError, BrokenPromiseError) as error:
             raise OmniloopError(f"The checks cannot go on. {_explain(error)}") from error
+
+
+async def _leave(trial: Trial) -> None:
+    with suppress(grpc.RpcError, BrokenPromiseError):
+        await trial.clear()
+        await trial.peer.finish()
 
 
 def _explain(error: Exception) -> str:
