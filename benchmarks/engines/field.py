@@ -1,0 +1,60 @@
+"""The contenders for one engine, and the rows that compare them."""
+
+from contextlib import ExitStack, contextmanager
+from statistics import median
+
+from benchmarks.engines import peer
+from benchmarks.engines.agent import Agent
+from benchmarks.engines.bare import BARE
+
+
+class Omniloop(Agent):
+    """The shipped client, the router and the engine service, with every default left on."""
+
+    name = "omniloop"
+
+    def __init__(self, client, **options):
+        self._client = client
+        self._options = options
+        self._session_id = None
+
+    def open(self):
+        self._session_id = self._client.create_session(**self._options).id
+
+    def ask(self, prompt):
+        return self._client.prompt(self._session_id, prompt).text()
+
+    def close(self):
+        session_id, self._session_id = self._session_id, None
+        if session_id:
+            self._client.delete_session(session_id)
+
+
+@contextmanager
+def contenders(bench, system, engine):
+    """omniloop, the bare engine and, on Pi, sandbox-agent. All work in one new repository."""
+    workspace = bench.new_folder()
+    (workspace / ".git").mkdir()
+    with ExitStack() as stack:
+        client = stack.enter_context(system.client())
+        agents = [
+            Omniloop(client, engine=engine, cwd=workspace, model=system.model_for(engine)),
+            BARE[engine](bench, workspace),
+        ]
+        if engine == "pi" and peer.find_server():
+            agents.append(peer.SandboxAgent(bench, workspace))
+            stack.callback(agents[-1].stop)
+        for agent in agents:
+            stack.callback(agent.close)
+        yield agents
+
+
+def compare(bench, sample):
+    """For each engine, its id and each contender's median of what `sample(agents)` yields."""
+    with bench.system(bench.engines) as system:
+        for engine in bench.engines:
+            with contenders(bench, system, engine) as agents:
+                figures = {agent.name: [] for agent in agents}
+                for agent, figure in sample(bench, agents):
+                    figures[agent.name].append(figure)
+            yield engine, {name: median(values) for name, values in figures.items()}

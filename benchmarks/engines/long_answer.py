@@ -1,0 +1,57 @@
+"""How fast a 20,000-delta answer arrives, from its prompt to the end of its turn."""
+
+import json
+import time
+import urllib.request
+
+from benchmarks.engines.field import compare
+from benchmarks.measure import Result, alternating, require
+from benchmarks.model import asking_for, words
+from omniloop.vocabulary import Api
+
+_NAME = "Long answer, share of the bare rate"
+_OVER_THE_PEER = 1.5
+
+
+def run(bench):
+    for engine, rates in compare(bench, _sample):
+        ours = rates["omniloop"]
+        yield Result(
+            _NAME,
+            ours / rates["bare"],
+            "",
+            at_least=0.8,
+            subject=engine,
+            compared=rates,
+            compared_unit="deltas/s",
+        )
+        if peers := rates.get("sandbox-agent"):
+            name = "Long answer, times sandbox-agent's rate"
+            yield Result(name, ours / peers, "", at_least=_OVER_THE_PEER, subject=engine)
+    yield Result("Long answer, the scripted model alone", _model_alone(bench), "deltas/s")
+
+
+def _count(bench):
+    return bench.size(20_000, 200)
+
+
+def _sample(bench, agents):
+    # A new session each time, or the answers would fill the context and be compacted.
+    for agent in alternating(agents, bench.size(3, 1)):
+        agent.timed(1, opening=True)
+        bench.settle()
+        yield agent, _count(bench) / agent.timed(_count(bench)).whole
+        agent.close()
+
+
+def _model_alone(bench):
+    count = _count(bench)
+    body = {"model": "any", "stream": True, "input": asking_for(count)}
+    url = f"{bench.model.base_url(Api.OPENAI_RESPONSES)}/responses"
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    start = time.perf_counter()
+    with direct.open(url, json.dumps(body).encode()) as reply:
+        stream = reply.read()
+    seconds = time.perf_counter() - start
+    require("".join(words(count)).encode() in stream, "The model's answer was not whole.")
+    return count / seconds

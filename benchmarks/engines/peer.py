@@ -1,0 +1,130 @@
+"""sandbox-agent, another server for coding agents, driving the same Pi through pi-acp."""
+
+import http.client
+import json
+import os
+import shlex
+import signal
+import socket
+import subprocess
+import time
+from contextlib import closing, suppress
+from itertools import count
+
+from benchmarks.engines.agent import Agent, scratch_environment
+from benchmarks.engines.bare import PI_VARIABLES, BarePi, pi_command, set_up_pi, write
+from benchmarks.measure import Unsound, require
+from omniloop.install.environment import share_dir
+from omniloop.testing.system import ROUTES
+
+_PACKAGES = share_dir() / "bench/node_modules"
+_PATIENCE_SECONDS = 60
+
+
+def find_server():
+    """The program, once `make bench` has installed it."""
+    return next(_PACKAGES.glob("@sandbox-agent/cli-*/bin/sandbox-agent"), None)
+
+
+class SandboxAgent(Agent):
+    """The server runs from the start, as omniloop does. `stop` ends it."""
+
+    name = "sandbox-agent"
+
+    def __init__(self, bench, workspace):
+        self._workspace = workspace
+        self._numbers = count()
+        self._path = None
+        with socket.create_server(("127.0.0.1", 0)) as vacant:
+            self._port = vacant.getsockname()[1]
+        home = bench.new_folder()
+        self._server = subprocess.Popen(
+            [find_server(), "server", "--no-telemetry", "--no-token", f"--port={self._port}"],
+            cwd=home,
+            env=_set_up(home, bench.model.base_url(ROUTES[BarePi.route][0])),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        self._wait_until_it_listens()
+
+    def stop(self):
+        with suppress(ProcessLookupError):
+            os.killpg(self._server.pid, signal.SIGKILL)
+        self._server.wait()
+
+    def open(self):
+        self._path = f"/v1/acp/s{next(self._numbers)}"
+        self._connection = self._connect()
+        self._post("initialize", protocolVersion=1, clientCapabilities={})
+        self._result()
+        self._stream = self._connect()
+        self._stream.request("GET", self._path, headers={"Accept": "text/event-stream"})
+        self._events = self._stream.getresponse()
+        self._post("session/new", cwd=str(self._workspace), mcpServers=[])
+        self._session_id = self._result()["sessionId"]
+
+    def ask(self, prompt):
+        content = [{"type": "text", "text": prompt}]
+        call_id = self._post("session/prompt", sessionId=self._session_id, prompt=content)
+        for line in self._events:
+            if line.startswith(b"data:"):
+                match json.loads(line.removeprefix(b"data:")):
+                    case {"params": {"update": {"sessionUpdate": "agent_message_chunk"} as update}}:
+                        yield update["content"]["text"]
+                    case {"id": answered} if answered == call_id:
+                        break
+        self._result()
+
+    def close(self):
+        path, self._path = self._path, None
+        if path:
+            self._stream.close()
+            self._connection.close()
+            with closing(self._connect()) as connection:
+                connection.request("DELETE", path)
+                connection.getresponse().read()
+
+    def _connect(self):
+        return http.client.HTTPConnection("127.0.0.1", self._port, timeout=_PATIENCE_SECONDS)
+
+    def _post(self, method, **params):
+        call_id = next(self._numbers)
+        body = json.dumps({"jsonrpc": "2.0", "id": call_id, "method": method, "params": params})
+        headers = {"Content-Type": "application/json"}
+        self._connection.request("POST", f"{self._path}?agent=pi", body.encode(), headers)
+        return call_id
+
+    def _result(self):
+        reply = json.load(self._connection.getresponse())
+        require("result" in reply, f"sandbox-agent answered {reply}")
+        return reply["result"]
+
+    def _wait_until_it_listens(self):
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while self._server.poll() is None and time.monotonic() < deadline:
+            with suppress(OSError), socket.create_connection(("127.0.0.1", self._port)):
+                return
+            time.sleep(0.05)
+        self.stop()
+        raise Unsound("sandbox-agent did not start.")
+
+
+def _set_up(home, base_url):
+    set_up_pi(home, base_url)
+    node, _ = pi_command()
+    adapter = [node, str((_PACKAGES / ".bin/pi-acp").resolve())]
+    for name, command in {"pi": pi_command(), "pi-acp": adapter}.items():
+        write(home / "bin" / name, f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+        (home / "bin" / name).chmod(0o755)
+    env = scratch_environment(home)
+    return {
+        **env,
+        **PI_VARIABLES,
+        "PATH": f"{home / 'bin'}{os.pathsep}{env['PATH']}",
+        "SANDBOX_AGENT_REQUIRE_PREINSTALL": "1",
+        # Both look for newer releases. The scripted model tells them at once that there are none.
+        "SANDBOX_AGENT_ACP_REGISTRY_URL": base_url,
+        "npm_config_registry": base_url,
+        "npm_config_offline": "true",
+    }
