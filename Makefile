@@ -41,7 +41,7 @@ test: lint $(ENGINES) $(TEST_TOOLS) ## Every check and every test
 	$(BIN)/pytest -n 2 --dist loadgroup
 
 chaos: $(ENGINES) $(PACKAGES) ## Strike running turns with FAULTS faults, drawn from SEED, and check every promise
-	$(BIN)/python -m tests.chaos $(if $(FAULTS),--faults $(FAULTS)) $(if $(SEED),--seed $(SEED))
+	GRPC_VERBOSITY=ERROR $(BIN)/python -m tests.chaos $(if $(FAULTS),--faults $(FAULTS)) $(if $(SEED),--seed $(SEED))
 
 lint: $(PACKAGES) ## Style, types, protos, and that the generated code is current
 	$(BIN)/ruff check

@@ -40,6 +40,7 @@ class ClaudeConversation(Conversation):
         self._host = host
         self._resumed = spec.native_ref is not None
         self._started = False
+        self._early_loss: EngineError | None = None
         self._translator = Translator()
         self._followers: dict[str, asyncio.Task[None]] = {}
         self._own_turn_deadline: asyncio.TimerHandle | None = None
@@ -60,7 +61,9 @@ class ClaudeConversation(Conversation):
         except Exception as error:  # the SDK raises bare ones
             if "No conversation found" in str(error):
                 raise self._transcript.lost() from error
-            raise EngineError(Code.ENGINE_ERROR, str(error)) from error
+            raise self._early_loss or EngineError(Code.ENGINE_ERROR, str(error)) from error
+        if self._early_loss:
+            raise self._early_loss
         self._started = True
 
     @property
@@ -142,6 +145,8 @@ class ClaudeConversation(Conversation):
     def _on_lost(self, code: Code, message: str) -> None:
         if self._started:
             self._host.lost(code, message)
+        else:
+            self._early_loss = EngineError(code, message)
 
     def _track_tasks(self, message: Json) -> None:
         match message:

@@ -61,10 +61,6 @@ class Host:
         self._client = None
         self._readers = []
 
-    @property
-    def prompts_sent(self):
-        return len(self._flights)
-
     async def open_session(self, **options):
         request_id = f"session-{time.time_ns()}"
         session = await persist(

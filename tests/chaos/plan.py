@@ -48,6 +48,7 @@ class Fault:
     moment: str
     delay: float
     """How long after the moment it strikes."""
+    in_new_session: bool
     queued_behind: bool
     """A second prompt waits behind the turn."""
     services: tuple[str, ...]
@@ -93,6 +94,7 @@ def _fault(chance, kind, engine, moment):
         moment=moment,
         # Cubed, since the narrowest windows are right behind a moment.
         delay=chance.random() ** 3 * _LONGEST_DELAY_SECONDS.get(moment, 0.1),
+        in_new_session=chance.random() < 0.1,
         queued_behind=chance.random() < 0.3,
         services=services,
         stops_router=stops_router,

@@ -24,7 +24,6 @@ from tests.chaos.services import ROUTER, Services, everyone, until
 from tests.systems import ENGINES, ROUTES_OF
 
 _AT_ONCE = 6
-_PROMPTS_IN_A_SESSION = 16
 _HUNG_SECONDS = 600
 _DELETION_SECONDS = 60
 # However slowly a busy machine starts a service, no prompt may fail for that.
@@ -96,7 +95,7 @@ class _Soak:
                     raise TimeoutError(f"Session {host.session_id} hung in {fault}") from None
 
     async def _inflict(self, fault, host):
-        if host.prompts_sent >= _PROMPTS_IN_A_SESSION:
+        if fault.in_new_session:
             await self._retire(host)
         if not host.session_id:
             route = self._chance.choice(ROUTES_OF[fault.engine])

@@ -7,7 +7,6 @@ from omniloop.failures import Code
 from omniloop.testing import LocalSystem
 from tests import processes
 from tests.e2e.held_turns import (
-    MOMENTS,
     HeldTurn,
     assert_go_on,
     assert_gone,
@@ -15,7 +14,7 @@ from tests.e2e.held_turns import (
     hold,
     one_agent_each,
 )
-from tests.support import messages
+from tests.support import eventually, messages
 from tests.systems import ENGINES
 
 pytestmark = [pytest.mark.xdist_group("crashes"), pytest.mark.timeout(300)]
@@ -42,7 +41,6 @@ def unconfined(system, tmp_path_factory):
     """A sandbox takes its commands with it when it dies. These have only omniloop to do that."""
     folder = tmp_path_factory.mktemp("work")
     with one_agent_each(system, folder, sandbox="danger-full-access") as agents:
-        assert_go_on(agents)
         yield agents
 
 
@@ -70,18 +68,37 @@ def start_all(system, services):
     system.wait_ready()
 
 
-@pytest.mark.parametrize("moment", MOMENTS)
-def test_a_dead_native_process_costs_only_the_turn_that_it_was_running(agents, moment):
-    turns = hold(agents, moment)
-    queued = [HeldTurn(agent, "text") for agent in agents]
-    natives = [native for agent in agents for native in agent.natives()]
-    assert len(natives) == len(ENGINES)
-
+def kill_natives(agents):
+    natives = {native for agent in agents for native in agent.natives()}
     for native in natives:
         native.kill()
+    return natives
 
+
+def test_a_dead_native_process_costs_only_the_turns_that_it_was_running(agents, unconfined):
+    spared = hold([agent for agent in unconfined if agent.engine not in processes.SHARING], "text")
+    sharers = hold([agent for agent in unconfined if agent.engine in processes.SHARING], "text")
+    turns = hold(agents, "approval")
+    queued = [HeldTurn(agent, "text") for agent in agents]
+
+    assert len(kill_natives(agents)) == len(ENGINES)
+
+    assert_interrupted([*turns, *sharers])
+    complete([*spared, *queued])
+    assert_never_ran_again([*turns, *sharers])
+
+
+def test_a_native_process_that_dies_in_text_and_again_as_it_starts_costs_those_two_turns(agents):
+    turns = hold(agents, "text")
+    kill_natives(agents)
     assert_interrupted(turns)
-    complete(queued)
+
+    for agent in agents:
+        early = HeldTurn(agent, "text")
+        eventually(lambda agent=agent: kill_natives([agent]))
+        assert early.turn.result().ended.failure.code == Code.ENGINE_CRASHED, early
+
+    assert_go_on(agents)
     assert_never_ran_again(turns)
 
 
