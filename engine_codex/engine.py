@@ -5,6 +5,7 @@ import sys
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from engine_codex import permissions, route
 from engine_codex.driver import CodexConversation
@@ -19,6 +20,7 @@ from omniloop.kit.jsonrpc import RemoteError
 from omniloop.vocabulary import Api, Sandbox
 
 _PACKAGE = "openai-codex-cli-bin"
+_RETRIES_AFTER_A_CRASH = 2
 
 
 class CodexEngine(Engine):
@@ -106,9 +108,8 @@ class CodexEngine(Engine):
         return thread_id
 
     async def delete(self, native_ref: str) -> None:
-        server = await self._server(Access())
         with suppress(RemoteError):  # A thread that never had a turn was never stored.
-            await server.call("thread/delete", threadId=native_ref)
+            await self._housekeeping("thread/delete", threadId=native_ref)
 
     async def close(self) -> None:
         for server in self._servers.values():
@@ -124,6 +125,16 @@ class CodexEngine(Engine):
                 await server.start()
             return server
 
+    async def _housekeeping(self, method: str, **params: object) -> Any:
+        """Makes a call that is safe to repeat. No turn would tell a host that it was cut short."""
+        for _ in range(_RETRIES_AFTER_A_CRASH):
+            try:
+                return await (await self._server(Access())).call(method, **params)
+            except EngineError as error:
+                if error.code is not Code.ENGINE_CRASHED:
+                    raise
+        return await (await self._server(Access())).call(method, **params)
+
     async def _running_relay(self) -> Relay:
         async with self._starting:
             if self._relay is None:
@@ -136,9 +147,8 @@ class CodexEngine(Engine):
         """Has Codex run a confined command, until that has worked once."""
         if self._sandbox_works:
             return ""
-        server = await self._server(Access())
         try:
-            ran = await server.call(
+            ran = await self._housekeeping(
                 "command/exec", command=["true"], sandboxPolicy={"type": "readOnly"}
             )
         except RemoteError as error:
