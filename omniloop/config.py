@@ -113,6 +113,7 @@ class EngineConfig(_Table):
     # The service.
     listen: str = "127.0.0.1:0"
     max_open_sessions: Count = 64
+    spare_sessions: Annotated[int, Meta(ge=0, le=1000)] = 2
     max_outbox_mib: Count = 128
     idle_seconds: Seconds = 600
     stall_seconds: Seconds = 300

@@ -58,6 +58,8 @@ class FakeConversation(Conversation):
 
     async def steer(self, prompt):
         self._report(reports.Notice("plan", prompt.text))
+        if prompt.text == "hang":
+            await self._do_hang()
 
     async def close(self):
         await self.kill()
@@ -168,6 +170,9 @@ class FakeEngine(Engine):
         if spec.native_ref and not path.exists():
             raise NativeStateLostError("its history is gone")
         return FakeConversation(path, spec, host)
+
+    def startup_files(self, spec):
+        return [spec.cwd / "notes"]
 
     async def fork(self, spec, checkpoint, new):
         copy = new.folder / "history"

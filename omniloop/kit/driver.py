@@ -190,6 +190,13 @@ class Engine(ABC):
     async def open(self, spec: SessionSpec, host: Host) -> Conversation:
         """Starts or resumes a session, calling no model. If cancelled, it leaves nothing behind."""
 
+    def startup_files(self, spec: SessionSpec) -> Iterable[Path] | None:
+        """The files and folders, there or not, that `open` would read once and not again.
+
+        If an engine names them, the kit keeps a spare session open, and drops it if they change.
+        """
+        return None
+
     async def fork(self, spec: SessionSpec, checkpoint: str, new: SessionSpec) -> str:
         """Copies native state, and returns the copy's `native_ref`. For `Capability.FORK`.
 

@@ -10,11 +10,13 @@ import structlog
 from omniloop import v1
 from omniloop.failures import CANCELLED, Code, failed
 from omniloop.kit.connection import state_lost
-from omniloop.kit.driver import EngineError, NativeStateLostError
+from omniloop.kit.driver import EngineError, NativeStateLostError, SessionSpec
 from omniloop.kit.requests import read_spec
 from omniloop.kit.runtime import Runtime
 from omniloop.kit.session import Session
+from omniloop.kit.spares import Spares
 from omniloop.limits import MIB
+from omniloop.status import CallError
 from omniloop.tasks import Tasks, first_of
 
 _SWEEP_SECONDS = 0.25
@@ -41,6 +43,7 @@ class Pool:
         self._outbox = runtime.outbox
         self._outbox.watch(runtime.config.max_outbox_mib * MIB, self._relieve_outbox)
         self._deleting: set[str] = set()
+        self._spares = Spares(runtime)
         self._tasks = Tasks()
 
     @property
@@ -63,8 +66,12 @@ class Pool:
             return
         if self.draining:
             self._outbox.add(v1.OutboxEntry(turn_refused=order.turn_id), session_id)
-        else:
-            self.session(session_id).start_turn(order)
+            return
+        session = self.session(session_id)
+        if not session.has_run and not order.session.has_history:
+            with suppress(CallError):  # The turn itself will say what is wrong.
+                self._spares.want(order.session, read_spec(order.session, session.record))
+        session.start_turn(order)
 
     def cancel_turn(self, order: v1.CancelTurn) -> None:
         """Stops a turn. One whose start was lost with a stream is refused."""
@@ -80,9 +87,20 @@ class Pool:
         if (
             not self.draining
             and len(held) < self._runtime.config.max_open_sessions
-            and sum(not session.has_run for session in held) < _MAX_WARM
+            and sum(self._is_warm(session) for session in held) < _MAX_WARM
         ):
             self.session(setup.session_id).warm(setup)
+
+    def claim_spare(self, spec: SessionSpec) -> str:
+        """The id of an open session that a new one with this spec can become, or ""."""
+        spare_id, is_current = self._spares.take(spec) or ("", False)
+        if session := self.sessions.get(spare_id):
+            # What it has logged was dropped, since the router did not know it.
+            if is_current and not session.has_logged:
+                session.used_at = time.monotonic()
+                return spare_id
+            self.delete(spare_id)
+        return ""
 
     def delete(self, session_id: str) -> None:
         """Stops a session and deletes its state. A draining process minds only its own."""
@@ -114,10 +132,14 @@ class Pool:
             copy.unlock()
 
     async def run(self, stop: asyncio.Event) -> None:
-        """Releases idle sessions until told to stop."""
+        """Releases idle sessions and keeps spares until told to stop."""
+        self._tasks.spawn(asyncio.to_thread(self._runtime.delete_unused_records))
         while not stop.is_set():
-            await first_of(stop, timeout=_SWEEP_SECONDS)
+            self._tend_spares()
             self._sweep()
+            await first_of(stop, timeout=_SWEEP_SECONDS)
+        for spare_id in list(self._spares.by_id):
+            self._drop_spare(spare_id)
 
     async def drain(self, hurry: asyncio.Event) -> None:
         """Lets running turns finish, up to a deadline, then lets every session go."""
@@ -148,6 +170,32 @@ class Pool:
     def _has_work(self) -> bool:
         return bool(self._tasks or self.sessions)
 
+    def _is_warm(self, session: Session) -> bool:
+        return not session.has_run and session.id not in self._spares.by_id
+
+    def _tend_spares(self) -> None:
+        for spare_id in self._spares.surplus():
+            self._drop_spare(spare_id)
+        for spare_id, spare in list(self._spares.by_id.items()):
+            if spare.fingerprint is not None:
+                held = self.sessions.get(spare_id)
+                if held is None or not (held.is_open or held.is_busy):
+                    self._drop_spare(spare_id)
+                continue
+            model = self.sessions.get(spare.modelled_on)
+            if model and model.is_busy and time.monotonic() < spare.due_at:
+                continue
+            if len(self.sessions) < self._runtime.config.max_open_sessions:
+                spare.fingerprint = self._spares.fingerprint(spare)
+            if spare.fingerprint is None:
+                self._drop_spare(spare_id)
+            else:
+                self.session(spare_id).warm(spare.setup)
+
+    def _drop_spare(self, spare_id: str) -> None:
+        if self._spares.by_id.pop(spare_id).fingerprint is not None:
+            self.delete(spare_id)
+
     def _sweep(self) -> None:
         now = time.monotonic()
         for session in list(self.sessions.values()):
@@ -155,7 +203,7 @@ class Pool:
                 continue
             if session.is_open:
                 patience = self._runtime.config.idle_seconds
-                if not session.has_run:
+                if self._is_warm(session):
                     patience = min(patience, _WARM_SECONDS)
                 if self.draining or (now - session.used_at > patience and session.is_idle):
                     session.release()
@@ -172,7 +220,8 @@ class Pool:
             if not idle:
                 message = f"The engine has {limit} busy sessions, which is its max_open_sessions."
                 raise EngineError(Code.LIMIT_EXCEEDED, message)
-            min(idle, key=lambda session: session.used_at).release()
+            spares = self._spares.by_id
+            min(idle, key=lambda session: (session.id not in spares, session.used_at)).release()
 
     def _relieve_outbox(self, limit: int) -> None:
         sizes = self._outbox.size_by_producer

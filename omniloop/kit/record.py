@@ -4,9 +4,10 @@ import asyncio
 import fcntl
 import os
 import shutil
+import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from omniloop.failures import Code
@@ -15,6 +16,8 @@ from omniloop.kit.driver import EngineError
 
 _LOCK_POLL_SECONDS = 0.02
 _REMEMBERED_TURNS = 1000
+# Long enough that no other process can be about to lock it.
+_UNUSED_SECONDS = 60
 
 
 class SessionRecord:
@@ -67,6 +70,16 @@ class SessionRecord:
         """Removes the folder with the native state in it. The lock goes with it."""
         shutil.rmtree(self._folder, ignore_errors=True)
         self.unlock()
+
+    def delete_if_unused(self) -> None:
+        """Removes a folder that was left by a session which was opened and never prompted."""
+        with suppress(OSError, EngineError):
+            if (
+                [path.name for path in self._folder.iterdir()] == [self.native_folder.name]
+                and time.time() - self._folder.stat().st_mtime > _UNUSED_SECONDS
+                and self._try_lock()
+            ):
+                self.delete()
 
     def _try_lock(self) -> bool:
         make_folder(self.native_folder)

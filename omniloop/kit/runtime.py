@@ -43,6 +43,11 @@ class Runtime:
         """What the home holds of a session."""
         return SessionRecord(self._sessions, checked_id(session_id))
 
+    def delete_unused_records(self) -> None:
+        """Clears away the spares of processes that were killed."""
+        for folder in self._sessions.glob("*"):
+            SessionRecord(self._sessions, folder.name).delete_if_unused()
+
     async def describe(self) -> v1.EngineDescription:
         """What the engine is. While it has a problem, it is asked again: a fix needs no restart."""
         async with self._describing:

@@ -80,7 +80,8 @@ class Servicer(EngineServiceServicer):
             await self._runtime.require_usable()
             spec = read_spec(request.session, self._runtime.record(request.session.session_id))
             await self._runtime.engine.check(spec)
-        return v1.CheckSessionResponse(cwd=str(spec.cwd))
+        spare_id = self._pool.claim_spare(spec) if request.is_new else ""
+        return v1.CheckSessionResponse(cwd=str(spec.cwd), spare_session_id=spare_id)
 
     async def InspectSession(
         self, request: v1.InspectSessionRequest, context: Any

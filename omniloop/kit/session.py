@@ -54,6 +54,7 @@ class Session:
         self.interactions = Interactions(runtime.redactor)
         self.used_at = time.monotonic()
         self.has_run = False
+        self.has_logged = False
         self.connection: Connection | None = None
         self._runtime = runtime
         self._make_room = make_room
@@ -324,6 +325,7 @@ class Session:
             self._runtime.outbox.add(v1.OutboxEntry(turn_refused=turn.id), self.id)
 
     def _on_event(self, event: v1.Event) -> None:
+        self.has_logged = True
         self._tracer.observe(event)
         kind = event.WhichOneof("kind")
         if kind == "interaction_resolved":

@@ -60,6 +60,7 @@ class LocalSystem:
             "OMNILOOP_HOME": str(self.home),
             "LANG": "C.UTF-8",
             "AWS_EC2_METADATA_DISABLED": "true",
+            "OMNILOOP_NO_SPARES": "1",
             **(env or {}),
         }
         self._processes: dict[str, ServiceProcess] = {}

@@ -491,6 +491,9 @@ class CheckSessionRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SESSION_FIELD_NUMBER: _builtins.int
+    IS_NEW_FIELD_NUMBER: _builtins.int
+    is_new: _builtins.bool
+    """The session is about to be made, and can still take another id."""
     @_builtins.property
     def session(self) -> Global___SessionSetup:
         """The session."""
@@ -499,10 +502,11 @@ class CheckSessionRequest(_message.Message):
         self,
         *,
         session: Global___SessionSetup | None = ...,
+        is_new: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_new", b"is_new", "session", b"session"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -515,16 +519,22 @@ class CheckSessionResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     CWD_FIELD_NUMBER: _builtins.int
+    SPARE_SESSION_ID_FIELD_NUMBER: _builtins.int
     cwd: _builtins.str
     """Its workspace with every symbolic link resolved."""
+    spare_session_id: _builtins.str
+    """For a new session: the id of an unused one just like it, which is open already. The engine
+    offers each once. Empty if there is none.
+    """
     def __init__(
         self,
         *,
         cwd: _builtins.str = ...,
+        spare_session_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "spare_session_id", b"spare_session_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

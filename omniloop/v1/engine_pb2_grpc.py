@@ -97,7 +97,7 @@ class EngineServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CheckSession(self, request, context):
-        """Says whether a session could run here. It has no effect.
+        """Says whether a session could run here. It starts nothing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

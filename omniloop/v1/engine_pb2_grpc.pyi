@@ -42,7 +42,7 @@ class EngineServiceStub:
     Attach: _grpc.StreamStreamMultiCallable[_engine_pb2.AttachRequest, _engine_pb2.AttachResponse]
     """Carries orders down and the outbox up. A new call replaces the one before it."""
     CheckSession: _grpc.UnaryUnaryMultiCallable[_engine_pb2.CheckSessionRequest, _engine_pb2.CheckSessionResponse]
-    """Says whether a session could run here. It has no effect."""
+    """Says whether a session could run here. It starts nothing."""
     InspectSession: _grpc.UnaryUnaryMultiCallable[_engine_pb2.InspectSessionRequest, _engine_pb2.InspectSessionResponse]
     """Opens a session and says what the engine loaded for it."""
     CopySession: _grpc.UnaryUnaryMultiCallable[_engine_pb2.CopySessionRequest, _engine_pb2.CopySessionResponse]
@@ -66,7 +66,7 @@ class EngineServiceAsyncStub(EngineServiceStub):
     Attach: _aio.StreamStreamMultiCallable[_engine_pb2.AttachRequest, _engine_pb2.AttachResponse]  # type: ignore[assignment]
     """Carries orders down and the outbox up. A new call replaces the one before it."""
     CheckSession: _aio.UnaryUnaryMultiCallable[_engine_pb2.CheckSessionRequest, _engine_pb2.CheckSessionResponse]  # type: ignore[assignment]
-    """Says whether a session could run here. It has no effect."""
+    """Says whether a session could run here. It starts nothing."""
     InspectSession: _aio.UnaryUnaryMultiCallable[_engine_pb2.InspectSessionRequest, _engine_pb2.InspectSessionResponse]  # type: ignore[assignment]
     """Opens a session and says what the engine loaded for it."""
     CopySession: _aio.UnaryUnaryMultiCallable[_engine_pb2.CopySessionRequest, _engine_pb2.CopySessionResponse]  # type: ignore[assignment]
@@ -105,7 +105,7 @@ class EngineServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _engine_pb2.CheckSessionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_engine_pb2.CheckSessionResponse, _abc.Awaitable[_engine_pb2.CheckSessionResponse]]:
-        """Says whether a session could run here. It has no effect."""
+        """Says whether a session could run here. It starts nothing."""
 
     @_abc_1.abstractmethod
     def InspectSession(

@@ -124,7 +124,7 @@ class Session(_message.Message):
     RUNNING_TURN_ID_FIELD_NUMBER: _builtins.int
     QUEUED_TURN_IDS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
-    """Chosen by the router."""
+    """Opaque, and unique."""
     engine: _builtins.str
     """The engine's id. It never changes."""
     cwd: _builtins.str

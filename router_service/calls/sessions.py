@@ -191,8 +191,10 @@ class SessionCalls(Calls):
             session.engine,
             partial(self._fleet.place, session.engine),
             "CheckSession",
-            partial(self._check_request, stored),
+            partial(self._check_request, stored, is_new=True),
         )
+        if self._committed.sessions.home_of(checked.spare_session_id) is None:
+            session.id = checked.spare_session_id or session.id
         policy.check_workspace(config.router, checked.cwd)
         session.cwd, stored.home_id = checked.cwd, instance.home_id
         return stored, instance
@@ -201,8 +203,10 @@ class SessionCalls(Calls):
         transaction.tables.sessions.add(stored)
         give(transaction, instance, v1.AttachRequest(warm_session=self._setup(stored, instance)))
 
-    def _check_request(self, stored: StoredSession, instance: Instance) -> v1.CheckSessionRequest:
-        return v1.CheckSessionRequest(session=self._setup(stored, instance))
+    def _check_request(
+        self, stored: StoredSession, instance: Instance, *, is_new: bool = False
+    ) -> v1.CheckSessionRequest:
+        return v1.CheckSessionRequest(session=self._setup(stored, instance), is_new=is_new)
 
     def _ended_turn(self, request: v1.ForkSessionRequest) -> StoredTurn:
         if not request.turn_id:
