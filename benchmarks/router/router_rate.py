@@ -1,0 +1,66 @@
+"""Events that the router commits and delivers each second, beside a bare relay."""
+
+import subprocess
+import sys
+import time
+from contextlib import closing, contextmanager
+from statistics import median
+
+import grpc
+
+from benchmarks.measure import Result, alternating, require
+from benchmarks.router import relay, synthetic
+from omniloop import v1
+from omniloop.discovery import announcements
+from omniloop.v1.router_pb2_grpc import RouterServiceStub
+
+
+@contextmanager
+def bare_relay(bench):
+    with closing(bench.system([], synthetic.CONFIG)) as system:
+        system.start(synthetic.ENGINE)
+        (engine,) = announcements(system.home)
+        command = [sys.executable, "-P", relay.__file__, engine.address, system.root / "relay.db"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                with grpc.insecure_channel(process.stdout.readline().strip()) as channel:
+                    yield RouterServiceStub(channel)
+            finally:
+                process.kill()
+
+
+def events_per_second(stub, session_id, count, text):
+    request = v1.PromptRequest(session_id=session_id, content=[{"text": str(count)}])
+    started = time.perf_counter()
+    responses = list(stub.Prompt(request))
+    seconds = time.perf_counter() - started
+    events = [event for response in responses for event in response.events]
+    require("".join(event.chunk.text_delta for event in events) == text, "text was lost")
+    return len(events) / seconds
+
+
+def run(bench):
+    count = bench.size(50_000, 100)
+    text = "".join(synthetic.words(count))
+    with (
+        bench.system([synthetic.ENGINE], synthetic.CONFIG) as system,
+        system.client() as client,
+        bare_relay(bench) as bare,
+    ):
+        session_id = client.create_session(engine=synthetic.ENGINE, cwd="/").id
+        stubs = {"omniloop": client.stub, "bare relay": bare}
+        rates = {name: [] for name in stubs}
+        for stub in stubs.values():  # Each engine makes its text once.
+            events_per_second(stub, session_id, count, text)
+        for name in alternating(stubs, bench.size(5, 1)):
+            bench.settle()
+            rates[name].append(events_per_second(stubs[name], session_id, count, text))
+    medians = {name: median(values) for name, values in rates.items()}
+    yield Result(
+        "Router alone",
+        medians["omniloop"],
+        "events/s",
+        at_least=min(40_000, round(0.75 * medians["bare relay"], -2)),
+        compared=medians,
+        compared_unit="events/s",
+    )

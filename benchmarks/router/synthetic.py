@@ -1,0 +1,141 @@
+"""An engine service that costs almost nothing, so that what is measured is the router.
+
+It speaks `EngineService` directly. The prompt "COUNT" gives that many deltas as fast as they are
+acknowledged, and "COUNT GAP" gives one every GAP seconds, each holding the time when it was due.
+"""
+
+import asyncio
+import random
+import sys
+import time
+from collections import deque
+from functools import cache
+from pathlib import Path
+
+import grpc
+
+from omniloop import v1
+from omniloop.discovery import announced
+from omniloop.home import find_home
+from omniloop.ids import new_id
+from omniloop.v1.engine_pb2_grpc import EngineServiceServicer, add_EngineServiceServicer_to_server
+from omniloop.vocabulary import PROTOCOL_VERSION
+
+ENGINE = "synthetic"
+CONFIG = f'[engines.{ENGINE}]\ncommand = ["{sys.executable}", "-P", "{Path(__file__)}"]\n'
+_BATCH_ENTRIES = 1024
+_SYLLABLES = [first + second for first in "bdfghklmnprstvw" for second in "aeiou"]
+
+
+@cache
+def words(count):
+    """Seeded text with 5,000 different words, of English's length, that compresses like prose."""
+    dice = random.Random(0)
+    vocabulary = ["".join(dice.choices(_SYLLABLES, k=dice.randint(1, 4))) for _ in range(5000)]
+    weights = [1 / rank for rank in range(1, len(vocabulary) + 1)]
+    return [f"{word} " for word in dice.choices(vocabulary, weights, k=count)]
+
+
+class Synthetic(EngineServiceServicer):
+    def __init__(self):
+        self._identity = v1.DescribeResponse(
+            protocol_version=PROTOCOL_VERSION, engine=ENGINE, home_id=ENGINE, epoch=new_id()
+        )
+        self._waiting, self._turns = deque(), set()
+        self._has_entries, self._may_send = asyncio.Event(), asyncio.Event()
+
+    async def Describe(self, request, context):
+        return self._identity
+
+    async def CheckSession(self, request, context):
+        return v1.CheckSessionResponse(cwd=request.session.cwd)
+
+    async def Attach(self, orders, context):
+        cursor = (await anext(orders)).hello.cursor
+        obeying = asyncio.create_task(self._obey(orders))
+        try:
+            yield v1.AttachResponse(cursor=cursor)
+            while await self._has_entries.wait():
+                count = min(len(self._waiting), _BATCH_ENTRIES)
+                entries = [v1.OutboxEntry.FromString(self._waiting.popleft()) for _ in range(count)]
+                if not self._waiting:
+                    self._has_entries.clear()
+                cursor += count
+                self._may_send.clear()
+                yield v1.AttachResponse(cursor=cursor, entries=entries)
+                await self._may_send.wait()
+        finally:
+            obeying.cancel()
+
+    async def _obey(self, orders):
+        async for order in orders:
+            if order.acknowledge:
+                self._may_send.set()
+            elif order.HasField("start_turn"):
+                turn = asyncio.create_task(self._run(order.start_turn))
+                self._turns.add(turn)
+                turn.add_done_callback(self._turns.discard)
+
+    async def _run(self, order):
+        def emit(**kind):
+            entry = v1.OutboxEntry(event=kind)
+            entry.event.session_id, entry.event.turn_id = order.session.session_id, order.turn_id
+            entry.event.time.FromNanoseconds(time.time_ns())
+            self._waiting.append(entry.SerializeToString())
+            self._has_entries.set()
+
+        count, _, gap = order.content[0].text.partition(" ")
+        reply, said = new_id(), []
+        emit(turn_started={"origin": v1.TURN_ORIGIN_PROMPT})
+        emit(message={"id": new_id(), "role": v1.ROLE_USER, "content": order.content})
+        emit(chunk={"message_id": reply, "block_start": {"type": v1.BLOCK_TYPE_TEXT}})
+        if gap:
+            async for text in _paced(int(count), float(gap)):
+                said.append(text)
+                emit(chunk={"message_id": reply, "text_delta": text})
+        else:
+            said = words(int(count))
+            ids = {"session_id": order.session.session_id, "turn_id": order.turn_id}
+            same = v1.OutboxEntry(event={**ids, "chunk": {"message_id": reply}}).SerializeToString()
+            self._waiting.extend(same + own for own in _deltas(int(count)))
+        whole = {"text": "".join(said)}
+        emit(chunk={"message_id": reply, "block_end": whole})
+        emit(message={"id": reply, "role": v1.ROLE_ASSISTANT, "content": [whole]})
+        emit(turn_ended={"reason": v1.TURN_END_REASON_COMPLETED})
+
+
+@cache
+def _deltas(count):
+    """The part of each delta's entry that is its own. The times are a model's: they cost disk."""
+    dice, now, parts = random.Random(0), time.time_ns(), []
+    for word in words(count):
+        now += dice.randrange(40_000_000)
+        entry = v1.OutboxEntry(event={"chunk": {"text_delta": word}})
+        entry.event.time.FromNanoseconds(now)
+        parts.append(entry.SerializeToString())
+    return parts
+
+
+async def _paced(count, gap):
+    start = time.monotonic() + random.random() * gap
+    for number in range(count):
+        due = start + number * gap
+        await asyncio.sleep(due - time.monotonic())
+        yield f"{due:.4f} "
+
+
+async def serve():
+    server = grpc.aio.server()
+    add_EngineServiceServicer_to_server(Synthetic(), server)
+    address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+    await server.start()
+    lifeline_closed = asyncio.Event()
+    lifeline = int(sys.argv[sys.argv.index("--lifeline") + 1])
+    asyncio.get_running_loop().add_reader(lifeline, lifeline_closed.set)
+    with announced(find_home(), ENGINE, address):
+        await lifeline_closed.wait()
+    await server.stop(None)
+
+
+if __name__ == "__main__":
+    asyncio.run(serve())
