@@ -14,6 +14,14 @@ from tests.tools import COMPOSE, KUBECTL
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
 
+def command_of(stage):
+    return json.loads(re.search(r"(?m)^CMD (.*)", stage)[1])
+
+
+def user_of(stage):
+    return int(re.search(r"(?m)^USER (\d+)", stage)[1])
+
+
 def render(program, *args, home):
     command = [ensure(program, print), *args]
     return subprocess.check_output(command, env={"HOME": str(home)}, text=True)

@@ -1,6 +1,5 @@
 """The files in deploy/ are valid, and agree with each other and with the code."""
 
-import json
 import re
 import shutil
 import stat
@@ -14,7 +13,7 @@ import pytest
 from omniloop.config import parse_config, split_address
 from omniloop.home import read_secret
 from omniloop.service.server import LIVENESS
-from tests.deploy.conftest import DEPLOY
+from tests.deploy.conftest import DEPLOY, command_of, user_of
 
 PYPROJECT = tomllib.loads((DEPLOY.parent / "pyproject.toml").read_text())
 PROJECT = PYPROJECT["project"]
@@ -25,16 +24,8 @@ KUBERNETES_VERSION = "1.35"
 each_engine = pytest.mark.parametrize("engine", ENGINES)
 
 
-def command_of(stage):
-    return json.loads(re.search(r"(?m)^CMD (.*)", stage)[1])
-
-
 def port_of(stage):
     return split_address(command_of(stage)[-1])[1]
-
-
-def user_of(stage):
-    return int(re.search(r"(?m)^USER (\d+)", stage)[1])
 
 
 def pod_of(manifests, service):
