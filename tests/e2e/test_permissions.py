@@ -1,8 +1,11 @@
 """Sandbox modes, approvals, questions, trust and the router's caps, by really trying to write."""
 
 import json
+import re
 import uuid
 from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +20,7 @@ from tests.driver_harness import write
 from tests.identity import IDENTITIES, OWN_IDENTITY, become
 from tests.support import eventually, messages, of_kind, text_of
 
+PAGE = Path(__file__).parents[2] / "docs" / "permissions.md"
 (OTHER_IDENTITY,) = set(IDENTITIES) - {OWN_IDENTITY}
 
 
@@ -240,6 +244,26 @@ def test_a_question_takes_a_choice_free_text_or_a_refusal(new_agent, engine, san
     assert ("Blue" in chosen, "Red" in chosen) == (True, False)
     assert "Ochre, perhaps" in typed
     assert not {"Red", "Blue", "Ochre"} & set(declined.replace('"', " ").split())
+
+
+@pytest.mark.parametrize("engine", ["pi"])
+def test_the_documented_example_answers_both_kinds(
+    system, client, model, engine, workspace, outside, monkeypatch
+):
+    example = re.search(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)[1]
+    steps = [WriteFile(outside / "linter", "new\n"), ask_colour(engine), "Done"]
+    script = model.on("Install the linter", *steps)
+    client.create_session = partial(
+        client.create_session, engine=engine, model=system.model_for(engine)
+    )
+    monkeypatch.chdir(workspace)
+    names = {"client": client, "input": lambda _: "y"}
+
+    exec(example, names)
+
+    client.delete_session(names["session"].id)
+    assert changed_in(outside) == {"linter"}
+    assert script.requests[-1].tool_results[-1] == "Which?\ny"
 
 
 def plant_programs(workspace, marks):
