@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ from omniloop import v1
 from omniloop.limits import MAX_BATCH_BYTES
 
 _ENTRY_OVERHEAD_BYTES = 8
+# No screen shows a reply more often than this, and each batch takes CPU from the engine.
+_REST_SECONDS = 0.016
 
 
 class _Held(NamedTuple):
@@ -31,6 +33,8 @@ class Outbox:
         """Set when there may be something new to send."""
         self._held: deque[_Held] = deque()
         self._deferred: dict[Callable[[], None], None] = {}
+        self._resting: dict[Callable[[], None], bool] = {}
+        """For each flush that was just called, whether it is wanted again."""
         self._limit = math.inf
         self._relieve: Callable[[], None] = lambda: None
         self._relief: asyncio.Handle | None = None
@@ -64,15 +68,24 @@ class Outbox:
             self._relief = asyncio.get_running_loop().call_soon(self._relieve)
 
     def defer(self, flush: Callable[[], None]) -> None:
-        """Calls `flush` just before the next batch, so that a producer can join what waits."""
-        self._deferred[flush] = None
-        self.changed.set()
+        """Calls `flush` just before a batch, so that a producer can join what waits.
+
+        That is the next batch, unless it was called a moment ago.
+        """
+        if flush in self._resting:
+            self._resting[flush] = True
+        else:
+            self._deferred[flush] = None
+            self.changed.set()
 
     def batch(self) -> list[v1.OutboxEntry]:
         """The oldest entries that are not acknowledged, up to a batch's size."""
         deferred, self._deferred = self._deferred, {}
         for flush in deferred:
             flush()
+        if deferred:
+            self._resting.update(dict.fromkeys(deferred, False))
+            asyncio.get_running_loop().call_later(_REST_SECONDS, self._end_rest, deferred)
         size = count = 0
         for held in self._held:
             if size >= MAX_BATCH_BYTES:
@@ -91,3 +104,8 @@ class Outbox:
             if not self.size_by_producer[held.producer]:
                 del self.size_by_producer[held.producer]
         self.changed.set()
+
+    def _end_rest(self, flushes: Iterable[Callable[[], None]]) -> None:
+        for flush in flushes:
+            if self._resting.pop(flush):
+                self.defer(flush)

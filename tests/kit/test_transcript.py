@@ -100,13 +100,20 @@ def test_endless_live_output_stops_at_its_limit_and_the_result_still_comes():
     assert text_of(messages(events, v1.ROLE_TOOL)[0]) == "Done."
 
 
-def test_deltas_that_wait_go_as_one_and_batches_are_bounded():
+async def test_deltas_that_wait_go_as_one_and_batches_are_bounded():
     outbox = Outbox()
     log = SessionLog("session", outbox, Redactor(), lambda event: None)
     log.main.begin("turn", v1.TURN_ORIGIN_PROMPT)
     for word in ("a", "b", "c"):
         log.apply(reports.TextDelta(0, word))
     assert deltas(entry.event for entry in outbox.batch()) == ["abc"]
+
+    outbox.acknowledge(outbox.end)
+    outbox.changed.clear()
+    log.apply(reports.TextDelta(0, "d"))
+    assert outbox.batch() == []
+    await outbox.changed.wait()
+    assert deltas(entry.event for entry in outbox.batch()) == ["d"]
 
     outbox.acknowledge(outbox.end)
     for _ in range(200):
