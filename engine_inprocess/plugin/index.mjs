@@ -5,6 +5,7 @@ import { randomUUID } from "node:crypto";
 import { isImageAdmissionError } from "@deepseek-ai/dsh-attachment";
 import { buildForkSeed } from "@deepseek-ai/dsh-session";
 import { JsonRpcLineTransport } from "@deepseek-ai/dsh-sdk-protocol";
+import "./addon.mjs";
 import { Conversation } from "./conversation.mjs";
 import { relay } from "./relay.mjs";
 import { Routes } from "./routes.mjs";

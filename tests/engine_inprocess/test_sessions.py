@@ -136,6 +136,11 @@ async def test_a_steer_after_the_turn_is_refused(dsh):
         await session.conversation.steer(Prompt("too late"))
 
 
+async def test_booting_unpacks_nothing_into_the_users_home(dsh):
+    await (await dsh.open()).turn("hello")
+    assert not list(dsh.home.rglob("node-addon-system*"))
+
+
 async def test_instructions_are_not_a_template(dsh):
     await (await dsh.open(instructions="Write {{name}} as it is.")).turn("hello")
     assert dsh.model.requests[-1].system.count("Write {{name}} as it is.") == 1
