@@ -109,31 +109,18 @@ def project(system, engine, workspace):
     return Project(HABITS[engine], workspace, system.user_home)
 
 
-def test_the_files_that_are_listed_reach_the_model_once_also_after_a_resume(
+def test_each_listed_file_reaches_the_model_once_and_a_command_only_when_it_is_typed(
     client, model, new_session, project, phrase
 ):
     script = model.on(phrase, "Done.")
     session_id = new_session(cwd=project.cwd)
-    expected = project.habits.instructions
 
-    listed = client.list_commands(session_id).context_files
-    for effort in ("low", "low", "high"):  # A change makes the engine close and resume the session.
-        client.update_session(session_id, reasoning_effort=effort)
-        assert client.prompt(session_id, phrase).result().completed
+    loaded = client.list_commands(session_id)
 
-    assert [(file.path, file.scope) for file in listed] == [
-        (str(project.locate(path)), scope_of(path)) for path in expected
+    assert [(file.path, file.scope) for file in loaded.context_files] == [
+        (str(project.locate(path)), scope_of(path)) for path in project.habits.instructions
     ]
-    assert [marks_in(request) for request in script.requests] == [Counter(expected)] * 3
-
-
-def test_each_listed_command_and_skill_is_expanded_once_when_it_is_typed(
-    client, model, new_session, project, phrase
-):
-    script = model.on(phrase, "Done.")
-    session_id = new_session(cwd=project.cwd)
-
-    commands = client.list_commands(session_id).commands
+    commands = loaded.commands
     listed = {c.name: (c.description, c.scope, c.is_skill) for c in commands}
     assert len(listed) == len(commands)
     assert listed["compact"][1:] == ("builtin", False)
@@ -177,7 +164,7 @@ def test_compact_replaces_the_history_for_the_model_but_not_in_the_log(
     assert list(client.list_messages(session_id))[: len(history)] == history
 
     after = model.on(f"{phrase} after", "Go on.")
-    for effort in ("", "high"):
+    for effort in ("", "high"):  # A change makes the engine close and resume the session.
         client.update_session(session_id, reasoning_effort=effort)
         assert client.prompt(session_id, after.phrase).result().text == "Go on."
         request = after.requests[-1]

@@ -30,7 +30,24 @@ def create(system, client, engine, workspace, **options):
     return client.create_session(engine=engine, cwd=workspace, model=model, **options).id
 
 
-def test_a_models_failure_has_one_code_and_the_providers_words(client, model, new_session, phrase):
+@pytest.fixture(scope="module")
+def shared_sessions(system):
+    sessions = {}
+    yield sessions
+    with system.client() as client:
+        for session_id in sessions.values():
+            client.delete_session(session_id)
+
+
+@pytest.fixture
+def session_id(shared_sessions, system, client, engine, workspace):
+    """One session on each engine serves several tests, none of which may harm it."""
+    if engine not in shared_sessions:
+        shared_sessions[engine] = create(system, client, engine, workspace)
+    return shared_sessions[engine]
+
+
+def test_a_models_failure_has_one_code_and_the_providers_words(client, model, session_id, phrase):
     cases = [
         (Fail(401, "That key is not ours"), Code.AUTH, False),
         (Fail(400, "We have no such parameter"), Code.INVALID_REQUEST, False),
@@ -38,7 +55,6 @@ def test_a_models_failure_has_one_code_and_the_providers_words(client, model, ne
         (Fail(500, "Our shard is down"), Code.SERVER, True),
         (Reply("Half of", Cut()), Code.TRANSPORT, True),
     ]
-    session_id = new_session()
     for reply, code, retryable in cases:
         script = model.on(f"{phrase} {code}", reply)
 
@@ -58,11 +74,10 @@ def test_a_models_failure_has_one_code_and_the_providers_words(client, model, ne
     assert client.prompt(session_id, f"{phrase} at last").result().text == "Back again."
 
 
-def test_a_retry_that_works_leaves_one_answer(client, model, new_session, phrase):
+def test_a_retry_that_works_leaves_one_answer(client, model, session_id, phrase):
     gate = Gate()
     model.on(f"{phrase} refused", Fail(500, "Our shard is down"), "Whole.")
     model.on(f"{phrase} cut", Reply("Half of", gate, Cut()), "Whole.")
-    session_id = new_session()
 
     refused = client.prompt(session_id, f"{phrase} refused").result()
     turn = client.prompt(session_id, f"{phrase} cut")
@@ -78,7 +93,7 @@ def test_a_retry_that_works_leaves_one_answer(client, model, new_session, phrase
 
 
 def test_a_call_that_makes_no_sense_gets_an_error_and_the_turn_goes_on(
-    client, model, new_session, phrase
+    client, model, session_id, phrase
 ):
     def with_arguments(arguments):
         return lambda request: ToolCall(Shell("").native_call(request).name, arguments)
@@ -86,7 +101,7 @@ def test_a_call_that_makes_no_sense_gets_an_error_and_the_turn_goes_on(
     calls = [ToolCall("nonesuch", {}), with_arguments('{"oops'), with_arguments({"command": [7]})]
     model.on(phrase, *calls, "Done.")
 
-    result = client.prompt(new_session(), phrase).result()
+    result = client.prompt(session_id, phrase).result()
 
     assert result.text == "Done.", result.ended
     results = messages(result.events, v1.ROLE_TOOL)
@@ -94,12 +109,11 @@ def test_a_call_that_makes_no_sense_gets_an_error_and_the_turn_goes_on(
 
 
 def test_nuls_and_broken_characters_are_passed_on_or_fail_one_turn(
-    client, model, engine, new_session, phrase
+    client, model, engine, session_id, phrase
 ):
     script = model.on(phrase, Shell(r"printf 'be\000fore \377 after'"), "a\0b")
     model.on(f"{phrase} halves", Text(["lone \ud800 split \ud83d", "\ude00"]))
     model.on(f"{phrase} plain", "Plain.")
-    session_id = new_session()
 
     nuls = client.prompt(session_id, f"{phrase} x\0y").result()
     halves = client.prompt(session_id, f"{phrase} halves").result()
@@ -116,13 +130,13 @@ def test_nuls_and_broken_characters_are_passed_on_or_fail_one_turn(
 
 
 def test_twenty_megabytes_from_a_tool_or_the_model_are_cut_and_hurt_nobody(
-    client, model, new_session, phrase
+    client, model, session_id, new_session, phrase
 ):
     gate = Gate()
     model.on(f"{phrase} bystander", Reply("Still ", gate, "here."))
     flood = Shell(f"head -c {TWENTY_MB} /dev/zero | tr '\\0' x; echo")
     model.on(phrase, flood, Text(["word " * (TWENTY_MB // 5)]))
-    bystander = client.prompt(new_session(), f"{phrase} bystander")
+    bystander = client.prompt(session_id, f"{phrase} bystander")
     gate.wait_reached()
 
     result = client.prompt(new_session(), phrase).result()

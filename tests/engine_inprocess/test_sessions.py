@@ -136,7 +136,7 @@ async def test_a_steer_after_the_turn_is_refused(dsh):
         await session.conversation.steer(Prompt("too late"))
 
 
-async def test_booting_unpacks_nothing_into_the_users_home(dsh):
+async def test_the_session_lock_is_not_unpacked_into_the_users_home(dsh):
     await (await dsh.open()).turn("hello")
     assert not list(dsh.home.rglob("node-addon-system*"))
 
