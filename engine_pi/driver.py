@@ -29,6 +29,7 @@ from omniloop.kit.native import Json, translated
 from omniloop.kit.reports import Notice, TurnDone, TurnFailed
 
 _REPLY_TIMEOUT_SECONDS = 120
+_AFTER_TURN_SECONDS = 0.02
 
 
 class PiConversation(Conversation):
@@ -56,7 +57,7 @@ class PiConversation(Conversation):
         self._end: TurnDone | TurnFailed | None = None
         self._refusal: TurnFailed | None = None
         self._interrupted = False
-        self._has_run_tools = False
+        self._may_have_jobs = False
         self._older_jobs: set[psutil.Process] = set()
 
     async def start(self, launcher: Sequence[str]) -> None:
@@ -91,7 +92,7 @@ class PiConversation(Conversation):
         except NativeStateLostError as loss:
             self._host.lost(loss.code, str(loss))
             return
-        self._older_jobs = self._background_jobs()
+        self._note_older_jobs()
         self._compacting = _is_compact(prompt)
         self._submit(prompt, "followUp", self._prompt_answered)
 
@@ -192,7 +193,7 @@ class PiConversation(Conversation):
         self._host.report(reports)
         kind = event.get("type")
         if kind == "tool_execution_start":
-            self._has_run_tools = True
+            self._may_have_jobs = True
         elif kind == "extension_ui_request":
             if event["method"] in dialogs.METHODS:
                 self._open_dialog(self._answer(event))
@@ -209,6 +210,9 @@ class PiConversation(Conversation):
             self._kill_new_jobs()
         self._withdraw_dialogs()
         self._host.report([end])
+        if self._may_have_jobs:
+            # Listing processes takes milliseconds. Mostly there are none, and no prompt need wait.
+            asyncio.get_running_loop().call_later(_AFTER_TURN_SECONDS, self._note_older_jobs)
 
     def _open_dialog(self, answering: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(answering)
@@ -231,7 +235,7 @@ class PiConversation(Conversation):
 
     def _background_jobs(self) -> set[psutil.Process]:
         """What commands left running: descendants that are neither Pi's own nor its sandbox."""
-        if not self._has_run_tools:
+        if not self._may_have_jobs:
             return set()
         everyone = self._rpc.child.descendants()
         node = str(self._runtime.node.resolve())
@@ -240,6 +244,11 @@ class PiConversation(Conversation):
                 if process.exe() == node:
                     return set(everyone) - {*process.parents(), process, *process.children(True)}
         return set()
+
+    def _note_older_jobs(self) -> None:
+        if not self._is_busy:
+            self._older_jobs = self._background_jobs()
+            self._may_have_jobs = bool(self._older_jobs)
 
     def _kill_new_jobs(self) -> None:
         """Pi kills a command's process group, which misses whatever left it."""

@@ -3,7 +3,7 @@
 import asyncio
 from pathlib import Path
 
-from engine_pi import commands, permissions, route, session_file
+from engine_pi import commands, permissions, route, session_file, startup
 from engine_pi.driver import PiConversation
 from engine_pi.runtime import Runtime
 from omniloop import v1
@@ -73,6 +73,9 @@ class PiEngine(Engine):
         conversation = PiConversation(self._runtime, spec, host)
         await conversation.start(backend.launcher(permissions.writable(spec)) if backend else ())
         return conversation
+
+    def startup_files(self, spec: SessionSpec) -> list[Path] | None:
+        return startup.files(spec.cwd)
 
     async def fork(self, spec: SessionSpec, checkpoint: str, new: SessionSpec) -> str:
         await asyncio.to_thread(session_file.fork, spec, checkpoint, new)

@@ -9,7 +9,7 @@ import { readSync } from "node:fs";
 import { trimEvents } from "./events.mjs";
 import { omniloopExtension } from "./extension.mjs";
 import { useModels } from "./models.mjs";
-import { loadPi } from "./pi.mjs";
+import { loadPi, preloadApi } from "./pi.mjs";
 import { useSettings } from "./settings.mjs";
 
 function readSetup() {
@@ -37,6 +37,7 @@ const [folder, ...piArguments] = process.argv.slice(2);
 const setup = readSetup();
 setPrivateVariables(setup.privateVariables);
 const Pi = await loadPi(folder);
+if (setup.route) await preloadApi(folder, setup.route.api);
 const settings = useSettings(Pi, setup.settings);
 const models = await useModels(Pi, folder, setup);
 const factory = omniloopExtension(Pi, setup, settings, models);

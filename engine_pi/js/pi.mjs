@@ -1,10 +1,18 @@
 // Loads the installed Pi.
+import { readdirSync } from "node:fs";
 import { enableCompileCache } from "node:module";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 
 export function loadModule(folder, path) {
   return import(pathToFileURL(join(folder, "dist", path)));
+}
+
+/** Pi loads an API's client at the first model call, when somebody is waiting for it. */
+export function preloadApi(folder, api) {
+  const chunks = readdirSync(join(folder, "dist/bundle/chunks"));
+  const own = chunks.filter((name) => name.startsWith(api) && name.endsWith(".js"));
+  return Promise.all(own.map((name) => loadModule(folder, `bundle/chunks/${name}`)));
 }
 
 export function loadPi(folder) {

@@ -13,6 +13,7 @@ PI_PACKAGE = "@earendil-works/pi-coding-agent"
 PI_VERSION = "1.10.0"
 
 _CLI = Path("node_modules", PI_PACKAGE, "dist", "bundle", "cli.js")
+_APIS = ("anthropic-messages", "openai-responses", "openai-completions", "bedrock-converse")
 
 
 def find_pi() -> Path | None:
@@ -70,6 +71,12 @@ def _fetch(node: Path, progress: Progress) -> Path:
 
 def _precompile(node: Path) -> None:
     """Only saves time at each start, so a failure is left for the engine to report."""
-    library = (_pi_dir() / _CLI).with_name("index.js")
+    bundle = (_pi_dir() / _CLI).parent
+    clients = [path for api in _APIS for path in bundle.glob(f"chunks/{api}*.js")]
+    command: list[str | Path] = [
+        node,
+        *(f"--import={path.as_uri()}" for path in clients),
+        bundle / "index.js",
+    ]
     env = {"NODE_COMPILE_CACHE": str(pi_compile_cache())}
-    subprocess.run([node, library], env=env, capture_output=True, check=False)
+    subprocess.run(command, env=env, capture_output=True, check=False)

@@ -189,17 +189,19 @@ def test_an_approval_covers_one_call_and_the_first_response_wins(
 
 
 def test_read_only_with_ask_stays_read_only_and_a_cancel_withdraws_the_request(
-    new_agent, workspace
+    new_agent, engine, workspace
 ):
     agent = new_agent(approvals="ask")
-    agent.start(Shell("echo new > unasked"), WriteFile(workspace / "withdrawn", "new\n"))
+    writes = [Shell("echo new > unasked"), WriteFile(workspace / "withdrawn", "new\n")]
+    agent.start(ask_colour(engine), *writes)
+    agent.client.respond(agent.id, agent.next_interaction().id, answers=["Red"])
     interaction = agent.next_interaction()
 
     agent.client.cancel(agent.id)
     result = agent.finish()
 
     assert result.ended.reason == v1.TURN_END_REASON_CANCELLED
-    (resolved,) = of_kind(result.events, "interaction_resolved")
+    _, resolved = of_kind(result.events, "interaction_resolved")
     assert not resolved.HasField("response")
     with pytest.raises(CallError) as late:
         agent.client.respond(agent.id, interaction.id, allow=True)
@@ -219,9 +221,8 @@ def ask_colour(engine):
     return ToolCall(name, {"questions": [{"question": "Which?", "options": options, **fields}]})
 
 
-@pytest.mark.parametrize("sandbox", [Sandbox.READ_ONLY, Sandbox.DANGER_FULL_ACCESS])
-def test_a_question_takes_a_choice_free_text_or_a_refusal(new_agent, engine, sandbox):
-    agent = new_agent(sandbox=sandbox, approvals="ask")
+def test_a_question_takes_a_choice_free_text_or_a_refusal(new_agent, engine):
+    agent = new_agent(sandbox="danger-full-access", approvals="ask")
     agent.start(*[ask_colour(engine)] * 3)
 
     first = agent.next_interaction()

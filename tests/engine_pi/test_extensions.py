@@ -74,3 +74,19 @@ async def test_compact_may_have_nothing_to_do_and_does_not_mix_with_steers(pi):
         await session.conversation.steer(Prompt("Pi would drop this"))
     assert (await session.end()).outcome == "completed"
     assert [notice.kind for notice in of(Notice, session.reports)] == ["compaction"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "known"),
+    [
+        ("settings.json", '\ufeff{"skills": []}\r\n', True),
+        ("settings.json", '{"skills": ["~/more"]}', False),
+        ("settings.json", "{", False),
+        ("extensions/mine.js", "", False),
+        ("mcp.json", "{}", False),
+    ],
+)
+async def test_there_is_no_spare_if_pi_may_read_unknown_files(pi, name, text, known):
+    path = write(pi.agent_dir / name, text)
+    files = pi.engine.startup_files(pi.spec())
+    assert path in files if known else files is None

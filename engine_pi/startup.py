@@ -1,0 +1,38 @@
+"""What Pi reads once, as it starts. A spare session is only good while none of it has changed."""
+
+import json
+import os
+from pathlib import Path
+
+_INSTRUCTIONS = ("AGENTS.override.md", "AGENTS.md", "AGENTS.MD", "CLAUDE.md", "CLAUDE.MD")
+_IN_AGENT_DIR = (
+    *("settings.json", "auth.json", "models.json", "models-store.json", "mcp.json"),
+    *("SYSTEM.md", "APPEND_SYSTEM.md", "extensions", "skills", "prompts", *_INSTRUCTIONS),
+)
+_SETTINGS_THAT_NAME_FILES = ("packages", "extensions", "skills", "prompts")
+
+
+def files(cwd: Path) -> list[Path] | None:
+    """For an untrusted workspace. None if the user's setup could make Pi read anything else."""
+    chosen = os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent"
+    agent_dir = cwd / os.path.expanduser(chosen)  # noqa: PTH111 (Path's raises for "~nobody")
+    if _reaches_further(agent_dir):
+        return None
+    return [
+        *(agent_dir / name for name in _IN_AGENT_DIR),
+        *(folder / name for folder in (cwd, *cwd.parents) for name in _INSTRUCTIONS),
+        *(folder / ".agents/skills" for folder in (cwd, *cwd.parents, Path.home())),
+        *(cwd / ".pi" / name for name in ("skills", "prompts")),
+    ]
+
+
+def _reaches_further(agent_dir: Path) -> bool:
+    if any(agent_dir.glob("extensions/*")) or os.path.lexists(agent_dir / "mcp.json"):
+        return True
+    try:
+        settings = json.loads((agent_dir / "settings.json").read_bytes().strip() or b"{}")
+        return any(settings.get(key) for key in _SETTINGS_THAT_NAME_FILES)
+    except FileNotFoundError:
+        return False
+    except (OSError, ValueError, AttributeError):
+        return True

@@ -1,0 +1,58 @@
+"""A session that takes a spare process sees the files as they are now."""
+
+import pytest
+
+from omniloop.testing import LocalSystem
+from tests.driver_harness import write
+from tests.support import eventually
+
+# For each engine that keeps spares: its instruction file, and its folder of skills.
+FILES = {
+    "pi": ("AGENTS.md", ".pi/skills"),
+}
+
+
+@pytest.fixture(params=FILES)
+def engine(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def system(tmp_path_factory, model):
+    root = tmp_path_factory.mktemp("spares")
+    with LocalSystem(root, model, FILES, env={"OMNILOOP_NO_SPARES": ""}) as system:
+        yield system
+
+
+def test_a_spare_serves_unless_a_file_that_it_read_has_changed(
+    system, client, model, new_session, engine, workspace, phrase
+):
+    instructions, skills = (workspace / name for name in FILES[engine])
+    write(instructions, "Mind the first rule.\n")
+    script = model.on(phrase, "Done.")
+
+    def spares():
+        held = system.home.glob(f"engines/{engine}/sessions/*")
+        return {folder.name for folder in held} - {each.id for each in client.list_sessions()}
+
+    def ask_in_a_new_session():
+        session_id = new_session()
+        assert client.prompt(session_id, phrase).result().completed
+        return session_id, script.requests[-1].text
+
+    ask_in_a_new_session()
+    (spare,) = eventually(spares)
+    taken, text = ask_in_a_new_session()
+    assert (taken, text.count("the first rule")) == (spare, 1)
+
+    skill = "---\nname: knack\ndescription: The new knack\n---\nDo it.\n"
+    for path, content, news in (
+        (instructions, "Mind the second rule.\n", "the second rule"),
+        (skills / "knack/SKILL.md", skill, "The new knack"),
+    ):
+        seen = {spare}
+        (spare,) = eventually(lambda seen=seen: spares() - seen)
+        write(path, content)
+        taken, text = ask_in_a_new_session()
+        assert taken != spare
+        assert (news in text, "the first rule" in text) == (True, False)
