@@ -64,6 +64,9 @@ class RouterConfig(_Table):
 
     def __post_init__(self) -> None:
         split_address(self.listen)
+        # They are compared as text with paths on an engine's machine, where no ".." is left.
+        if self.workspace_roots:
+            self.workspace_roots = [Path(os.path.normpath(root)) for root in self.workspace_roots]
 
 
 class ProviderConfig(_Table):

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from omniloop import v1
 from omniloop.errors import OmniloopError
 from omniloop.ids import new_id
+from omniloop.limits import MAX_STREAMED_BYTES
 from omniloop.usage import add_usage
 
 BETWEEN_TURNS = frozenset({"notice", "native", "subagent_started"})
@@ -25,6 +26,7 @@ DELTA_KINDS = {
     v1.BLOCK_TYPE_REASONING: "reasoning_delta",
     v1.BLOCK_TYPE_TOOL_CALL: "tool_call_delta",
 }
+_PROSE = (v1.BLOCK_TYPE_TEXT, v1.BLOCK_TYPE_REASONING)
 _UNKNOWN_OUTCOME = "The turn ended before this call had a result. Its outcome is unknown."
 
 
@@ -35,6 +37,11 @@ class GrammarError(OmniloopError):
 def _require(condition: object, rule: str) -> None:
     if not condition:
         raise GrammarError(rule)
+
+
+def _streamed(block: v1.ContentBlock) -> tuple[str | None, ...]:
+    call = block.tool_call
+    return block.WhichOneof("kind"), block.text, block.reasoning, call.id, call.name, call.arguments
 
 
 @dataclass
@@ -63,6 +70,13 @@ class Stream:
     blocks: list[Block] = field(default_factory=list)
     usage: v1.Usage | None = None
     finished: bool = False
+    size: int = 0
+    """The bytes that its blocks hold so far."""
+
+    def grow(self, size: int) -> None:
+        """Counts more bytes. Within the limit, whoever closes the turn can log the message."""
+        self.size += size
+        _require(self.size <= MAX_STREAMED_BYTES, "a message streams no more than its size limit")
 
     def content(self) -> list[v1.ContentBlock]:
         """The blocks that have ended."""
@@ -73,7 +87,7 @@ class Stream:
         return [
             (index, block)
             for index, block in enumerate(self.blocks)
-            if block.final is None and block.start.type != v1.BLOCK_TYPE_TOOL_CALL
+            if block.final is None and block.start.type in _PROSE
         ]
 
 
@@ -170,6 +184,7 @@ class Turn:
         kind = chunk.WhichOneof("kind")
         if kind == "block_start":
             _require(chunk.index == len(stream.blocks), "blocks are numbered in order of start")
+            stream.grow(chunk.block_start.ByteSize())
             stream.blocks.append(Block(chunk.block_start))
         elif kind == "usage":
             _require(stream.usage is None, "a message has one usage")
@@ -182,17 +197,21 @@ class Turn:
             block = stream.blocks[chunk.index]
             _require(block.final is None, "nothing follows a block's end")
             if kind == "block_end":
-                self._end_block(block, chunk.block_end)
+                self._end_block(stream, block, chunk.block_end)
             else:
                 _require(DELTA_KINDS.get(block.start.type) == kind, "a delta fits its block")
-                block.deltas.append(getattr(chunk, kind))
+                delta = getattr(chunk, kind)
+                stream.grow(len(delta.encode()))
+                block.deltas.append(delta)
 
-    def _end_block(self, block: Block, final: v1.ContentBlock) -> None:
-        joined = block.joined()
-        if final.HasField("tool_call"):
-            joined.tool_call.kind = final.tool_call.kind
-            joined.tool_call.title = final.tool_call.title
-        _require(joined == final, "joined deltas equal the final block")
+    def _end_block(self, stream: Stream, block: Block, final: v1.ContentBlock) -> None:
+        # A newer engine may add fields and types of block, so only what streamed is compared.
+        added = final.ByteSize()
+        if block.start.type in DELTA_KINDS:
+            joined = block.joined()
+            _require(_streamed(joined) == _streamed(final), "joined deltas equal the final block")
+            added -= joined.ByteSize()
+        stream.grow(added)
         self._open_calls_of([final])
         block.final = final
         block.deltas.clear()
@@ -222,7 +241,8 @@ class Turn:
         _require(not self.open_interactions, "each interaction is resolved")
         _require(ended.reason != v1.TURN_END_REASON_UNSPECIFIED, "a turn ends for a reason")
         failed = ended.reason in (v1.TURN_END_REASON_FAILED, v1.TURN_END_REASON_INTERRUPTED)
-        _require(bool(ended.failure.code) == failed, "a turn has a failure if it failed")
+        if ended.reason in v1.TurnEndReason.values():
+            _require(bool(ended.failure.code) == failed, "a turn has a failure if it failed")
 
     def _claim(self, message_id: str) -> None:
         _require(message_id and message_id not in self.seen_messages, "message ids are new")

@@ -25,3 +25,4 @@ MAX_NATIVE_EVENT_BYTES = 256 * KIB
 MAX_LIVE_OUTPUT_BYTES = 256 * KIB  # for each tool call
 MAX_NATIVE_LINE_BYTES = 64 * MIB
 MAX_EVENT_BYTES = MAX_MESSAGE_BYTES + MIB // 2
+MAX_STREAMED_BYTES = MAX_EVENT_BYTES - 64 * KIB  # one message's blocks, with their ids and names

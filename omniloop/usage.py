@@ -2,8 +2,10 @@
 
 from omniloop import v1
 
+_LARGEST = 2**64 - 1  # Past it a field would raise, and a provider can claim any number.
+
 
 def add_usage(total: v1.Usage, more: v1.Usage) -> None:
     """Adds to `total`. Its cost stays absent until some part has one."""
     for field, value in more.ListFields():
-        setattr(total, field.name, getattr(total, field.name) + value)
+        setattr(total, field.name, min(getattr(total, field.name) + value, _LARGEST))

@@ -40,10 +40,12 @@ class Fleet:
         for place in (wanted | held) - self._links.keys():
             link = Link(self._core, *place)
             self._links[place] = link, self._tasks.spawn(link.run())
+        # A process that the config has given another address is still wanted.
+        wanted_epochs = {self._links[place][0].epoch for place in wanted}
         for place, (link, task) in list(self._links.items()):
             link.retired = place not in wanted
             if link.instance:
-                link.instance.retired = link.retired
+                link.instance.retired = link.retired and link.epoch not in wanted_epochs
                 self._seen_at[link.engine_id] = time.monotonic()
             if link.retired and place not in held:
                 task.cancel()
@@ -61,6 +63,7 @@ class Fleet:
             waits = asyncio.gather(*(link.tried.wait() for link in untried))
             await asyncio.wait([waits], timeout=_PATIENCE_SECONDS)
             waits.cancel()
+            self.refresh()
 
     def engine_ids(self) -> list[str]:
         """The engines that are installed, configured or running, and not switched off."""
@@ -78,6 +81,11 @@ class Fleet:
     def links(self, engine_id: str) -> list[Link]:
         """An engine's links, in order of address."""
         return [self._links[place][0] for place in sorted(self._links) if place[0] == engine_id]
+
+    def awaiting_storage(self) -> list[v1.DescribeResponse]:
+        """The processes that are there, but cannot be read until the router's disk has room."""
+        links = (link for link, _ in self._links.values())
+        return [link.identity for link in links if link.awaits_storage and link.identity]
 
     def absence(self, engine_id: str) -> v1.Problem:
         """Why an engine, or one of its homes, has no instance that takes work."""

@@ -39,24 +39,14 @@ class Log:
         size = event.ByteSize()
         if size > MAX_EVENT_BYTES:
             raise grammar.GrammarError(f"an event has at most {MAX_EVENT_BYTES:,} bytes")
-        if self.turn:
-            try:
-                self.turn.accept(event)
-            except grammar.GrammarError:
-                self.flush()
-                self._recall_turn()
-                raise
-        self._store(event, size)
-        if kind == "message":
-            self._note_message(event)
-        elif kind == "turn_ended":
-            self._note_end(event)
+        self._append(event, kind, size)
 
     def say(self, event: v1.Event) -> None:
         """Appends an event of the router's own, in the open turn if there is one."""
         event.turn_id = self.turn.id if self.turn else ""
         event.time.GetCurrentTime()
-        self.append(event, event.WhichOneof("kind"))
+        # Never refused for its size, since a turn must end whatever its engine has put in it.
+        self._append(event, event.WhichOneof("kind"), event.ByteSize())
 
     def close_turn(self, ended: v1.TurnEnded) -> None:
         """Ends the open turn for an engine that will not, closing all that it left open."""
@@ -83,6 +73,20 @@ class Log:
             data = self._run.SerializeToString()
             self._tables.events.add(Run(self.session_id, first_seq, self._last_seq, data))
             self._run, self._run_bytes = v1.WatchResponse(), 0
+
+    def _append(self, event: v1.Event, kind: str | None, size: int) -> None:
+        if self.turn:
+            try:
+                self.turn.accept(event)
+            except grammar.GrammarError:
+                self.flush()
+                self._recall_turn()
+                raise
+        self._store(event, size)
+        if kind == "message":
+            self._note_message(event)
+        elif kind == "turn_ended":
+            self._note_end(event)
 
     def _store(self, event: v1.Event, size: int = 0) -> None:
         if self._run_bytes + size > MAX_RUN_BYTES:

@@ -46,6 +46,10 @@ class Link:
         """Set once the first attempt has got through, or failed."""
         self.retired = False
         """The config no longer has this address."""
+        self.awaits_storage = False
+        """The engine answers, but the router has no room for what it says."""
+        self.epoch = ""
+        """The process that answered here last, even if another link reads it."""
         self._core = core
 
     async def run(self) -> None:
@@ -58,7 +62,8 @@ class Link:
             except grpc.RpcError as error:
                 await self._note_failure(CallError.from_rpc(error))
             except OmniloopError as error:
-                self._note(str(error))
+                is_full = isinstance(error, CallError) and error.reason == Reason.STORAGE_FULL
+                self._note(str(error), awaits_storage=is_full)
             except Exception as error:
                 log.exception("link_failed", engine=self.engine_id, address=self.address)
                 self._note(f"The router failed on a fault that it has logged: {error!r}")
@@ -85,6 +90,7 @@ class Link:
             v1.DescribeRequest(), metadata=metadata, timeout=_DESCRIBE_SECONDS
         )
         await self.fence_others(identity.epoch)
+        self.epoch = identity.epoch
         self._check(identity)
         instance = Instance(self.address, identity, stub, metadata, retired=self.retired)
         self.identity = identity
@@ -130,13 +136,20 @@ class Link:
 
     async def _note_failure(self, error: CallError) -> None:
         if error.reason == Reason.BAD_TOKEN or not await self._is_refusing():
-            self._note(str(error))
+            self._note(self._explain(error))
             return
         self._note("Nothing listens there.")
         try:
             await self.fence_others(present_epoch="")
         except CallError as refusal:
             self._note(str(refusal))
+
+    def _explain(self, error: CallError) -> str:
+        """A peer that turns a TLS handshake down does not say why."""
+        _, never_connected, cause = str(error).rpartition("last error: ")
+        if never_connected and ("Socket closed" in cause or "handshake" in cause):
+            return f"Check [engines.{self.engine_id}.tls] at both ends. gRPC says: {cause}"
+        return str(error)
 
     async def _is_refusing(self) -> bool:
         """Tells a process that is gone from one that is cut off, which gRPC does not."""
@@ -160,14 +173,14 @@ class Link:
 
         await self._core.store.write(fence)
 
-    def _note(self, problem: str) -> None:
+    def _note(self, problem: str, *, awaits_storage: bool = False) -> None:
         if problem != self.problem:
             place = {"engine": self.engine_id, "address": self.address}
             if problem:
                 log.info("engine_unreachable", **place, problem=problem)
             else:
                 log.info("engine_connected", **place)
-        self.problem = problem
+        self.problem, self.awaits_storage = problem, awaits_storage
         self.tried.set()
 
 

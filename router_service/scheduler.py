@@ -100,11 +100,15 @@ class Scheduler:
         for turn in turns:
             self.advance(transaction, turn.session_id)
 
-    def give_up(self, transaction: Transaction, session_id: str, why: str) -> None:
-        """Fails the next turn of a session whose home is not there."""
+    def give_up(self, transaction: Transaction, session_id: str, turn_id: str, why: str) -> None:
+        """Fails a turn whose home is not there, if it is still its session's next."""
         self.advance(transaction, session_id)
         queue = transaction.tables.turns.pending(session_id)
-        if queue and all(turn.state == TurnState.QUEUED for turn in queue):
+        if (
+            queue
+            and queue[0].id == turn_id
+            and all(turn.state == TurnState.QUEUED for turn in queue)
+        ):
             self._close(transaction, queue[0], failed(Code.ENGINE_UNAVAILABLE, why))
             self.advance(transaction, session_id)
 

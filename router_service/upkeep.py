@@ -48,7 +48,7 @@ class Upkeep:
         self._core = core
         self._fleet = fleet
         self._silent: Overdue[tuple[str, str]] = Overdue()
-        self._stranded: Overdue[str] = Overdue()
+        self._stranded: Overdue[tuple[str, str]] = Overdue()
 
     async def run(self) -> None:
         """Runs until it is cancelled."""
@@ -66,6 +66,7 @@ class Upkeep:
     async def _fence_silent(self) -> None:
         core = self._core
         heard = {epoch for epoch, instance in core.instances.by_epoch.items() if instance.connected}
+        heard.update(identity.epoch for identity in self._fleet.awaiting_storage())
         epochs = core.store.committed.epochs.with_turns()
         silent = ((epoch.id, epoch.engine) for epoch in epochs if epoch.id not in heard)
         grace = core.config.get().router.engine_grace_seconds
@@ -74,18 +75,25 @@ class Upkeep:
             await core.store.write(partial(core.scheduler.fence, epoch=epoch, why=why))
 
     async def _fail_stranded(self) -> None:
-        core, stranded = self._core, []
+        core = self._core
+        stranded: list[tuple[str, str]] = []
+        # A home that is draining is not lost: its successor may be waiting for its port.
+        expected = {each.home_id for each in core.instances.by_epoch.values() if each.draining}
+        expected.update(identity.home_id for identity in self._fleet.awaiting_storage())
         for session_id, home_id in core.store.committed.turns.waiting():
             if core.instances.serving(home_id):
                 await core.store.write(partial(core.scheduler.advance, session_id=session_id))
-            # A home that is draining is not lost: its successor may be waiting for its port.
-            elif not any(instance.draining for instance in core.instances.on_home(home_id)):
-                stranded.append(session_id)
+            elif home_id not in expected:
+                # Timed by the turn, so that a retry does not inherit the wait of the last try.
+                pending = core.store.committed.turns.pending(session_id)
+                stranded += ((session_id, turn.id) for turn in pending)
         patience = core.config.get().router.unreachable_seconds
-        for session_id in self._stranded.among(stranded, patience):
+        for session_id, turn_id in self._stranded.among(stranded, patience):
             if stored := core.store.committed.sessions.find(session_id):
                 why = describe_problem(self._fleet.absence(stored.session.engine))
-                change = partial(core.scheduler.give_up, session_id=session_id, why=why)
+                change = partial(
+                    core.scheduler.give_up, session_id=session_id, turn_id=turn_id, why=why
+                )
                 await core.store.write(change)
 
     async def _pack(self) -> None:

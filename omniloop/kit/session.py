@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import structlog
 
@@ -21,10 +22,12 @@ from omniloop.kit.tracing import SessionTracer
 from omniloop.status import CallError, Reason
 from omniloop.tasks import Tasks, first_of
 
+T = TypeVar("T")
+
 _REMEMBERED_TURNS = 16
 _ALWAYS_RESERVED = {
     "clear": "To start afresh, make a new session.",
-    "model": "To change the model, use UpdateSession (omniloop update).",
+    "model": "To change the model, use UpdateSession (omniloop run -s SESSION -m MODEL).",
 }
 
 log = structlog.get_logger()
@@ -116,7 +119,7 @@ class Session:
             raise _turn_over()
         if request.message_id not in turn.steers:
             turn.steers[request.message_id] = self._tasks.spawn(self._steer(turn, request))
-        await asyncio.shield(turn.steers[request.message_id])
+        await _outcome(turn.steers[request.message_id])
 
     def warm(self, setup: v1.SessionSetup) -> None:
         """Opens the conversation ahead of a prompt."""
@@ -124,7 +127,7 @@ class Session:
 
     async def inspect(self, setup: v1.SessionSetup) -> v1.InspectSessionResponse:
         """What the engine has loaded."""
-        return await asyncio.shield(self._tasks.spawn(self._inspect(setup)))
+        return await _outcome(self._tasks.spawn(self._inspect(setup)))
 
     def release(self) -> None:
         """Closes an idle conversation. The next prompt reopens it."""
@@ -343,6 +346,14 @@ class Session:
             self.used_at = time.monotonic()
             if self.connection:
                 self.connection.expects_turn_end = True
+
+
+async def _outcome(task: asyncio.Task[T]) -> T:
+    """Waits for a call's work, which outlives the call. If the work is cancelled, it says so."""
+    await asyncio.wait([task])
+    if task.cancelled():
+        raise CallError(Reason.ENGINE_UNAVAILABLE, "The session was closed during the call.")
+    return task.result()
 
 
 def _turn_over() -> CallError:

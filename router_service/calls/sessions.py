@@ -67,8 +67,9 @@ class SessionCalls(Calls):
         self, request: v1.UpdateSessionRequest, context: Any
     ) -> v1.UpdateSessionResponse:
         check_fields(request)
-        changes = {field.name for field, _ in request.ListFields()} - {"session_id", "title"}
-        if changes:
+        if not request.permissions.ListFields():
+            request.ClearField("permissions")
+        if {field.name for field, _ in request.ListFields()} - {"session_id", "title"}:
             stored = drivable(self._committed, request.session_id)
             _apply(request, stored.session)
             await self._ask_home(stored, "CheckSession", partial(self._check_request, stored))
