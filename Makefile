@@ -11,6 +11,8 @@ RUNTIME := .venv/.runtime
 PACKAGES := .venv/.packages
 ENGINES := .venv/.engines
 TEST_TOOLS := .venv/.test-tools
+BENCH_TOOLS := .venv/.bench-tools
+PEER := .venv/share/omniloop/bench
 
 # $(call install,EXTRAS) installs this checkout with those extras.
 # uv is several times faster than pip, but knows nothing of a mirror or proxy in pip's settings.
@@ -26,7 +28,7 @@ generate = $(BIN)/python -m grpc_tools.protoc -Iprotos \
 	$(BIN)/python -m grpc_tools.protoc -Iprotos --plugin=$(BIN)/protoc-gen-mypy_grpc \
 	--grpc_python_out=$(1) --mypy_grpc_out=quiet:$(1) $$(grep -l '^service ' $(PROTOS))
 
-.PHONY: help demo run test chaos lint format proto schema-image
+.PHONY: help demo run test chaos bench lint format proto schema-image
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -43,10 +45,14 @@ test: lint $(ENGINES) $(TEST_TOOLS) ## Every check and every test
 chaos: $(ENGINES) $(PACKAGES) ## Strike running turns with FAULTS faults, drawn from SEED, and check every promise
 	GRPC_VERBOSITY=ERROR $(BIN)/python -m tests.chaos $(if $(FAULTS),--faults $(FAULTS)) $(if $(SEED),--seed $(SEED))
 
+bench: $(ENGINES) $(BENCH_TOOLS) ## Measure omniloop beside the bare engines and sandbox-agent, with ARGS
+	$(BIN)/python -m benchmarks $(ARGS)
+
 lint: $(PACKAGES) ## Style, types, protos, and that the generated code is current
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy examples/engine
 	$(BIN)/buf lint
 	$(BIN)/buf format --diff --exit-code
 	$(BIN)/buf breaking --against $(SCHEMA_IMAGE)
@@ -94,4 +100,12 @@ $(ENGINES): $(RUNTIME) omniloop/install/pi.py omniloop/install/programs.py
 
 $(TEST_TOOLS): $(PACKAGES) tests/tools.py
 	@$(BIN)/python -m tests.tools
+	@touch $@
+
+$(BENCH_TOOLS): $(RUNTIME)
+	@echo "Installing matplotlib and sandbox-agent ..."
+	@$(call install,bench)
+	@npm install --silent --prefix $(PEER) --ignore-scripts --no-audit --no-fund --no-engine-strict \
+		@sandbox-agent/cli@0.4.2 pi-acp@0.0.34
+	@chmod +x $(PEER)/node_modules/@sandbox-agent/cli-*/bin/*
 	@touch $@

@@ -15,8 +15,8 @@ import psutil
 from benchmarks.model import ModelProcess
 from omniloop.testing import LocalSystem
 
-_SETTLE_STEP_SECONDS = 0.2
-_SETTLE_STEPS = 40
+_SETTLE_STEP_SECONDS = 0.4  # Long enough for a spare session to have begun opening.
+_SETTLE_STEPS = 20
 _IDLE_SHARE = 0.1
 
 
@@ -70,7 +70,8 @@ class Bench:
         return Path(tempfile.mkdtemp(dir=self.folder))
 
     def system(self, engines, config="", env=None):
-        """A `LocalSystem`, for a `with` block."""
+        """A `LocalSystem` with spare sessions on, as in real use, for a `with` block."""
+        env = {"OMNILOOP_NO_SPARES": "", **(env or {})}
         return LocalSystem(self.new_folder(), self.model, engines, config, env)
 
     def settle(self):

@@ -50,7 +50,7 @@ def contenders(bench, system, engine):
 
 
 def compare(bench, sample):
-    """For each engine, its id and each contender's median of what `sample(agents)` yields."""
+    """Each engine's id, and its contenders' medians of what `sample(bench, agents)` yields."""
     with bench.system(bench.engines) as system:
         for engine in bench.engines:
             with contenders(bench, system, engine) as agents:

@@ -8,8 +8,10 @@ import signal
 import socket
 import subprocess
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from itertools import count
+
+import psutil
 
 from benchmarks.engines.agent import Agent, scratch_environment
 from benchmarks.engines.bare import PI_VARIABLES, BarePi, pi_command, set_up_pi, write
@@ -81,9 +83,10 @@ class SandboxAgent(Agent):
         if path:
             self._stream.close()
             self._connection.close()
-            with closing(self._connect()) as connection:
-                connection.request("DELETE", path)
-                connection.getresponse().read()
+            # Its own call to end a session, DELETE, does not return.
+            for process in psutil.Process(self._server.pid).children(recursive=True):
+                with suppress(psutil.Error):
+                    process.kill()
 
     def _connect(self):
         return http.client.HTTPConnection("127.0.0.1", self._port, timeout=_PATIENCE_SECONDS)

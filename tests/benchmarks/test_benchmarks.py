@@ -1,0 +1,67 @@
+"""The benchmarks run, and refuse a time for a wrong answer. No time is judged here."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from benchmarks import report
+from benchmarks.__main__ import main
+from benchmarks.engines.agent import Agent
+from benchmarks.measure import Result, Unsound, alternating
+from benchmarks.model import words
+
+
+class Parrot(Agent):
+    name = "parrot"
+    open = close = None
+
+    def __init__(self, pieces):
+        self._pieces = pieces
+
+    def ask(self, prompt):
+        return self._pieces
+
+
+def test_a_quick_run_compares_a_real_engine_and_writes_json(tmp_path):
+    results = tmp_path / "results.json"
+    options = ["--quick", "--engine=codex", f"--json={results}", f"--scratch={tmp_path}"]
+
+    ran = CliRunner().invoke(main, ["long-answer", *options], catch_exceptions=False)
+
+    assert ran.exit_code == 0, ran.output
+    assert "| Long answer, share of the bare rate, codex |" in ran.stdout
+    row = json.loads(results.read_text())["results"][0]
+    assert row["value"] == row["compared"]["omniloop"] / row["compared"]["bare"]
+
+
+def test_only_a_whole_answer_is_timed():
+    first, second, third = words(3)
+    timing = Parrot([first + second, third]).timed(3)
+    assert 0 < timing.first_token <= timing.whole
+    for wrong in ([], [first, third], [second, first, third], [first, second, second, third]):
+        with pytest.raises(Unsound, match="parrot gave"):
+            Parrot(wrong).timed(3)
+
+
+def test_contenders_take_turns_to_go_first():
+    assert "".join(alternating("abc", 3)) == "abc" + "bca" + "cab"
+
+
+def test_publishing_replaces_only_the_table_and_says_what_was_missed(tmp_path):
+    page = Path(shutil.copy(Path(__file__).parents[2] / "docs/performance.md", tmp_path))
+    report.publish([Result("Stale", 1, "ms")], page)
+    results = [
+        Result("Delay", 6.04, "ms", at_most=6, subject="pi"),
+        Result("Rate", 41234.5, "/s", at_least=40_000, compared={"bare": 0.5}, compared_unit="x"),
+    ]
+
+    report.publish(results, page)
+
+    text = page.read_text()
+    assert "| Delay, pi | 6.04 ms | at most 6 | **missed** |  |\n" in text
+    assert "| Rate | 41,234 /s | at least 40,000 | met | bare 0.5 x |\n" in text
+    assert "Stale" not in text
+    assert "## Method" in text
