@@ -10,9 +10,6 @@ from omniloop.limits import MAX_MESSAGE_BYTES
 DRAFT = "draft"
 """The type of a record with more of a call's arguments. The first of a call also has its name."""
 
-# Text deltas, which are most of a stream, have neither of these, and so are never parsed.
-_OF_INTEREST = (b"response.output_item.", b"_call_")
-
 
 class DraftReader:
     """Turns one reply's server-sent events into records like those of a rollout. It is pure.
@@ -26,15 +23,15 @@ class DraftReader:
 
     def feed(self, data: bytes) -> list[Json]:
         """The records in the lines that `data` completes."""
-        *lines, rest = data.split(b"\n")
-        if lines:
-            lines[0] = b"".join((self._partial_line, lines[0]))
+        whole, newline, rest = data.rpartition(b"\n")
+        if newline:
+            whole = b"".join((self._partial_line, whole))
             self._partial_line.clear()
         if len(self._partial_line) < MAX_MESSAGE_BYTES:
             self._partial_line += rest
         records: list[Json] = []
-        for line in lines:
-            if line.startswith(b"data:") and any(sign in line for sign in _OF_INTEREST):
+        for line in whole.split(b"\n") if _is_of_interest(whole) else ():
+            if _is_of_interest(line) and line.startswith(b"data:"):
                 with suppress(ValueError, LookupError, TypeError, RecursionError):
                     records += self._records(json.loads(line.removeprefix(b"data:")))
         return records
@@ -53,6 +50,11 @@ class DraftReader:
             case "response.output_item.done", {"item": {"type": "message" | "reasoning"} as said}:
                 # The drafts that follow must wait until Codex has passed this on.
                 yield {"type": said["type"], "role": "assistant", "id": said["id"]}
+
+
+def _is_of_interest(events: bytes) -> bool:
+    """Text deltas, which are most of a stream, are never parsed."""
+    return b"response.output_item." in events or b"_call_" in events
 
 
 def _draft(call: Json, text: str) -> Json:
