@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from uuid import uuid4
 
-from engine_claude import commands, footprint, route, sandbox, sdk
+from engine_claude import commands, footprint, route, sandbox, sdk, startup
 from engine_claude.transcript import Transcript
 from omniloop import v1
 from omniloop.capabilities import Capability
@@ -80,6 +80,9 @@ class ClaudeEngine(Engine):
             await conversation.start()
             undo.pop_all()
         return conversation
+
+    def startup_files(self, spec: SessionSpec) -> list[Path]:
+        return startup.files(spec)
 
     async def fork(self, spec: SessionSpec, checkpoint: str, new: SessionSpec) -> str:
         copy = Transcript(new.folder, str(uuid4()))

@@ -12,7 +12,7 @@ from pathlib import Path
 PROJECT_NAME = "session"
 """The transcripts' folder. By default it would be named after the workspace."""
 
-_FROM_USER = ("CLAUDE.md", "rules", "commands", "skills", "agents")
+FROM_USER = ("CLAUDE.md", "rules", "commands", "skills", "agents")
 # Not "agents", whose definitions can start MCP commands and choose their own permissions.
 _FROM_UNTRUSTED_WORKSPACE = ("commands", "skills")
 
@@ -30,7 +30,7 @@ def config_folder(session_folder: Path) -> Path:
 def link_user_folder(session_folder: Path) -> Path:
     """Makes or refreshes `config_folder`."""
     stand_in = config_folder(session_folder)
-    _link(stand_in, _FROM_USER, [user_folder()])
+    _link(stand_in, FROM_USER, [user_folder()])
     return stand_in
 
 

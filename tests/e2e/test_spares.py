@@ -8,6 +8,7 @@ from tests.support import eventually
 
 # For each engine that keeps spares: its instruction file, and its folder of skills.
 FILES = {
+    "claude-code": ("CLAUDE.md", ".claude/skills"),
     "pi": ("AGENTS.md", ".pi/skills"),
 }
 

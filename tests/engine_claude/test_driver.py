@@ -203,6 +203,26 @@ async def test_a_fork_after_compaction_resumes_and_a_rewritten_transcript_is_los
     assert not any((claude.engine.folder / "footprints").iterdir())
 
 
+async def test_startup_files_cover_what_claude_code_says_it_loaded_and_a_worktrees_head(claude):
+    write(claude.home / ".claude/CLAUDE.md", "See @mine.md")
+    write(claude.home / ".claude/mine.md", "Mine")
+    write(claude.cwd / "CLAUDE.md", "\ufeffSee @docs/my\\ notes.md#top\r\nand @docs or me@host\r\n")
+    write(claude.cwd / "docs/my notes.md", "@../CLAUDE.md @deep.md")
+    write(claude.cwd / "docs/deep.md", "Deep")
+    write(claude.cwd / ".claude/rules/more/rule.md", "A rule")
+    session = await claude.open()
+
+    _, loaded = await session.conversation.inspect()
+    named = {path.resolve() for path in claude.engine.startup_files(session.spec)}
+    assert len(loaded) == 6
+    assert {Path(file.path) for file in loaded} <= named
+    assert claude.cwd / "docs" not in named
+
+    worktree = write(claude.folder / "tree/.git", "gitdir: ../workspace/.git/tree\n").parent
+    named = {path.resolve() for path in claude.engine.startup_files(claude.spec(cwd=worktree))}
+    assert claude.cwd / ".git/tree/HEAD" in named
+
+
 def test_the_service_loads_the_sdk_without_mcp():
     code = "import sys, engine_claude.sdk as s; s.load(); import engine_claude.driver;"
     code += "print(*sorted({'claude_agent_sdk', 'mcp', 'pydantic'} & {*sys.modules}))"
