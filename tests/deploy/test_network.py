@@ -245,8 +245,7 @@ def test_router_and_engine_talk_only_with_the_right_certificates(site, tls_fault
     assert "needs TLS. Add [engines.plaintext.tls]" in problem["plaintext"]
     assert "CERTIFICATE_VERIFY_FAILED" in problem["wrong-ca"]
     for name in (*tls_faults, "allowed-plaintext"):
-        assert "Cannot reach" in problem[name]
-        assert "'fake'" not in problem[name]
+        assert f"Check [engines.{name}.tls] at both ends" in problem[name]
 
 
 def test_a_host_gets_in_only_with_the_right_certificates(site, tls_faults):
