@@ -40,6 +40,7 @@ run: $(ENGINES) ## Serve the router and the engines until Ctrl-C
 	@exec $(BIN)/omniloop up
 
 test: lint $(ENGINES) $(TEST_TOOLS) ## Every check and every test
+	@$(BIN)/python -m compileall -q omniloop router_service engine_*
 	$(BIN)/pytest -n 2 --dist loadgroup
 
 chaos: $(ENGINES) $(PACKAGES) ## Strike running turns with FAULTS faults, drawn from SEED, and check every promise
