@@ -2,13 +2,14 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, replace
 
 import pytest
 
 from omniloop import v1
 from omniloop.failures import Code
 from omniloop.status import CallError, Reason
-from omniloop.testing import Gate, LocalSystem, Reasoning, Reply, Shell
+from omniloop.testing import Gate, LocalSystem, Reasoning, Reply, Shell, Tokens
 from omniloop.testing.system import ROUTES
 from omniloop.vocabulary import Api
 from tests.driver_harness import write
@@ -65,6 +66,10 @@ def write_settings(claude, codex, pi, model, prefix):
     write(codex / "config.toml", f'openai_base_url = "{variables["OPENAI_BASE_URL"]}"\n')
     providers = {"anthropic": {"baseUrl": variables["ANTHROPIC_BASE_URL"]}}
     write(pi / "models.json", json.dumps({"providers": providers}))
+
+
+def as_tokens(usage):
+    return Tokens(**{kind: getattr(usage, f"{kind}_tokens") for kind in asdict(Tokens())})
 
 
 def settings_in(home):
@@ -158,12 +163,14 @@ def connect(workspace, phrase):
 @pytest.mark.parametrize(
     ("engine", "route"), [(engine, route) for engine in ROUTES_OF for route in ROUTES_OF[engine]]
 )
-def test_each_api_works_from_the_config_alone_directly_and_through_a_gateway(
+def test_each_api_works_and_bills_exactly_from_the_config_alone_and_through_a_gateway(
     connect, bare, engine, route
 ):
     host = connect(bare)
     api, model = ROUTES[route]
-    steps = [Reply(Reasoning("Hmm."), Shell("echo $((6 * 7))")), "Done"]
+    bills = [Tokens(11, 3, 7, 5, reasoning=2), Tokens(110, 30, 70, 50, reasoning=20)]
+    first = Reply(Reasoning("Hmm."), Shell("echo $((6 * 7))"), usage=bills[0])
+    steps = [first, Reply("Done", usage=bills[1])]
     host.answer(lambda request: steps[request.step])
 
     session = host.create(engine, f"{route}/{model}")
@@ -182,6 +189,11 @@ def test_each_api_works_from_the_config_alone_directly_and_through_a_gateway(
     assert direct.path.startswith(PATHS[route])
     assert (direct.api, direct.model, direct.key) == (api, model, bare.key(route))
     assert ("x-api-key" in direct.headers) == (api is Api.ANTHROPIC_MESSAGES)
+
+    if route not in ("responses", "completions") or engine == "in-process":
+        bills = [replace(bill, reasoning=0) for bill in bills]
+    used = [message.usage for message in messages(result.events, v1.ROLE_ASSISTANT)]
+    assert [as_tokens(usage) for usage in (*used, result.usage)] == [*bills, bills[0] + bills[1]]
 
     host.client.update_session(session, model=f"{route}-gateway/{model}")
     _, selected = host.turn(session)

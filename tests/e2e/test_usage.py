@@ -1,8 +1,10 @@
-"""Each turn's usage is what the scripted model billed, and each token is counted once."""
+"""Each turn's usage is what the scripted model billed, and each token is counted once.
+
+test_routes.py checks each step's usage on each API, in the sessions that it opens anyway.
+"""
 
 import itertools
 from collections import defaultdict
-from dataclasses import replace
 
 import pytest
 
@@ -10,7 +12,6 @@ from omniloop import v1
 from omniloop.capabilities import Capability
 from omniloop.testing import Fail, Gate, Reply, ScriptedModel, Shell, Tokens
 from omniloop.testing.system import ROUTES
-from tests.support import messages
 from tests.systems import ROUTES_OF
 
 PRICED_MODEL = "claude-sonnet-4-6"
@@ -32,27 +33,6 @@ def bill(number):
 
 def price(billed):
     return sum(getattr(billed, kind) * rate for kind, rate in DOLLARS_PER_MILLION.items()) / 1e6
-
-
-@pytest.mark.parametrize(
-    ("engine", "route"), [(engine, route) for engine in ROUTES_OF for route in ROUTES_OF[engine]]
-)
-def test_each_step_and_their_sum_are_exact_on_each_api(
-    client, model, new_session, phrase, engine, route
-):
-    parts = [Shell("true"), Shell("false"), "Done"]
-    bills = [bill(step) for step in range(len(parts))]
-    replies = (Reply(p, usage=replace(b, reasoning=2)) for p, b in zip(parts, bills, strict=True))
-    script = model.on(phrase, *replies)
-    session = new_session(model=f"{route}/{ROUTES[route][1]}")
-
-    result = client.prompt(session, phrase).result()
-
-    assert [tokens(m.usage) for m in messages(result.events, v1.ROLE_ASSISTANT)] == bills
-    assert tokens(result.usage) == replace(script.billed, reasoning=0)
-    tells_reasoning = route in ("responses", "completions") and engine != "in-process"
-    assert result.usage.reasoning_tokens == (6 if tells_reasoning else 0)
-    assert client.get_session(session).usage == result.usage
 
 
 def test_turns_are_exact_across_a_restart_a_crash_a_fork_and_a_compaction(
