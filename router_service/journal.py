@@ -87,6 +87,9 @@ class Log:
             self._note_message(event)
         elif kind == "turn_ended":
             self._note_end(event)
+        elif self.turn and kind in ("interaction_requested", "interaction_resolved"):
+            count = len(self.turn.open_interactions)
+            self._tables.turns.note_interactions(self.session_id, self.turn.id, count)
 
     def _store(self, event: v1.Event, size: int = 0) -> None:
         if self._run_bytes + size > MAX_RUN_BYTES:

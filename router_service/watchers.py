@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import contextmanager
 
 from omniloop import v1
+from omniloop.limits import MAX_BATCH_BYTES
 from omniloop.status import CallError, Reason
 from router_service.store import Store, StoredTurn, TurnState
 
@@ -14,6 +15,7 @@ class Watchers:
 
     def __init__(self, store: Store) -> None:
         self._committed = store.committed
+        self._session_changes = store.session_changes
         self._waiting: dict[str, set[asyncio.Event]] = {}
 
     def wake(self, session_id: str) -> None:
@@ -51,6 +53,25 @@ class Watchers:
                         continue
                 await changed.wait()
 
+    async def sessions(self) -> AsyncGenerator[v1.WatchSessionsResponse]:
+        """The sessions that change from now on, for ever."""
+        unsent: set[str] = set()
+        changed = asyncio.Event()
+
+        def note(session_ids: set[str]) -> None:
+            unsent.update(session_ids)
+            changed.set()
+
+        self._session_changes.listeners.append(note)
+        try:
+            yield v1.WatchSessionsResponse(began=True)
+            while await changed.wait():
+                changed.clear()
+                while unsent:
+                    yield self._take_changes(unsent)
+        finally:
+            self._session_changes.listeners.remove(note)
+
     async def started(self, session_id: str, turn_id: str) -> StoredTurn:
         """Waits until the log has a turn's start."""
         with self._listening(session_id) as changed:
@@ -62,6 +83,18 @@ class Watchers:
                 if turn.state in (TurnState.STARTED, TurnState.ENDED):
                     return turn
                 await changed.wait()
+
+    def _take_changes(self, session_ids: set[str]) -> v1.WatchSessionsResponse:
+        changes, size = v1.WatchSessionsResponse(), 0
+        while session_ids and size < MAX_BATCH_BYTES:
+            session_id = session_ids.pop()
+            if stored := self._committed.sessions.find(session_id):
+                changes.sessions.append(self._committed.with_progress(stored))
+                size += changes.sessions[-1].ByteSize()
+            else:
+                changes.deleted_ids.append(session_id)
+                size += len(session_id)
+        return changes
 
     def _read(self, session_id: str, after_seq: int) -> Sequence[v1.Event]:
         events = self._committed.events.after(session_id, after_seq)

@@ -23,7 +23,7 @@ def _check_every_stream(monkeypatch):
 
     async def checked(feed):
         event = await next_event(feed)
-        if event is not None:
+        if event is not None and not getattr(feed._request, "condensed", False):
             if feed not in checkers and (event.seq == 1 or event.HasField("turn_started")):
                 checkers[feed] = grammar.Checker(event.seq)
             if feed in checkers:

@@ -147,6 +147,17 @@ class Api(Generic[TurnT]):
             for session in page.sessions:
                 yield session
 
+    @iteration
+    async def watch_sessions(self) -> AsyncGenerator[v1.WatchSessionsResponse, None]:
+        """Changes to sessions, for ever. List them at each `began`: it follows any outage."""
+        connection = self._connection
+        feed = Feed(connection, v1.WatchSessionsRequest(), connection.trace_context())
+        try:
+            while changes := await feed.receive():
+                yield changes
+        finally:
+            feed.hang_up()
+
     @call
     async def update_session(
         self,
@@ -264,10 +275,16 @@ class Api(Generic[TurnT]):
 
     @iteration
     async def watch(
-        self, session_id: str, *, after_seq: int = 0, follow: bool = False
+        self, session_id: str, *, after_seq: int = 0, follow: bool = False, condensed: bool = False
     ) -> AsyncGenerator[v1.Event, None]:
         """A session's events after `after_seq`: up to now, or with `follow` for ever."""
-        request = build(v1.WatchRequest, session_id=session_id, after_seq=after_seq, follow=follow)
+        request = build(
+            v1.WatchRequest,
+            session_id=session_id,
+            after_seq=after_seq,
+            follow=follow,
+            condensed=condensed,
+        )
         feed = Feed(self._connection, request, self._connection.trace_context())
         try:
             while event := await feed.next_event():

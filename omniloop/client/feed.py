@@ -8,12 +8,12 @@ from omniloop.client.connection import Connection, Metadata
 
 
 class Feed:
-    """Reads `Prompt` or `Watch`. After a break it repeats the call, from the last event it got."""
+    """Reads a streaming call. After a break it repeats the call, from the last event it got."""
 
     def __init__(
         self,
         connection: Connection,
-        request: v1.PromptRequest | v1.WatchRequest,
+        request: v1.PromptRequest | v1.WatchRequest | v1.WatchSessionsRequest,
         metadata: Metadata,
     ) -> None:
         self._connection = connection
@@ -32,7 +32,7 @@ class Feed:
     async def receive(self) -> Any:
         """Reads one response, whose events `next_event` then gives. None at the end."""
         response = await self._connection.persist(self._read)
-        if response is not None and response.events:
+        if response and not isinstance(self._request, v1.WatchSessionsRequest) and response.events:
             self._waiting.extend(response.events)
             self._request.after_seq = response.events[-1].seq
         return response
@@ -55,6 +55,8 @@ class Feed:
     async def _open(self) -> Any:
         if isinstance(self._request, v1.PromptRequest):
             return self._connection.stub.Prompt(self._request, metadata=self._metadata)
+        if isinstance(self._request, v1.WatchSessionsRequest):
+            return self._connection.stub.WatchSessions(self._request, metadata=self._metadata)
         if self._request.follow:  # An idle log sends nothing to show that the router is there.
             await self._connection.ping()
         return self._connection.stub.Watch(self._request, metadata=self._metadata)

@@ -81,6 +81,11 @@ class RouterServiceStub:
                 request_serializer=omniloop_dot_v1_dot_router__pb2.ListSessionsRequest.SerializeToString,
                 response_deserializer=omniloop_dot_v1_dot_router__pb2.ListSessionsResponse.FromString,
                 _registered_method=True)
+        self.WatchSessions = channel.unary_stream(
+                '/omniloop.v1.RouterService/WatchSessions',
+                request_serializer=omniloop_dot_v1_dot_router__pb2.WatchSessionsRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_router__pb2.WatchSessionsResponse.FromString,
+                _registered_method=True)
         self.UpdateSession = channel.unary_unary(
                 '/omniloop.v1.RouterService/UpdateSession',
                 request_serializer=omniloop_dot_v1_dot_router__pb2.UpdateSessionRequest.SerializeToString,
@@ -199,6 +204,13 @@ class RouterServiceServicer:
 
     def ListSessions(self, request, context):
         """Lists sessions, newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WatchSessions(self, request, context):
+        """Streams the sessions that are made, changed or deleted from now on.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -323,6 +335,11 @@ def add_RouterServiceServicer_to_server(servicer, server):
                     servicer.ListSessions,
                     request_deserializer=omniloop_dot_v1_dot_router__pb2.ListSessionsRequest.FromString,
                     response_serializer=omniloop_dot_v1_dot_router__pb2.ListSessionsResponse.SerializeToString,
+            ),
+            'WatchSessions': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchSessions,
+                    request_deserializer=omniloop_dot_v1_dot_router__pb2.WatchSessionsRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_router__pb2.WatchSessionsResponse.SerializeToString,
             ),
             'UpdateSession': grpc.unary_unary_rpc_method_handler(
                     servicer.UpdateSession,
@@ -603,6 +620,33 @@ class RouterService:
             '/omniloop.v1.RouterService/ListSessions',
             omniloop_dot_v1_dot_router__pb2.ListSessionsRequest.SerializeToString,
             omniloop_dot_v1_dot_router__pb2.ListSessionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchSessions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/omniloop.v1.RouterService/WatchSessions',
+            omniloop_dot_v1_dot_router__pb2.WatchSessionsRequest.SerializeToString,
+            omniloop_dot_v1_dot_router__pb2.WatchSessionsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -56,6 +56,8 @@ class RouterServiceStub:
     """Reads one session."""
     ListSessions: _grpc.UnaryUnaryMultiCallable[_router_pb2.ListSessionsRequest, _router_pb2.ListSessionsResponse]
     """Lists sessions, newest first."""
+    WatchSessions: _grpc.UnaryStreamMultiCallable[_router_pb2.WatchSessionsRequest, _router_pb2.WatchSessionsResponse]
+    """Streams the sessions that are made, changed or deleted from now on."""
     UpdateSession: _grpc.UnaryUnaryMultiCallable[_router_pb2.UpdateSessionRequest, _router_pb2.UpdateSessionResponse]
     """Changes a session. A running turn keeps what it started with."""
     ForkSession: _grpc.UnaryUnaryMultiCallable[_router_pb2.ForkSessionRequest, _router_pb2.ForkSessionResponse]
@@ -107,6 +109,8 @@ class RouterServiceAsyncStub(RouterServiceStub):
     """Reads one session."""
     ListSessions: _aio.UnaryUnaryMultiCallable[_router_pb2.ListSessionsRequest, _router_pb2.ListSessionsResponse]  # type: ignore[assignment]
     """Lists sessions, newest first."""
+    WatchSessions: _aio.UnaryStreamMultiCallable[_router_pb2.WatchSessionsRequest, _router_pb2.WatchSessionsResponse]  # type: ignore[assignment]
+    """Streams the sessions that are made, changed or deleted from now on."""
     UpdateSession: _aio.UnaryUnaryMultiCallable[_router_pb2.UpdateSessionRequest, _router_pb2.UpdateSessionResponse]  # type: ignore[assignment]
     """Changes a session. A running turn keeps what it started with."""
     ForkSession: _aio.UnaryUnaryMultiCallable[_router_pb2.ForkSessionRequest, _router_pb2.ForkSessionResponse]  # type: ignore[assignment]
@@ -203,6 +207,14 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_router_pb2.ListSessionsResponse, _abc.Awaitable[_router_pb2.ListSessionsResponse]]:
         """Lists sessions, newest first."""
+
+    @_abc_1.abstractmethod
+    def WatchSessions(
+        self,
+        request: _router_pb2.WatchSessionsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_router_pb2.WatchSessionsResponse], _abc.AsyncIterator[_router_pb2.WatchSessionsResponse]]:
+        """Streams the sessions that are made, changed or deleted from now on."""
 
     @_abc_1.abstractmethod
     def UpdateSession(

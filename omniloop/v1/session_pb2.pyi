@@ -123,6 +123,7 @@ class Session(_message.Message):
     USAGE_FIELD_NUMBER: _builtins.int
     RUNNING_TURN_ID_FIELD_NUMBER: _builtins.int
     QUEUED_TURN_IDS_FIELD_NUMBER: _builtins.int
+    OPEN_INTERACTIONS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Opaque, and unique."""
     engine: _builtins.str
@@ -145,6 +146,8 @@ class Session(_message.Message):
     """The `seq` of its newest event, or 0."""
     running_turn_id: _builtins.str
     """The turn in progress, or empty."""
+    open_interactions: _builtins.int
+    """How many approvals and questions the running turn waits on."""
     @_builtins.property
     def permissions(self) -> Global___Permissions:
         """What the agent may do. Every field is set."""
@@ -184,10 +187,11 @@ class Session(_message.Message):
         usage: _message_pb2.Usage | None = ...,
         running_turn_id: _builtins.str = ...,
         queued_turn_ids: _abc.Iterable[_builtins.str] | None = ...,
+        open_interactions: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "permissions", b"permissions", "update_time", b"update_time", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "cwd", b"cwd", "engine", b"engine", "id", b"id", "instructions", b"instructions", "last_seq", b"last_seq", "model", b"model", "parent_id", b"parent_id", "permissions", b"permissions", "queued_turn_ids", b"queued_turn_ids", "reasoning_effort", b"reasoning_effort", "relation", b"relation", "running_turn_id", b"running_turn_id", "title", b"title", "update_time", b"update_time", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "cwd", b"cwd", "engine", b"engine", "id", b"id", "instructions", b"instructions", "last_seq", b"last_seq", "model", b"model", "open_interactions", b"open_interactions", "parent_id", b"parent_id", "permissions", b"permissions", "queued_turn_ids", b"queued_turn_ids", "reasoning_effort", b"reasoning_effort", "relation", b"relation", "running_turn_id", b"running_turn_id", "title", b"title", "update_time", b"update_time", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

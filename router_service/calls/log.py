@@ -1,5 +1,6 @@
 """Reading logs, and the images that they refer to."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import aclosing, closing
 from typing import Any
@@ -9,6 +10,7 @@ from omniloop.attachments import describe_image
 from omniloop.limits import MAX_ATTACHMENT_BYTES, MAX_BATCH_BYTES
 from router_service.calls.base import Calls
 from router_service.calls.paging import read_token, take_page
+from router_service.condensing import Condenser
 from router_service.validation import check_size, invalid
 
 
@@ -20,9 +22,16 @@ class LogCalls(Calls):
     ) -> AsyncIterator[v1.WatchResponse]:
         watchers = self._core.watchers
         read = watchers.follow if request.follow else watchers.replay
+        condenser = None
+        if request.condensed:
+            end = watchers.check_cursor(request.session_id, request.after_seq)
+            condenser = Condenser(self._committed, request.session_id, end)
         async with aclosing(read(request.session_id, request.after_seq)) as batches:
-            async for events in batches:
-                yield v1.WatchResponse(events=events)
+            async for batch in batches:
+                if events := condenser.pick(batch) if condenser else batch:
+                    yield v1.WatchResponse(events=events)
+                else:
+                    await asyncio.sleep(0)  # A long run of chunks must not hold the router up.
 
     async def ListMessages(
         self, request: v1.ListMessagesRequest, context: Any

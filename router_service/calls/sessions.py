@@ -1,6 +1,7 @@
 """Making, reading, changing, forking and deleting sessions."""
 
-from contextlib import closing
+from collections.abc import AsyncIterator
+from contextlib import aclosing, closing
 from functools import partial
 from typing import Any
 
@@ -62,6 +63,13 @@ class SessionCalls(Calls):
             numbered = ((stored.number, tables.with_progress(stored)) for stored in found)
             sessions, token = take_page(numbered, request.page_size)
         return v1.ListSessionsResponse(sessions=sessions, next_page_token=token)
+
+    async def WatchSessions(
+        self, request: v1.WatchSessionsRequest, context: Any
+    ) -> AsyncIterator[v1.WatchSessionsResponse]:
+        async with aclosing(self._core.watchers.sessions()) as responses:
+            async for response in responses:
+                yield response
 
     async def UpdateSession(
         self, request: v1.UpdateSessionRequest, context: Any

@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar
 import structlog
 
 from omniloop.status import CallError, Reason
+from router_service.store.changes import SessionChanges
 from router_service.store.opening import connections
 from router_service.store.tables import Tables
 
@@ -59,6 +60,7 @@ class Store:
     def __init__(self, writer: sqlite3.Connection, reader: sqlite3.Connection) -> None:
         self.committed = Tables(reader)
         """What is on disk. Hosts are shown nothing else."""
+        self.session_changes = SessionChanges(writer)
         self._writer = writer
         self._tables = Tables(writer)
         self._waiting: list[_Write] = []
@@ -122,6 +124,7 @@ class Store:
         else:
             for write in group:
                 write.succeed()
+            self.session_changes.announce()
 
     def _apply(self, write: _Write) -> bool:
         self._writer.execute("SAVEPOINT change")

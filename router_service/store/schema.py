@@ -121,3 +121,8 @@ INSERT INTO settings VALUES ('in-process', '', 1)
 def m001_first_tables(db: Database) -> None:
     for statement in _FIRST_TABLES.split(";"):
         db.execute(statement)
+
+
+@migrations()
+def m002_open_interactions(db: Database) -> None:
+    db.execute("ALTER TABLE turns ADD COLUMN open_interactions INTEGER NOT NULL DEFAULT 0")

@@ -32,6 +32,7 @@ class StoredTurn:
     first_seq: int
     last_seq: int
     checkpoint: str
+    open_interactions: int
 
 
 def running_turn(pending: list[StoredTurn]) -> StoredTurn | None:
@@ -41,7 +42,8 @@ def running_turn(pending: list[StoredTurn]) -> StoredTurn | None:
 
 
 _SELECT = """SELECT session_id, turns.id, state, coalesce(epoch, ''), traceparent, cancelled,
-    coalesce(first_seq, 0), coalesce(last_seq, 0), coalesce(checkpoint, '') FROM turns"""
+    coalesce(first_seq, 0), coalesce(last_seq, 0), coalesce(checkpoint, ''), open_interactions
+    FROM turns"""
 _PENDING = "INDEXED BY turns_pending WHERE state != 'ended'"
 _THIS = "WHERE session_id = ? AND id = ?"
 
@@ -142,6 +144,10 @@ class Turns(Table):
             epoch or None,
             seq,
         )
+
+    def note_interactions(self, session_id: str, turn_id: str, count: int) -> None:
+        """Notes how many interactions a turn waits on."""
+        self._run(f"UPDATE turns SET open_interactions = ? {_THIS}", count, session_id, turn_id)
 
     def end(self, session_id: str, turn_id: str, ended: v1.TurnEnded, seq: int) -> None:
         """Notes a turn's last event."""

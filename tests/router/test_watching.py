@@ -12,7 +12,7 @@ from omniloop.limits import MIB
 from omniloop.status import Reason
 from omniloop.v1.router_pb2_grpc import RouterServiceStub
 from tests.fake_engine import words
-from tests.support import deltas, eventually, refused
+from tests.support import deltas, eventually, read_up_to, refused
 
 
 def query(system, sql, *parameters):
@@ -90,3 +90,55 @@ def test_sessions_and_messages_can_be_read_with_plain_sql(system, client, new_se
         ("user", "say héllo"),
         ("assistant", "héllo"),
     ]
+
+
+def test_a_condensed_log_lacks_only_the_pieces_of_what_is_finished(client, session, tmp_path):
+    assert list(client.watch(session, condensed=True)) == []
+    ended = client.prompt(session, "flood 20000; tool 3").result().events
+    turn = client.prompt(session, f"say Done; tool 3; partial Half; wait {tmp_path}/go; say !")
+    half = next(event for event in turn if event.chunk.text_delta == "Half")
+
+    following = client.watch(session, follow=True, condensed=True)
+    seen = [next(following)]
+    (tmp_path / "go").touch()
+    whole = ended + turn.result().events
+    while seen[-1] != whole[-1]:
+        seen.append(next(following))
+
+    solid = [event for event in whole if event.WhichOneof("kind") not in ("chunk", "tool_output")]
+    assert seen == [
+        event
+        for event in whole
+        if event in solid or event.chunk.message_id == half.chunk.message_id
+    ]
+    assert list(client.watch(session, condensed=True)) == solid
+
+
+def test_a_watcher_of_sessions_sees_each_change_and_is_told_of_an_outage(
+    system, client, new_session
+):
+    def until(check):
+        return next(s for each in changes for s in each.sessions if s.id == session_id and check(s))
+
+    changes = client.watch_sessions()
+    assert next(changes) == v1.WatchSessionsResponse(began=True)
+    session_id = new_session(approvals="ask")
+    assert until(bool) == client.get_session(session_id)
+    client.update_session(session_id, title="Renamed")
+    until(lambda session: session.title == "Renamed")
+    turn = client.prompt(session_id, "ask; hang")
+    assert until(lambda session: session.open_interactions == 1).running_turn_id == turn.id
+    queued = client.prompt(session_id, "say later")
+    until(lambda session: session.queued_turn_ids == [queued.id])
+
+    system.kill("router")
+    system.start("router")
+
+    assert any(each.began for each in changes)
+    assert client.get_session(session_id).open_interactions == 1
+    client.respond(session_id, read_up_to(turn, "interaction_requested").id, allow=True)
+    assert until(lambda session: not session.open_interactions).running_turn_id == turn.id
+    client.cancel(session_id)
+    until(lambda session: not session.running_turn_id and not session.queued_turn_ids)
+    client.delete_session(session_id)
+    assert any(session_id in each.deleted_ids for each in changes)
