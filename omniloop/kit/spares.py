@@ -58,7 +58,12 @@ class Spares:
     def fingerprint(self, spare: Spare) -> Fingerprint | None:
         """The state of the files that the engine reads as it opens. None if that is not known."""
         paths = self._engine.startup_files(spare.spec)
-        return None if paths is None else _fingerprint(paths)
+        files = None if paths is None else _fingerprint(paths)
+        try:
+            # A process stays in its folder, even when another takes that folder's path.
+            return None if files is None else [*files, (spare.spec.cwd.stat().st_ino,)]
+        except OSError:
+            return None
 
     def take(self, spec: SessionSpec) -> tuple[str, bool] | None:
         """Gives up the open spare that is like `spec`: its id, and whether it is up to date."""

@@ -2,7 +2,7 @@
 
 import pytest
 
-from omniloop.testing import LocalSystem
+from omniloop.testing import LocalSystem, Shell
 from tests.driver_harness import write
 from tests.support import eventually
 
@@ -57,3 +57,23 @@ def test_a_spare_serves_unless_a_file_that_it_read_has_changed(
         taken, text = ask_in_a_new_session()
         assert taken != spare
         assert (news in text, "the first rule" in text) == (True, False)
+
+
+def test_a_workspace_that_was_made_anew_gets_no_spare(
+    system, client, model, new_session, engine, workspace, phrase
+):
+    """The spare's process stands in the folder that is gone, and its sandbox grants that."""
+    model.on(phrase, lambda request: "Done." if request.step else Shell("touch made"))
+    held = system.home / "engines" / engine / "sessions"
+    before = {*held.glob("*")}
+    first = new_session(sandbox="workspace-write")
+    client.prompt(first, "Hello").result()
+    (spare,) = eventually(lambda: {*held.glob("*")} - before - {held / first})
+
+    workspace.rename(workspace.with_name("old"))
+    workspace.mkdir()
+    second = new_session(sandbox="workspace-write")
+
+    assert second != spare.name
+    assert client.prompt(second, phrase).result().completed
+    assert (workspace / "made").exists()
