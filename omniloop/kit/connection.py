@@ -176,8 +176,10 @@ class Connection:
         for step in (*steps, self.conversation.kill):
             try:
                 await asyncio.wait_for(step(), _CLOSE_SECONDS)
-            except Exception:
-                log.exception("close_failed", session_id=self.spec.id)
+            except Exception as error:
+                # A process may die at any moment. `kill` then clears up after it.
+                if not (isinstance(error, EngineError) and error.code is Code.ENGINE_CRASHED):
+                    log.exception("close_failed", session_id=self.spec.id)
             else:
                 return
 

@@ -27,6 +27,7 @@ class Agent:
             sandbox=sandbox,
             approvals="ask",
         ).id
+        self.state_folder = system.home / "engines" / engine / "sessions" / self.id
         self.answers = []
 
     def natives(self):

@@ -7,6 +7,7 @@ from omniloop.failures import Code
 from omniloop.testing import LocalSystem
 from tests import processes
 from tests.e2e.held_turns import (
+    Agent,
     HeldTurn,
     assert_go_on,
     assert_gone,
@@ -14,7 +15,7 @@ from tests.e2e.held_turns import (
     hold,
     one_agent_each,
 )
-from tests.support import eventually, messages
+from tests.support import eventually, messages, read_up_to
 from tests.systems import ENGINES
 
 pytestmark = [pytest.mark.xdist_group("crashes"), pytest.mark.timeout(300)]
@@ -100,6 +101,26 @@ def test_a_native_process_that_dies_in_text_and_again_as_it_starts_costs_those_t
 
     assert_go_on(agents)
     assert_never_ran_again(turns)
+
+
+def test_a_crash_while_a_session_closes_is_no_fault_of_the_service(system, agents, tmp_path):
+    sharers = [agent for agent in agents if agent.engine in processes.SHARING]
+    closing = [Agent(system, agent.client, agent.engine, tmp_path) for agent in sharers]
+    assert_go_on(closing)
+    for agent in closing:
+        agent.natives()[0].suspend()
+        agent.client.delete_session(agent.id)
+    # Orders arrive in order: once these have started, the closes are waiting for an answer.
+    turns = [HeldTurn(agent, "text") for agent in sharers]
+    for held in turns:
+        read_up_to(held.turn, "turn_started")
+
+    kill_natives(sharers)
+
+    for held, agent in zip(turns, closing, strict=True):
+        assert held.turn.result().ended.failure.code == Code.ENGINE_CRASHED, held
+        eventually(lambda agent=agent: not agent.state_folder.exists())
+        assert "Traceback" not in system.log(agent.engine)
 
 
 def test_no_command_outlives_its_native_process_or_that_one_s_keeper(unconfined):

@@ -96,16 +96,16 @@ def test_deleting_a_session_stops_it_and_removes_its_native_state(system, agents
         assert_go_on(doomed)
         turns = hold(doomed, "tool")
         own = [n for a in doomed if a.engine not in processes.SHARING for n in a.natives()]
-        for agent in doomed:
-            eventually(lambda agent=agent: files_that_remember(agent))
+        names = {agent: native_name(agent) for agent in doomed}
+        assert all(files_that_remember(agent, name) for agent, name in names.items())
 
         for agent in doomed:
             agent.client.delete_session(agent.id)
 
         assert_gone([*own, *(command for turn in turns for command in turn.commands)])
         for agent in doomed:
-            eventually(lambda agent=agent: not state_of(agent).exists())
-            assert files_that_remember(agent) == []
+            eventually(lambda agent=agent: not agent.state_folder.exists())
+            assert files_that_remember(agent, names[agent]) == []
     assert_go_on(agents)
 
 
@@ -134,13 +134,9 @@ def test_an_idle_session_releases_its_process_and_reopens_unseen(system, agents)
         assert not of_kind(reopened, "notice") + of_kind(reopened, "native")
 
 
-def state_of(agent):
-    return agent.system.home / "engines" / agent.engine / "sessions" / agent.id
-
-
 def is_held(agent):
     """Whether an engine service has the session's lock."""
-    folder = os.open(state_of(agent), os.O_RDONLY)
+    folder = os.open(agent.state_folder, os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -150,11 +146,13 @@ def is_held(agent):
     return False
 
 
-def files_that_remember(agent):
-    """The engine's files that are named after its conversation, or hold its answer."""
-    reference = state_of(agent) / "native_ref"
-    if reference.exists() and agent.engine != "pi":  # Pi's is the same for every session.
-        agent.native_ref = reference.read_text()
-    name, answer = getattr(agent, "native_ref", agent.id), agent.answers[0].encode()
-    files = (path for path in state_of(agent).parents[1].rglob("*") if path.is_file())
+def files_that_remember(agent, name):
+    """The engine's files that have this name in their path, or hold the session's answer."""
+    files = (path for path in agent.state_folder.parents[1].rglob("*") if path.is_file())
+    answer = agent.answers[0].encode()
     return [path for path in files if name in str(path) or answer in path.read_bytes()]
+
+
+def native_name(agent):
+    """Pi's reference is the same for every session."""
+    return agent.id if agent.engine == "pi" else (agent.state_folder / "native_ref").read_text()
