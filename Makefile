@@ -44,7 +44,7 @@ test: lint $(ENGINES) $(TEST_TOOLS) ## Every check and every test
 	$(BIN)/pytest -n 2 --dist loadgroup
 
 chaos: $(ENGINES) $(PACKAGES) ## Strike running turns with FAULTS faults, drawn from SEED, and check every promise
-	GRPC_VERBOSITY=ERROR $(BIN)/python -m tests.chaos $(if $(FAULTS),--faults $(FAULTS)) $(if $(SEED),--seed $(SEED))
+	$(BIN)/python -m tests.chaos $(if $(FAULTS),--faults $(FAULTS)) $(if $(SEED),--seed $(SEED))
 
 bench: $(ENGINES) $(BENCH_TOOLS) ## Measure omniloop beside the bare engines and sandbox-agent, with ARGS
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -18,6 +18,8 @@ def configure_logs(service: str) -> None:
     form = os.environ.get("OMNILOOP_LOG_FORMAT", "").strip().lower()
     if form not in ("", "text", "json"):
         raise OmniloopError("$OMNILOOP_LOG_FORMAT must be text or json.")
+    # gRPC would write a line of its own, in neither form, whenever the other end stops.
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
     for_people = form == "text" or (sys.stderr.isatty() and not form)
     structlog.configure(
         processors=[

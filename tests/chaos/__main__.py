@@ -23,6 +23,7 @@ _PROGRESS_EVERY = 50
 @click.option("--seed", type=int, default=1, show_default=True)
 def main(faults, seed):
     """Strikes running turns on the four real engines, then checks every promise."""
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
     folder, struck, began = Path(tempfile.mkdtemp(prefix="chaos-")), [], time.monotonic()
 
     def on_struck(fault):
