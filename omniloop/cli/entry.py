@@ -32,6 +32,7 @@ SECTIONS = {
     },
     "The system": {
         "demo": "demo",
+        "console": "console",
         "up": "serve",
         "restart": "serve",
         "install": "setup",

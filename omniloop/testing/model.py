@@ -5,6 +5,7 @@ import json
 import logging
 import socket
 import threading
+from collections.abc import Callable
 from functools import partial
 from typing import Self
 
@@ -35,6 +36,7 @@ class ScriptedModel:
     def __init__(self) -> None:
         self.requests: list[Request] = []
         self._scripts: dict[str, Script] = {}
+        self._otherwise: Callable[[Request], Reply] = lambda request: Reply(DEFAULT_ANSWER)
 
     def __enter__(self) -> Self:
         # Listening starts here, so a client can connect before the thread is up.
@@ -62,6 +64,10 @@ class ScriptedModel:
         """Answer conversations in which the user last said `phrase`, replacing its old script."""
         script = self._scripts[phrase] = Script(phrase, replies)
         return script
+
+    def otherwise(self, reply: Callable[[Request], Reply]) -> None:
+        """Answer the conversations that match no phrase."""
+        self._otherwise = reply
 
     async def _serve(self, listener: socket.socket) -> None:
         app = web.Application(client_max_size=MAX_REQUEST_BYTES)
@@ -95,13 +101,15 @@ class ScriptedModel:
 
     async def _reply(self, wire: Wire, http: web.Request, request: Request) -> web.StreamResponse:
         script = None
-        reply: Reply | Fail = Reply(DEFAULT_ANSWER)
+        reply: Reply | Fail
         try:
             if request.is_side_request:
                 reply = Reply(_SIDE_ANSWER)
             elif found := find_script(list(self._scripts.values()), request):
                 script, request.step = found
                 reply = script.next_reply(request)
+            else:
+                reply = self._otherwise(request)
             if isinstance(reply, Fail):
                 return refusal(wire, reply)
             answer = prepare(reply, request)

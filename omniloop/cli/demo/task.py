@@ -1,5 +1,6 @@
 """The demo's repository, its task, and what the scripted model does about it."""
 
+import re
 import shutil
 import subprocess
 from collections.abc import Mapping
@@ -10,10 +11,10 @@ from omniloop.testing.reply import Part
 
 TASK = "The test fails. Find out why, and fix it."
 
-_BUG = "  echo $(($1 * $2 / 100))"
-_FIX = "  echo $(($1 - $1 * $2 / 100))"
+BUG = "  echo $(($1 * $2 / 100))"
+FIX = "  echo $(($1 - $1 * $2 / 100))"
 _FILES = {
-    "price.sh": f"# discounted PRICE PERCENT\ndiscounted() {{\n{_BUG}\n}}\n",
+    "price.sh": f"# discounted PRICE PERCENT\ndiscounted() {{\n{BUG}\n}}\n",
     "test.sh": (
         ". ./price.sh\n"
         "got=$(discounted 80 25)\n"
@@ -22,8 +23,8 @@ _FILES = {
         "exit 1\n"
     ),
 }
-_TEST = "sh test.sh"
-_WORD_SECONDS = 0.03
+TEST = "sh test.sh"
+WORD_SECONDS = 0.03
 
 
 def make_repository(folder: Path, env: Mapping[str, str]) -> None:
@@ -42,7 +43,7 @@ def make_repository(folder: Path, env: Mapping[str, str]) -> None:
 def is_fixed(folder: Path) -> bool:
     """Runs the test ourselves, since the scripted model claims success whatever happens."""
     return (
-        subprocess.run(_TEST.split(), cwd=folder, capture_output=True, check=False).returncode == 0
+        subprocess.run(TEST.split(), cwd=folder, capture_output=True, check=False).returncode == 0
     )
 
 
@@ -50,15 +51,15 @@ def replies(folder: Path) -> list[Reply]:
     """One for each step. The tool calls become those of whichever engine asks."""
     source = folder / "price.sh"
     steps: list[list[Part]] = [
-        [Reasoning(_words("First, see how it fails.")), Shell(_TEST)],
+        [Reasoning(words("First, see how it fails.")), Shell(TEST)],
         [ReadFile(source.name)],
-        [Text(_words("It returns the discount, not the price.")), EditFile(source, _BUG, _FIX)],
-        [Shell(_TEST)],
-        [Text(_words("Fixed: it now subtracts the discount, and the test passes."))],
+        [Text(words("It returns the discount, not the price.")), EditFile(source, BUG, FIX)],
+        [Shell(TEST)],
+        [Text(words("Fixed: it now subtracts the discount, and the test passes."))],
     ]
-    return [Reply(*parts, delay=_WORD_SECONDS) for parts in steps]
+    return [Reply(*parts, delay=WORD_SECONDS) for parts in steps]
 
 
-def _words(sentence: str) -> list[str]:
-    first, *rest = sentence.split()
-    return [first, *(f" {word}" for word in rest)]
+def words(text: str) -> list[str]:
+    """The deltas that a text streams as."""
+    return re.findall(r"\S+\s*", text)

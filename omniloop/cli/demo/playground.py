@@ -1,0 +1,29 @@
+"""The demo's console: a system of its own, one repository, and a model that answers any prompt."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from omniloop.cli.demo import task
+from omniloop.cli.demo.routine import Routine
+from omniloop.cli.screen import Screen
+from omniloop.cli.web import serve_console
+from omniloop.console import listen
+from omniloop.testing import LocalSystem, ScriptedModel
+
+
+def play() -> None:
+    """Serves until Ctrl-C."""
+    with (
+        Screen() as screen,
+        listen(None) as listener,
+        TemporaryDirectory(prefix="omniloop-demo-") as scratch,
+        ScriptedModel() as model,
+    ):
+        screen.out(("The model is scripted.", "warning"), " The engines and their tools are real.")
+        screen.step("Starting the router and the engines")
+        with LocalSystem(Path(scratch), model) as system:
+            folder = system.root / "prices"
+            task.make_repository(folder, system.env)
+            model.otherwise(Routine(folder))
+            screen.activity("")
+            serve_console(screen, listener, system.async_client, folder, is_demo=True)

@@ -1,0 +1,111 @@
+// The choices that a session is made with. Each reports a change by `onChange({ name: value })`.
+
+import { t } from "../language.js";
+import { can, catalogue, engineName, engineOf, modelsOf, OWN_LOGIN } from "../state/catalogue.js";
+import { sessions } from "../state/sessions.js";
+import { html, useId } from "../ui.js";
+import { EngineDot } from "../widgets/badges.js";
+import { Icon } from "../widgets/icon.js";
+import { Menu } from "../widgets/menu.js";
+
+const group = (options, onChange, name, title, choices) => ({
+  title,
+  choices,
+  value: options[name],
+  onPick: (value) => onChange({ [name]: value }),
+});
+
+export function EnginePicker({ options, onChange, title = t("Engine") }) {
+  const choices = catalogue.engines.map(({ id, description, problem }) => ({
+    value: id,
+    label: engineName(id),
+    note: description?.runtime_version,
+    mark: html`<${EngineDot} id=${id} />`,
+    problem,
+  }));
+  return html`
+    <${Menu} label=${t("Engine")} groups=${[group(options, onChange, "engine", title, choices)]}>
+      <${EngineDot} id=${options.engine} /><b>${engineName(options.engine)}</b>
+    <//>`;
+}
+
+export function ModelPicker({ options: given, onChange }) {
+  const options = { ...given, model: given.model ?? OWN_LOGIN };
+  const models = modelsOf(options.engine).map(({ id, api, problem }) => ({
+    value: id,
+    label: id,
+    note: api,
+    problem,
+  }));
+  if (!catalogue.is_demo) {
+    const note = engineOf(options.engine).description?.fallback;
+    models.push({ value: OWN_LOGIN, label: t("The engine's own login"), note });
+  }
+  const efforts = [
+    { value: "", label: t("The engine's default") },
+    { value: "low", label: t("Low") },
+    { value: "medium", label: t("Medium") },
+    { value: "high", label: t("High") },
+  ];
+  const groups = [
+    group(options, onChange, "model", t("Model"), models),
+    "reasoning_effort" in options &&
+      can(options.engine, "reasoning-effort") &&
+      group(options, onChange, "reasoning_effort", t("Reasoning effort"), efforts),
+  ];
+  const effort = efforts.find(({ value }) => value && value === options.reasoning_effort);
+  return html`
+    <${Menu} label=${t("Model")} groups=${groups}>
+      <span class="clipped">${options.model === OWN_LOGIN ? t("Own login") : options.model}</span>
+      ${effort && html`<span class="faint">${effort.label}</span>`}
+    <//>`;
+}
+
+export function PermissionsPicker({ options, onChange }) {
+  const sandboxes = [
+    { value: "read-only", label: t("Read-only"), note: t("Tools change no file of yours") },
+    {
+      value: "workspace-write",
+      label: t("Workspace write"),
+      note: t("Tools may write in the workspace"),
+    },
+    {
+      value: "danger-full-access",
+      label: t("Full access"),
+      note: t("Tools may write wherever the engine can"),
+    },
+  ];
+  const approvals = [
+    { value: "ask", label: t("Ask me") },
+    { value: "never", label: t("Refuse without asking") },
+  ];
+  const trust = [
+    { value: false, label: t("Do not run them") },
+    { value: true, label: t("Trust and run them") },
+  ];
+  const groups = [
+    group(options, onChange, "sandbox", t("Sandbox"), sandboxes),
+    can(options.engine, "approvals") &&
+      group(options, onChange, "approvals", t("To go beyond it"), approvals),
+    group(options, onChange, "trust_workspace", t("The workspace's hooks and extensions"), trust),
+  ];
+  const isRisky = options.sandbox === "danger-full-access" || options.trust_workspace;
+  return html`
+    <${Menu} label=${t("Permissions")} groups=${groups}>
+      <span class="with-icon ${isRisky ? "warning" : ""}">
+        <${Icon} name="shield" />${sandboxes.find(({ value }) => value === options.sandbox)?.label}
+      </span>
+    <//>`;
+}
+
+export function WorkspaceField({ options, onChange }) {
+  const id = useId();
+  const recent = new Set([...sessions.byId.values()].map((session) => session.cwd));
+  return html`
+    <label class="workspace">
+      <${Icon} name="folder" /><span>${t("Workspace")}</span>
+      <input value=${options.cwd} list=${id} spellcheck=${false} readonly=${catalogue.is_demo}
+        onInput=${({ target }) => onChange({ cwd: target.value })} />
+    </label>
+    <datalist id=${id}>${[...recent].map((cwd) => html`<option value=${cwd} />`)}</datalist>`;
+}

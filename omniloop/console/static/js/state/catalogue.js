@@ -1,0 +1,48 @@
+// The engines, the models and the router's settings.
+
+import { call } from "../channel.js";
+import { changed, page, toast } from "./page.js";
+
+const REFRESH_MS = 10_000;
+export const OWN_LOGIN = "native";
+
+export const catalogue = { engines: [], models: [], settings: null, workspace: "", is_demo: false };
+
+let latest = 0;
+
+export async function refreshCatalogue() {
+  const own = ++latest;
+  try {
+    const fresh = await call("catalogue");
+    if (own === latest || !catalogue.settings) Object.assign(catalogue, fresh);
+    changed.send();
+  } catch (error) {
+    if (!error.isOutage) toast(error);
+  }
+}
+
+export function keepCatalogue() {
+  const refreshIfSeen = () => document.hidden || page.trouble || refreshCatalogue();
+  setInterval(refreshIfSeen, REFRESH_MS);
+  addEventListener("focus", refreshIfSeen);
+}
+
+export async function updateSettings(changes) {
+  latest++;
+  catalogue.settings = await call("update_settings", changes);
+  changed.send();
+}
+
+export const engineOf = (id) => catalogue.engines.find((engine) => engine.id === id) ?? { id };
+export const engineName = (id) => engineOf(id).description?.display_name ?? id;
+export const can = (id, capability) => engineOf(id).description?.capabilities?.includes(capability);
+export const modelsOf = (id) => catalogue.models.filter((model) => model.engines?.includes(id));
+
+/** The first that the engine can use of: the wanted model, the default one, and its others. */
+export function modelFor(engineId, wanted) {
+  const usable = modelsOf(engineId).filter((model) => !model.problem).map((model) => model.id);
+  const fits = (id) =>
+    usable.includes(id) || (id?.split("/")[0] === OWN_LOGIN && !catalogue.is_demo);
+  const preferred = catalogue.settings.default_model ?? OWN_LOGIN;
+  return [wanted, preferred].find(fits) ?? usable[0] ?? OWN_LOGIN;
+}

@@ -1,0 +1,118 @@
+// An approval or some questions. The log, and not a click, says how they were answered.
+
+import { call } from "../channel.js";
+import { dotted, spelledOut } from "../format.js";
+import { t } from "../language.js";
+import { toast } from "../state/page.js";
+import { html, useState } from "../ui.js";
+import { Fold } from "../widgets/fold.js";
+import { Icon } from "../widgets/icon.js";
+import { Arguments } from "./arguments.js";
+
+const Request = ({ approval: { title, reason, arguments: json } }) => html`
+  ${title && html`<pre class="subject">${spelledOut(title)}</pre>`}
+  ${reason && html`<p class="faint">${reason}</p>`}
+  <${Arguments} json=${json} shown=${[title, reason]} />`;
+
+function Approval({ approval, respond }) {
+  const [message, setMessage] = useState("");
+  return html`
+    <h3><${Icon} name="shield" />${t("{tool} needs your approval", { tool: approval.tool_name })}</h3>
+    <${Request} approval=${approval} />
+    <div class="actions">
+      <button class="primary" onClick=${() => respond({ allow: true })}>${t("Allow")}</button>
+      <button onClick=${() => respond({ allow: false, message })}>${t("Refuse")}</button>
+      <input value=${message} onInput=${(event) => setMessage(event.target.value)}
+        aria-label=${t("Why you refuse (optional)")} placeholder=${t("Why you refuse (optional)")} />
+    </div>`;
+}
+
+function Question({ question: { text, choices = [], multiple }, answer, onChange }) {
+  const toggle = (label) => {
+    if (!multiple) return onChange({ picked: [label], typed: "" });
+    const others = answer.picked.filter((each) => each !== label);
+    onChange({ ...answer, picked: answer.picked.includes(label) ? others : [...others, label] });
+  };
+  const type = ({ target }) => onChange({ picked: multiple ? answer.picked : [], typed: target.value });
+  const [name] = useState(() => crypto.randomUUID());
+  return html`
+    <fieldset>
+      <legend>${text}</legend>
+      ${choices.map(
+        ({ label = "", description }) => html`
+          <label class="choice">
+            <input type=${multiple ? "checkbox" : "radio"} name=${name}
+              checked=${answer.picked.includes(label)} onChange=${() => toggle(label)} />
+            <span>${label}</span><span class="faint">${description}</span>
+          </label>`,
+      )}
+      <input value=${answer.typed} onInput=${type}
+        aria-label=${t("Your own answer")} placeholder=${t("Your own answer")} />
+    </fieldset>`;
+}
+
+function Questions({ questions, respond }) {
+  const [given, setGiven] = useState(questions.map(() => ({ picked: [], typed: "" })));
+  const answers = given.map(({ picked, typed }) => [...picked, typed.trim()].filter(Boolean));
+  const submit = (event) => {
+    event.preventDefault();
+    respond({ answers });
+  };
+  return html`
+    <h3><${Icon} name="question" />${t("The agent asks")}</h3>
+    <form onSubmit=${submit}>
+      ${questions.map(
+        (question, index) => html`
+          <${Question} question=${question} answer=${given[index]}
+            onChange=${(answer) => setGiven(given.with(index, answer))} />`,
+      )}
+      <div class="actions">
+        <button class="primary" disabled=${answers.some((values) => !values.length)}>
+          ${t("Answer")}
+        </button>
+        <button type="button" onClick=${() => respond({ allow: false })}>${t("Decline")}</button>
+      </div>
+    </form>`;
+}
+
+function outcome({ decision, answers } = {}) {
+  if (answers) {
+    const said = answers.answers.map(({ values = [] }) => values.join(", "));
+    return ["good", t("Answered"), said.join("; ")];
+  }
+  if (decision?.allow) return ["good", t("Allowed")];
+  return decision ? ["bad", t("Refused"), decision.message] : ["faint", t("Withdrawn")];
+}
+
+function Resolved({ interaction: { approval, questions }, resolved }) {
+  const [tone, verdict, words] = outcome(resolved.response);
+  const summary = html`
+    <${Icon} name=${approval ? "shield" : "question"} /><b class=${tone}>${verdict}</b>
+    <span class="clipped">${dotted(approval?.tool_name, words)}</span>`;
+  return html`
+    <${Fold} class="resolved" summary=${summary}>
+      ${approval && html`<${Request} approval=${approval} />`}
+      ${questions?.questions.map(({ text }) => html`<p>${text}</p>`)}
+    <//>`;
+}
+
+export function Interaction({ interaction, resolved, session }) {
+  const [isSent, setSent] = useState(false);
+  if (resolved) return html`<${Resolved} interaction=${interaction} resolved=${resolved} />`;
+  const respond = async (response) => {
+    setSent(true);
+    document.querySelector(".editor textarea")?.focus({ preventScroll: true });
+    try {
+      await call("respond", { session_id: session.id, interaction_id: interaction.id, ...response });
+    } catch (error) {
+      setSent(false);
+      toast(error);
+    }
+  };
+  const { approval, questions } = interaction;
+  return html`
+    <section class="interaction" inert=${isSent}>
+      ${approval && html`<${Approval} approval=${approval} respond=${respond} />`}
+      ${questions && html`<${Questions} questions=${questions.questions} respond=${respond} />`}
+    </section>`;
+}

@@ -1,0 +1,68 @@
+// How a turn ended, what it used, and the way to fork there.
+
+import { call } from "../channel.js";
+import { dotted, duration, usage } from "../format.js";
+import { t } from "../language.js";
+import { can } from "../state/catalogue.js";
+import { go, toast } from "../state/page.js";
+import { isSubagent, remember } from "../state/sessions.js";
+import { html, useState } from "../ui.js";
+import { Icon } from "../widgets/icon.js";
+
+const causes = () => ({
+  AUTH: t("The provider refused the key"),
+  RATE_LIMIT: t("The provider is limiting requests"),
+  QUOTA: t("The account has no credit or quota left"),
+  SERVER: t("The provider had an error"),
+  TRANSPORT: t("The connection to the provider failed"),
+  INVALID_REQUEST: t("The prompt was rejected"),
+  CONTEXT_WINDOW_EXCEEDED: t("The conversation is too long for the model. Try /compact"),
+  STALLED: t("The engine went silent"),
+  LIMIT_EXCEEDED: t("The turn passed one of omniloop's limits"),
+  ROUTE_UNAVAILABLE: t("There is no route to a model"),
+  SANDBOX_UNAVAILABLE: t("The sandbox cannot be enforced"),
+  ENGINE_UNAVAILABLE: t("The engine is unavailable"),
+  ENGINE_CRASHED: t("The engine crashed"),
+  ENGINE_ERROR: t("The engine failed"),
+  NATIVE_STATE_LOST: t("The engine's own record of the session is gone"),
+});
+
+const verdicts = () => ({
+  TURN_END_REASON_COMPLETED: ["good", "check", t("Done")],
+  TURN_END_REASON_CANCELLED: ["warning", "stop", t("Stopped")],
+  TURN_END_REASON_MAX_TOKENS: ["warning", "alert", t("The model reached its output limit")],
+});
+
+const Failure = ({ code, message, retryable }) => html`
+  <div class="callout bad failure">
+    <h3><${Icon} name="alert" />${causes()[code] ?? t("Failed")}<code>${code}</code></h3>
+    <p>${message}</p>
+    ${retryable && html`<p class="faint">${t("The same prompt may work if you send it again.")}</p>`}
+  </div>`;
+
+function ForkButton({ session, turn }) {
+  const [isForking, setForking] = useState(false);
+  const fork = async () => {
+    setForking(true);
+    await call("fork_session", { session_id: session.id, turn_id: turn.id })
+      .then((copy) => go("session", remember(copy).id))
+      .catch(toast);
+    setForking(false);
+  };
+  return html`
+    <button class="quiet fork" disabled=${isForking} onClick=${fork}>
+      <${Icon} name="fork" />${t("Fork here")}
+    </button>`;
+}
+
+export function TurnEnd({ turn, ended, session }) {
+  const [tone, icon, verdict] = verdicts()[ended.reason] ?? ["bad", "close", t("Failed")];
+  const mayFork = can(session.engine, "fork") && !isSubagent(session);
+  return html`
+    ${ended.failure && html`<${Failure} ...${ended.failure} />`}
+    <footer class="turn-end">
+      <span class="verdict ${tone}"><${Icon} name=${icon} />${verdict}</span>
+      <span class="figures">${dotted(duration(turn.endedAt - turn.startedAt), usage(ended.usage))}</span>
+      ${mayFork && html`<${ForkButton} session=${session} turn=${turn} />`}
+    </footer>`;
+}
