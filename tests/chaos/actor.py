@@ -32,7 +32,7 @@ class Actor:
         return len(path.read_text().split()) if path.exists() else 0
 
     def mark(self, prompt):
-        """The argument of the `sleep` that its command starts in a session of its own."""
+        """The argument of each long `sleep` that its command starts."""
         return f"3600.{prompt.number}"
 
     def _runs_file(self, prompt):
@@ -53,9 +53,11 @@ class Actor:
         *words, last = prompt.replies[request.step]
         if request.step == len(prompt.replies) - 1:
             return Reply(Text(words), self.gate(prompt), last, delay=_DELTA_SECONDS)
-        command = (
-            f"setsid sleep {self.mark(prompt)} & echo ran >> {self._runs_file(prompt)}; "
-            "sleep 0.4; kill $!"
-        )
-        call = PatientShell(command, escalate=prompt.plan == "approval")
+        call = PatientShell(self._command(prompt), escalate=prompt.plan == "approval")
         return Reply(Text([*words, last]), call, delay=_DELTA_SECONDS)
+
+    def _command(self, prompt):
+        sleep, note = f"sleep {self.mark(prompt)}", f"echo ran >> {self._runs_file(prompt)}"
+        if prompt.plan == "endless":
+            return f"(setsid {sleep} &); {note}; {sleep}"
+        return f"setsid {sleep} & {note}; sleep 0.4; kill $!"

@@ -23,7 +23,7 @@ class Prompt:
     engine: str
     session_id: str
     plan: str
-    """What the model does: "text", or first a "tool" call, or one that needs an "approval"."""
+    """What the model does: "text", or first a command: "tool", "approval" or "endless"."""
     sent_at: float = 0
     turn_id: str = ""
     cancelled: bool = False

@@ -35,6 +35,7 @@ _IN_FIFTY = {
 }
 MOMENTS = ("hand-over", "start", "text", "tool", "approval", "end")
 _LONGEST_DELAY_SECONDS = {"start": 0.6, "tool": 0.5}
+_LETHAL_KINDS = (Kind.NATIVE_KILL, Kind.SERVICE_KILL, Kind.JOINT_KILL, Kind.DRAIN_KILL, Kind.CANCEL)
 _SERVICE_KINDS = (Kind.SERVICE_KILL, Kind.DRAIN, Kind.DRAIN_KILL, Kind.REPLACEMENT)
 
 
@@ -86,6 +87,8 @@ def _fault(chance, kind, engine, moment):
             [((), True), ((engine,), True), ((engine, other), True), ((engine, other), False)]
         )
     plan = moment if moment in ("tool", "approval") else chance.choice(["text"] * 3 + ["tool"])
+    if moment == "tool" and kind in _LETHAL_KINDS:
+        plan = "endless"  # A command that ended by itself would hide that nothing had killed it.
     return Fault(
         kind=kind,
         engine=engine,
