@@ -23,6 +23,8 @@ class Agent(ABC):
     """One conversation at a time, with one engine, in one workspace."""
 
     name: str
+    is_peer = False
+    """Another project's server. If it loses text, that is a finding and not our error."""
 
     @abstractmethod
     def open(self):

@@ -50,11 +50,26 @@ def contenders(bench, system, engine):
 
 
 def compare(bench, sample):
-    """Each engine's id, and its contenders' medians of what `sample(bench, agents)` yields."""
+    """Each engine's id, its contenders' medians, and a note of the answers that were not whole.
+
+    `sample(bench, agents)` yields an agent and a figure, or None for such an answer.
+    """
     with bench.system(bench.engines) as system:
         for engine in bench.engines:
             with contenders(bench, system, engine) as agents:
                 figures = {agent.name: [] for agent in agents}
                 for agent, figure in sample(bench, agents):
                     figures[agent.name].append(figure)
-            yield engine, {name: median(values) for name, values in figures.items()}
+            yield engine, *summary(figures)
+
+
+def summary(figures):
+    medians, losses = {}, []
+    for name, tries in figures.items():
+        if whole := [figure for figure in tries if figure is not None]:
+            medians[name] = median(whole)
+        if lost := len(tries) - len(whole):
+            losses.append(
+                f"{name} lost text in {lost} of {len(tries)} answers, which are not timed"
+            )
+    return medians, "; ".join(losses)

@@ -6,11 +6,11 @@ from benchmarks.engines.field import compare
 from benchmarks.measure import Result, alternating
 
 _WORDS = 5
-_PAUSE_SECONDS = 0.05  # What an engine does after a turn must not count against the next one.
+_PAUSE_SECONDS = 0.03  # What an engine does after a turn must not count against the next one.
 
 
 def run(bench):
-    for engine, times in compare(bench, _sample):
+    for engine, times, note in compare(bench, _sample):
         yield Result(
             "Warm first token, over bare",
             times["omniloop"] - times["bare"],
@@ -19,6 +19,7 @@ def run(bench):
             subject=engine,
             compared=times,
             compared_unit="ms",
+            note=note,
         )
 
 
@@ -28,6 +29,6 @@ def _sample(bench, agents):
         for _ in range(bench.size(5, 1)):
             agent.timed(_WORDS)
     bench.settle()
-    for agent in alternating(agents, bench.size(41, 1)):
+    for agent in alternating(agents, bench.size(31, 1)):
         yield agent, agent.timed(_WORDS).first_token * 1000
         time.sleep(_PAUSE_SECONDS)

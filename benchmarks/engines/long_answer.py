@@ -5,16 +5,17 @@ import time
 import urllib.request
 
 from benchmarks.engines.field import compare
-from benchmarks.measure import Result, alternating, require
+from benchmarks.measure import Result, Unsound, alternating, require
 from benchmarks.model import asking_for, words
 from omniloop.vocabulary import Api
 
 _NAME = "Long answer, share of the bare rate"
 _OVER_THE_PEER = 1.5
+_MORE_TRIES = 3  # For a peer, over all rounds.
 
 
 def run(bench):
-    for engine, rates in compare(bench, _sample):
+    for engine, rates, note in compare(bench, _sample):
         ours = rates["omniloop"]
         yield Result(
             _NAME,
@@ -24,6 +25,7 @@ def run(bench):
             subject=engine,
             compared=rates,
             compared_unit="deltas/s",
+            note=note,
         )
         if peers := rates.get("sandbox-agent"):
             name = "Long answer, times sandbox-agent's rate"
@@ -36,11 +38,25 @@ def _count(bench):
 
 
 def _sample(bench, agents):
-    # A new session each time, or the answers would fill the context and be compacted.
+    more_tries = _MORE_TRIES
     for agent in alternating(agents, bench.size(3, 1)):
-        agent.timed(1, opening=True)
-        bench.settle()
-        yield agent, _count(bench) / agent.timed(_count(bench)).whole
+        while (rate := _rate(bench, agent)) is None and more_tries:
+            more_tries -= 1
+            yield agent, None
+        yield agent, rate
+
+
+def _rate(bench, agent):
+    # A new session each time, or the answers would fill the context and be compacted.
+    agent.timed(1, opening=True)
+    bench.settle()
+    try:
+        return _count(bench) / agent.timed(_count(bench)).whole
+    except Unsound:
+        if not agent.is_peer:
+            raise
+        return None
+    finally:
         agent.close()
 
 

@@ -5,7 +5,7 @@ from benchmarks.measure import Result, alternating
 
 
 def run(bench):
-    for engine, times in compare(bench, _sample):
+    for engine, times, note in compare(bench, _sample):
         yield Result(
             "New session to first token, share of a bare start",
             times["omniloop"] / times["bare"],
@@ -14,6 +14,7 @@ def run(bench):
             subject=engine,
             compared=times,
             compared_unit="ms",
+            note=note,
         )
 
 
@@ -22,7 +23,7 @@ def _sample(bench, agents):
     for agent in agents:
         agent.timed(1, opening=True)
         agent.close()
-    for agent in alternating(agents, bench.size(5, 1)):
+    for agent in alternating(agents, bench.size(3, 1)):
         bench.settle()
         yield agent, agent.timed(1, opening=True).first_token * 1000
         agent.close()

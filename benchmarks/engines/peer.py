@@ -32,6 +32,7 @@ class SandboxAgent(Agent):
     """The server runs from the start, as omniloop does. `stop` ends it."""
 
     name = "sandbox-agent"
+    is_peer = True
 
     def __init__(self, bench, workspace):
         self._workspace = workspace

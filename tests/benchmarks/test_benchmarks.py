@@ -9,17 +9,24 @@ from click.testing import CliRunner
 
 from benchmarks import report
 from benchmarks.__main__ import main
+from benchmarks.engines import long_answer
 from benchmarks.engines.agent import Agent
-from benchmarks.measure import Result, Unsound, alternating
+from benchmarks.engines.field import summary
+from benchmarks.measure import Bench, Result, Unsound, alternating
 from benchmarks.model import words
 
 
 class Parrot(Agent):
     name = "parrot"
-    open = close = None
 
     def __init__(self, pieces):
         self._pieces = pieces
+
+    def open(self):
+        pass
+
+    def close(self):
+        pass
 
     def ask(self, prompt):
         return self._pieces
@@ -44,6 +51,21 @@ def test_only_a_whole_answer_is_timed():
     for wrong in ([], [first, third], [second, first, third], [first, second, second, third]):
         with pytest.raises(Unsound, match="parrot gave"):
             Parrot(wrong).timed(3)
+
+
+def test_only_a_peer_may_lose_text_and_the_row_says_how_often():
+    bench, lossy = Bench(None, None, (), quick=True), Parrot(words(1))
+    with pytest.raises(Unsound):
+        list(long_answer._sample(bench, [lossy]))
+    lossy.is_peer = True
+    tries = [rate for _, rate in long_answer._sample(bench, [lossy])]
+    assert tries == [None] * 4
+
+    medians, note = summary({"sound": [1, 3, 8], "lossy": [None, 4], "hopeless": tries})
+
+    assert medians == {"sound": 3, "lossy": 4}
+    assert "lossy lost text in 1 of 2" in note
+    assert "hopeless lost text in 4 of 4" in note
 
 
 def test_contenders_take_turns_to_go_first():
