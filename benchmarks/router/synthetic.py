@@ -23,7 +23,7 @@ from omniloop.vocabulary import PROTOCOL_VERSION
 
 ENGINE = "synthetic"
 CONFIG = f'[engines.{ENGINE}]\ncommand = ["{sys.executable}", "-P", "{Path(__file__)}"]\n'
-_BATCH_ENTRIES = 1024
+_BATCH_ENTRIES = 8192  # About the 1 MiB at which the kit ends a batch.
 _SYLLABLES = [first + second for first in "bdfghklmnprstvw" for second in "aeiou"]
 
 
