@@ -120,6 +120,7 @@ class EngineConfig(_Table):
     max_outbox_mib: Count = 128
     idle_seconds: Seconds = 600
     stall_seconds: Seconds = 300
+    open_seconds: Seconds = 120
     cancel_seconds: Seconds = 5
     drain_seconds: Seconds = 600
 

@@ -60,9 +60,12 @@ class Ingest:
 
     def _event(self, event: v1.Event) -> None:
         session = self._journal.find(self._transaction, event.session_id)
-        if session is None or session.home_id != self._home_id:
-            return
         kind = event.WhichOneof("kind")
+        if session is None:  # Deleted, or the subagent of a turn that was fenced.
+            self._drop(event, kind)
+            return
+        if session.home_id != self._home_id:
+            return
         turn = session.turn
         if turn and turn.id == event.turn_id and session.epoch == self._epoch:
             self._append(session, event, kind)
@@ -71,10 +74,15 @@ class Ingest:
         elif not event.turn_id and (kind is None or kind in grammar.BETWEEN_TURNS):
             event.turn_id = turn.id if turn else ""
             self._append(session, event, kind)
-        elif kind == "turn_ended":
-            self._unwanted.pop((session.session_id, event.turn_id), None)
         else:
-            self._unwanted[session.session_id, event.turn_id] = None
+            self._drop(event, kind)
+
+    def _drop(self, event: v1.Event, kind: str | None) -> None:
+        """A turn that is not logged must not go on."""
+        if kind == "turn_ended":
+            self._unwanted.pop((event.session_id, event.turn_id), None)
+        elif event.turn_id:
+            self._unwanted[event.session_id, event.turn_id] = None
 
     def _begin(self, session: Log, event: v1.Event) -> None:
         known = self._tables.turns.find(session.session_id, event.turn_id)
@@ -84,7 +92,7 @@ class Ingest:
             its_own = event.turn_started.origin != v1.TURN_ORIGIN_PROMPT
             wanted = its_own and bool(event.turn_id) and session.turn is None
         if not wanted:
-            self._unwanted[session.session_id, event.turn_id] = None
+            self._drop(event, "turn_started")
             return
         if session.turn:
             why = "The engine began another turn before this one had ended."

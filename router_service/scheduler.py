@@ -26,6 +26,7 @@ class Scheduler:
         self._config = config
         self._journal = journal
         self._instances = instances
+        self._copying: set[str] = set()
 
     def advance(self, transaction: Transaction, session_id: str) -> None:
         """Hands a session's next turn over, if the session is free and its home is there."""
@@ -64,6 +65,17 @@ class Scheduler:
         for instance in self._instances.on_home(home_id):
             give(transaction, instance, v1.AttachRequest(delete_session=session_id))
 
+    def begin_copy(self, transaction: Transaction, session_id: str, home_id: str) -> None:
+        """Notes a fork's native state as owed, so that it goes if the router dies meanwhile."""
+        transaction.tables.deletions.add(session_id, home_id)
+        self._copying.add(session_id)
+
+    def end_copy(self, transaction: Transaction, session_id: str, home_id: str) -> None:
+        """Has that state deleted, unless it has become a session."""
+        self._copying.discard(session_id)
+        if transaction.tables.sessions.home_of(session_id) is None:
+            self.delete_native(transaction, session_id, home_id)
+
     def greet(self, transaction: Transaction, instance: Instance) -> v1.Hello:
         """What opens a stream. The orders that the last stream may have lost follow it."""
         tables = transaction.tables
@@ -75,7 +87,8 @@ class Scheduler:
             elif turn.state == TurnState.HANDED and not self._hand(transaction, turn, instance):
                 self.advance(transaction, turn.session_id)
         for session_id in tables.deletions.owed_by(instance.home_id):
-            give(transaction, instance, v1.AttachRequest(delete_session=session_id))
+            if session_id not in self._copying:
+                give(transaction, instance, v1.AttachRequest(delete_session=session_id))
         return v1.Hello(
             protocol_version=PROTOCOL_VERSION,
             epoch=epoch.id,

@@ -12,8 +12,12 @@ A prompt is a list of steps with ";" between them. Any other text is echoed.
     tool [COUNT]        a call with COUNT pieces of live output, and its result
     ask                 a call that needs an approval; then says "allowed" or "refused"
     subagent            a subagent that says one thing
+    background PATH     a subagent that outlives the turn. The file exists for as long as it runs
     history             says the prompts that its native state holds
     fail                fails the turn
+
+While the workspace has a file "hold-open" or "hold-fork", that call waits. With "unlistable",
+`startup_files` raises.
 """
 
 import asyncio
@@ -38,6 +42,11 @@ def words(count):
     return [f"w{number} " for number in range(count)]
 
 
+async def released(hold):
+    while hold.exists():
+        await asyncio.sleep(0.01)
+
+
 class FakeConversation(Conversation):
     def __init__(self, path, spec, host):
         self.native_ref = str(path)
@@ -45,6 +54,7 @@ class FakeConversation(Conversation):
         self._path, self._host = path, host
         self._turn = None
         self._is_deaf = False
+        self._background = None
 
     async def prompt(self, prompt):
         with self._path.open("a") as history:
@@ -65,6 +75,8 @@ class FakeConversation(Conversation):
         await self.kill()
 
     async def kill(self):
+        if self._background:
+            self._background.unlink(missing_ok=True)
         if self._turn:
             self._turn.cancel()
 
@@ -72,7 +84,9 @@ class FakeConversation(Conversation):
         for step in text.split(";"):
             name, _, rest = step.strip().partition(" ")
             if do := getattr(self, f"_do_{name}", None):
-                await do(*([rest] if name in ("say", "partial", "wait") else rest.split()))
+                await do(
+                    *([rest] if name in ("say", "partial", "wait", "background") else rest.split())
+                )
             else:
                 await self._do_say(step)
         self._report(reports.TurnDone(checkpoint=self._checkpoint()))
@@ -137,6 +151,11 @@ class FakeConversation(Conversation):
         self._report(reports.SubagentBegan("sub", "", "A subagent", "Its task"))
         self._report(*(reports.InSubagent("sub", report) for report in inside))
 
+    async def _do_background(self, path):
+        self._report(reports.SubagentBegan("endless", "", "A subagent", "Its task"))
+        self._background = Path(path)
+        self._background.touch()
+
     async def _do_history(self):
         await self._do_say("|".join(map(json.loads, self._path.read_text().splitlines())))
 
@@ -166,15 +185,19 @@ class FakeEngine(Engine):
         return v1.EngineDescription(runtime_version="1")
 
     async def open(self, spec, host):
+        await released(spec.cwd / "hold-open")
         path = spec.folder / "history"
         if spec.native_ref and not path.exists():
             raise NativeStateLostError("its history is gone")
         return FakeConversation(path, spec, host)
 
     def startup_files(self, spec):
+        if (spec.cwd / "unlistable").exists():
+            raise RuntimeError("It was told to fail.")
         return [spec.cwd / "notes"]
 
     async def fork(self, spec, checkpoint, new):
+        await released(spec.cwd / "hold-fork")
         copy = new.folder / "history"
         copy.write_bytes(Path(spec.native_ref).read_bytes()[: int(checkpoint)])
         return str(copy)

@@ -58,6 +58,8 @@ class SessionSpec:
     """Approvals and questions go to `Host.ask`. If not, refuse them at once."""
     trust_workspace: bool = False
     instructions: str = ""
+    cwd_inode: int = 0
+    """Tells a workspace that was made anew, since a process stays in the old folder."""
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,7 @@ class Pool:
         held = self.sessions.get(order.session_id)
         if held and held.knows(order.turn_id):
             held.stop_turn(order.turn_id)
-        else:
+        elif not any(each.stop_subagent(order.turn_id) for each in self.sessions.values()):
             self._outbox.add(v1.OutboxEntry(turn_refused=order.turn_id), order.session_id)
 
     def warm(self, setup: v1.SessionSetup) -> None:
@@ -205,7 +205,8 @@ class Pool:
                 patience = self._runtime.config.idle_seconds
                 if self._is_warm(session):
                     patience = min(patience, _WARM_SECONDS)
-                if self.draining or (now - session.used_at > patience and session.is_idle):
+                is_due = now - session.used_at > patience or session.record.is_wanted
+                if self.draining or (is_due and session.is_idle):
                     session.release()
             elif session.id not in self._outbox.size_by_producer:
                 # Only now, so that another process's events cannot overtake ours.

@@ -26,12 +26,20 @@ class SessionRecord:
     def __init__(self, sessions: Path, session_id: str) -> None:
         self._folder = sessions / session_id
         self.native_folder = self._folder / "native"
+        self._wish = self._folder / "wanted"
         self._lock: int | None = None
         self._recent_turns: deque[str] = deque(maxlen=_REMEMBERED_TURNS)
 
+    @property
+    def is_wanted(self) -> bool:
+        """Whether another process has asked for the lock since we took it."""
+        return os.path.exists(self._wish)  # noqa: PTH110 (`Path.exists` can raise)
+
     async def lock(self) -> None:
         """Waits until no other process on this home has the session, as during an upgrade."""
-        while self._lock is None and not self._try_lock():  # noqa: ASYNC110
+        while self._lock is None and not self._try_lock():
+            with suppress(OSError):
+                self._wish.touch()
             await asyncio.sleep(_LOCK_POLL_SECONDS)
 
     def unlock(self) -> None:
@@ -91,6 +99,7 @@ class SessionRecord:
                 os.close(lock)
                 return False
             self._lock = lock
+            self._wish.unlink(missing_ok=True)
             if (turns := self._folder / "turns").exists():
                 with turns.open(encoding="utf-8", errors="replace") as file:
                     self._recent_turns.extend(map(str.strip, file))

@@ -21,14 +21,14 @@ def checked_id(text: str) -> str:
     return text
 
 
-def real_workspace(cwd: str) -> Path:
-    """The workspace, which must be an existing folder here."""
+def _workspace(cwd: str) -> tuple[Path, int]:
+    """The real path and the inode of the workspace, which must be an existing folder here."""
     try:
         path = Path(cwd)
         if not path.is_absolute():
             raise CallError(Reason.BAD_WORKSPACE, f"cwd must be an absolute path, not {cwd!r}.")
         if path.is_dir():
-            return path.resolve()
+            return path.resolve(), path.stat().st_ino
     except (OSError, ValueError):
         pass
     raise CallError(Reason.BAD_WORKSPACE, f"cwd {cwd!r} is not a folder on the engine's machine.")
@@ -37,9 +37,11 @@ def real_workspace(cwd: str) -> Path:
 def read_spec(setup: v1.SessionSetup, record: SessionRecord) -> SessionSpec:
     """The spec, with no native reference yet."""
     permissions = setup.permissions
+    cwd, inode = _workspace(setup.cwd)
     return SessionSpec(
         id=setup.session_id,
-        cwd=real_workspace(setup.cwd),
+        cwd=cwd,
+        cwd_inode=inode,
         folder=record.native_folder,
         model=setup.model,
         route=setup.route if setup.HasField("route") else None,

@@ -65,6 +65,7 @@ class Session:
         self._tracer = SessionTracer(runtime.engine.id)
         self._turns: dict[str, _Turn] = {}
         self._recent_turn_ids: deque[str] = deque(maxlen=_REMEMBERED_TURNS)
+        self._unwanted_turn_ids: set[str] = set()
         self._tasks = Tasks()
         self._stoppers = Tasks()
         self._in_order = asyncio.Lock()
@@ -111,6 +112,19 @@ class Session:
         for turn in list(self._turns.values()):
             if turn.id not in open_turn_ids and (turn.prompted or router_has_start):
                 self.stop_turn(turn.id)
+        for subagent in self._log.subagents.values():
+            router_has_start = subagent.started_at <= self._runtime.outbox.acknowledged
+            if subagent.turn and router_has_start and subagent.turn.id not in open_turn_ids:
+                self.stop_subagent(subagent.turn.id)
+
+    def stop_subagent(self, turn_id: str) -> bool:
+        """Stops a subagent's turn that the router does not log. False if there is no such turn."""
+        if not self._log.has_subagent_turn(turn_id):
+            return False
+        if turn_id not in self._unwanted_turn_ids:
+            self._unwanted_turn_ids.add(turn_id)
+            self._tasks.spawn(self._kill_subagent(turn_id))
+        return True
 
     async def steer(self, request: v1.SteerTurnRequest) -> None:
         """Adds to the running turn, once for each message id."""
@@ -162,19 +176,21 @@ class Session:
     async def _take_turn(self, turn: _Turn, order: v1.StartTurn) -> None:
         async with self._in_order:
             problem = await self._lock()
-            while running := self._log.main.turn:
-                await self._turns[running.id].ended.wait()
+            await self._between_turns()
             if turn.stop.is_set():
                 return
+            # It runs after the lines below, but before the outbox that they wake: the engine gets
+            # its prompt first, and the turn's opening events go as one batch.
+            delivery = None if problem else self._tasks.spawn(self._deliver(turn, order))
             self._tracer.continue_trace(order.traceparent)
             self._log.main.begin(turn.id, v1.TURN_ORIGIN_PROMPT)
             self._log.main.emit(v1.Event(message=grammar.user_message(order.content, "user")))
-            if problem:
+            if delivery is None:
+                assert problem
                 self._log.main.end(problem)
                 return
             if self.connection:
                 self.connection.expects_turn_end = False
-            delivery = self._tasks.spawn(self._deliver(turn, order))
             try:
                 await self._supervise(turn)
                 if turn.sent:
@@ -182,6 +198,17 @@ class Session:
                     await asyncio.wait([delivery], timeout=self._runtime.config.cancel_seconds)
             finally:
                 delivery.cancel()
+
+    async def _between_turns(self) -> None:
+        while running := self._log.main.turn:
+            await self._turns[running.id].ended.wait()
+
+    async def _kill_subagent(self, turn_id: str) -> None:
+        # No engine stops a subagent alone, and the session's own turn is not to blame.
+        await self._between_turns()
+        self._unwanted_turn_ids.discard(turn_id)
+        if self.connection and self._log.has_subagent_turn(turn_id):
+            self.connection.begin_close(gently=False)
 
     async def _lock(self) -> v1.TurnEnded | None:
         try:
@@ -250,7 +277,14 @@ class Session:
                 self._runtime, spec, self.record, self._log, self.interactions, self._stoppers
             )
             connection.expects_turn_end = self._log.main.turn is None
-            await connection.open(setup.has_history)
+            patience = self._runtime.config.open_seconds
+            try:
+                # Or else every later turn would queue behind this start.
+                async with asyncio.timeout(patience):
+                    await connection.open(setup.has_history)
+            except TimeoutError:
+                message = f"The engine did not open the session in {patience:g} s."
+                raise EngineError(Code.STALLED, message) from None
             self.used_at = time.monotonic()
             return connection
 

@@ -35,6 +35,10 @@ class SessionLog:
         """Whether any subagent is in a turn."""
         return any(subagent.turn for subagent in self.subagents.values())
 
+    def has_subagent_turn(self, turn_id: str) -> bool:
+        """Whether a subagent is in this turn."""
+        return any(each.turn and each.turn.id == turn_id for each in self.subagents.values())
+
     def apply(self, report: reports.Report) -> None:
         """Logs one report."""
         if isinstance(report, reports.InSubagent):

@@ -11,6 +11,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import structlog
+
 from omniloop import v1
 from omniloop.ids import new_id
 from omniloop.kit.driver import SessionSpec
@@ -21,6 +23,8 @@ Fingerprint = list[tuple[object, ...]]
 _MAX_FILES = 2000
 # A spare waits for the end of the turn that it is modelled on, but not for ever.
 _COURTESY_SECONDS = 5
+
+log = structlog.get_logger()
 
 
 @dataclass
@@ -57,12 +61,11 @@ class Spares:
 
     def fingerprint(self, spare: Spare) -> Fingerprint | None:
         """The state of the files that the engine reads as it opens. None if that is not known."""
-        paths = self._engine.startup_files(spare.spec)
-        files = None if paths is None else _fingerprint(paths)
         try:
-            # A process stays in its folder, even when another takes that folder's path.
-            return None if files is None else [*files, (spare.spec.cwd.stat().st_ino,)]
-        except OSError:
+            paths = self._engine.startup_files(spare.spec)
+            return None if paths is None else _fingerprint(paths)
+        except Exception:  # It costs a spare, and must not cost the service.
+            log.exception("startup_files_failed")
             return None
 
     def take(self, spec: SessionSpec) -> tuple[str, bool] | None:

@@ -83,7 +83,8 @@ def _start_supervisor(home: Path, engines: Sequence[str] | None) -> "Popen[str]"
     names = installed_engines() if engines is None else engines
     return subprocess.Popen(
         [*module_command("omniloop.supervisor"), *names],
-        env={**os.environ, "OMNILOOP_HOME": str(home)},
+        # These services rarely live to see the session that a spare would be for.
+        env={**os.environ, "OMNILOOP_HOME": str(home), "OMNILOOP_NO_SPARES": "1"},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -125,6 +125,7 @@ class SessionCalls(Calls):
                 return tables.session(raced.session_id)
             tables.sessions.get(request.session_id)
             tables.sessions.add(fork)
+            tables.deletions.settle(fork.session.id, fork.home_id)
             tables.copy_log(request.session_id, cut.last_seq, fork.session.id)
             if native_cut != cut:
                 what = f"the turns after {native_cut.id}" if native_cut else "the turns before it"
@@ -135,12 +136,14 @@ class SessionCalls(Calls):
             tables.requests.remember(request.request_id, request, Outcome(fork.session.id))
             return tables.session(fork.session.id)
 
+        scheduler, place = self._core.scheduler, (fork.session.id, fork.home_id)
         try:
             if native_cut:
+                await self._store.write(lambda change: scheduler.begin_copy(change, *place))
                 await self._ask_home(parent, "CopySession", copy)
             return v1.ForkSessionResponse(session=await self._store.write(commit))
         finally:
-            self._store.write_unawaited(partial(self._delete_if_unused, fork))
+            self._store.write_unawaited(lambda change: scheduler.end_copy(change, *place))
 
     async def DeleteSession(
         self, request: v1.DeleteSessionRequest, context: Any
@@ -226,11 +229,6 @@ class SessionCalls(Calls):
         if turn.state != TurnState.ENDED:
             raise CallError(Reason.TURN_NOT_ENDED, f"The turn {turn.id} has not ended yet.")
         return turn
-
-    def _delete_if_unused(self, fork: StoredSession, transaction: Transaction) -> None:
-        """Removes a native copy that did not become a session."""
-        if transaction.tables.sessions.home_of(fork.session.id) is None:
-            self._core.scheduler.delete_native(transaction, fork.session.id, fork.home_id)
 
 
 def _apply(request: v1.UpdateSessionRequest, session: v1.Session) -> None:

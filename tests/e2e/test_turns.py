@@ -119,3 +119,17 @@ def test_all_four_run_at_once_and_resume_natively_after_a_full_restart(
             assert any(f"{phrase} {engine}" in m.text for m in earlier if m.role == "user")
             assert phrase not in newest.text
             assert client.get_session(session_id).engine == engine
+
+
+def test_an_open_session_follows_a_workspace_that_was_made_anew(
+    client, model, new_session, workspace, phrase
+):
+    model.on(phrase, Shell("touch made"), "Done.")
+    session_id = new_session(sandbox="workspace-write")
+    client.prompt(session_id, "Hello").result()
+
+    workspace.rename(workspace.with_name("old"))
+    workspace.mkdir()
+
+    assert client.prompt(session_id, phrase).result().completed
+    assert (workspace / "made").exists()
