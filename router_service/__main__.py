@@ -4,6 +4,7 @@ from contextlib import AsyncExitStack
 from functools import partial
 
 import structlog
+import uvloop
 from msgspec.structs import replace
 
 from omniloop.discovery import ROUTER, announced
@@ -28,7 +29,7 @@ log = structlog.get_logger()
 
 def main() -> None:
     """Serves until SIGTERM or Ctrl-C. There is nothing to drain: turns outlive the router."""
-    run_service("router", "Serves omniloop's API to hosts.", run)
+    run_service("router", "Serves omniloop's API to hosts.", run, uvloop.new_event_loop)
 
 
 async def run(launch: Launch) -> None:

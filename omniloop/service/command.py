@@ -1,6 +1,7 @@
 """The command line and the life of a service's process."""
 
 import asyncio
+import gc
 import os
 import signal
 from collections.abc import Callable, Coroutine
@@ -31,7 +32,10 @@ class Launch:
 
 
 def run_service(
-    name: str, summary: str, run: Callable[[Launch], Coroutine[Any, Any, None]]
+    name: str,
+    summary: str,
+    run: Callable[[Launch], Coroutine[Any, Any, None]],
+    new_loop: Callable[[], asyncio.AbstractEventLoop] | None = None,
 ) -> None:
     """Parses the arguments and runs the service. An `OmniloopError` ends it with one line."""
 
@@ -48,8 +52,9 @@ def run_service(
         try:
             configure_logs(name)
             launch = Launch(make_folder(find_home()), listen)
-            with exporting(name):
-                asyncio.run(_run_until_stopped(run, launch, lifeline))
+            with exporting(name), asyncio.Runner(loop_factory=new_loop) as runner:
+                gc.freeze()  # Or each full collection would walk all that was imported.
+                runner.run(_run_until_stopped(run, launch, lifeline))
         except OmniloopError as error:
             raise click.ClickException(str(error)) from error
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -55,7 +56,10 @@ class _Write:
 
 
 class Store:
-    """The open database. Changes run on the event loop, in order; only the sync leaves it."""
+    """The open database. Changes run on the event loop, in order; only a slow sync leaves it."""
+
+    quick_seconds = 0.002
+    """While the disk syncs faster than this, a hop to a thread and back would only add delay."""
 
     def __init__(self, writer: sqlite3.Connection, reader: sqlite3.Connection) -> None:
         self.committed = Tables(reader)
@@ -66,6 +70,7 @@ class Store:
         self._waiting: list[_Write] = []
         self._writing: asyncio.Task[None] | None = None
         self._shrink = False
+        self._commit_seconds = 0.0
         self._syncer = ThreadPoolExecutor(1, "store")
 
     @classmethod
@@ -115,8 +120,10 @@ class Store:
             group = [write for write in group if self._apply(write)]
             if self._writer.total_changes == changes_before:
                 self._writer.commit()
+            elif self._commit_seconds < self.quick_seconds:
+                self._commit()
             else:
-                await self._off_loop(self._writer.commit)
+                await self._off_loop(self._commit)
         except sqlite3.Error as error:
             self._writer.rollback()
             for write in group:
@@ -125,6 +132,11 @@ class Store:
             for write in group:
                 write.succeed()
             self.session_changes.announce()
+
+    def _commit(self) -> None:
+        started = time.perf_counter()
+        self._writer.commit()
+        self._commit_seconds = time.perf_counter() - started
 
     def _apply(self, write: _Write) -> bool:
         self._writer.execute("SAVEPOINT change")

@@ -147,6 +147,7 @@ class Router:
     async def start(self, home):
         self._stack, self._tasks, self.links = AsyncExitStack(), Tasks(), {}
         store = await self._stack.enter_async_context(Store.open(home / "omniloop.db"))
+        store.quick_seconds = 0  # Otherwise the disk's speed would decide the order of events.
         self.core = Core(LiveConfig(home), store)
         self.calls = RouterServicer(self.core, fleet=None)
         return self
