@@ -42,6 +42,7 @@ CREATE TABLE turns (
     prompt BLOB,
     traceparent TEXT NOT NULL DEFAULT '',
     cancelled INTEGER NOT NULL DEFAULT 0,
+    open_interactions INTEGER NOT NULL DEFAULT 0,
     first_seq INTEGER,
     last_seq INTEGER,
     reason TEXT,
@@ -121,8 +122,3 @@ INSERT INTO settings VALUES ('in-process', '', 1)
 def m001_first_tables(db: Database) -> None:
     for statement in _FIRST_TABLES.split(";"):
         db.execute(statement)
-
-
-@migrations()
-def m002_open_interactions(db: Database) -> None:
-    db.execute("ALTER TABLE turns ADD COLUMN open_interactions INTEGER NOT NULL DEFAULT 0")
