@@ -1,5 +1,6 @@
-"""The native programs that only the tests run. `python -m tests.tools` gets them all."""
+"""The native programs that only the tests run. `python -m tests.tools` gets what it can."""
 
+import shutil
 import sys
 
 from omniloop.errors import OmniloopError
@@ -14,8 +15,16 @@ COMPOSE = Program(
     "the standalone docker-compose (https://docs.docker.com/compose/install/standalone)",
 )
 
+
+def find_chromium():
+    if found := shutil.which("chromium"):
+        return found
+    raise OmniloopError("The console's tests need Chromium. Run: sudo apt-get install chromium")
+
+
 if __name__ == "__main__":
     try:
+        find_chromium()
         for program in (GRPCURL, KUBECTL, COMPOSE):
             ensure(program, print)
     except OmniloopError as error:
