@@ -1,43 +1,39 @@
-"""The counts of a soak, as Markdown."""
+"""The counts of a soak, as the block that ends docs/guarantees.md."""
 
+import textwrap
 from collections import Counter
 
 from omniloop import v1
-from tests.chaos.plan import MOMENTS, Kind
+from tests.chaos.plan import Kind
 from tests.support import of_kind
 from tests.systems import ENGINES
+
+_LINE_WIDTH = 100
 
 
 def report(struck, history):
     """`struck` lists the faults that found their turn running."""
-    by_kind = Counter((fault.kind, fault.engine) for fault in struck)
-    by_moment = Counter(fault.moment for fault in struck)
-    engine_of = {prompt.session_id: prompt.engine for prompt in history.prompts}
-    ends = Counter(
-        (v1.TurnEndReason.Name(ended.reason).removeprefix("TURN_END_REASON_"), engine_of[session])
-        for session, log in history.logs.items()
-        for ended in of_kind(log, "turn_ended")
-    )
-    reasons = ("COMPLETED", "CANCELLED", "INTERRUPTED", "FAILED")
-    events = sum(map(len, history.logs.values()))
-    calls = sum(len(prompt.calls) for prompt in history.prompts)
-    waits = [kill.over_at - kill.at for kill in history.kills]
-    lines = [
-        _row("", *(f"`{engine}`" for engine in ENGINES), "All"),
+    counts = Counter((fault.kind, fault.engine) for fault in struck)
+    table = [
+        _row("Fault", *(f"`{engine}`" for engine in ENGINES), "All"),
         "|---" * (len(ENGINES) + 2) + "|",
-        *(_counts(kind, by_kind, kind) for kind in Kind),
-        *(_counts(f"Turns that ended {reason.lower()}", ends, reason) for reason in reasons),
-        "",
-        "Moments: " + ", ".join(f"{moment} {by_moment[moment]}" for moment in MOMENTS) + ".",
-        f"{len(history.logs):,} sessions, {events:,} events, {calls:,} model calls.",
-        f"The longest that a process outlived a kill: {max(waits, default=0):.1f} s.",
     ]
-    return "\n".join(lines)
-
-
-def _counts(title, counter, key):
-    counts = [counter[key, engine] for engine in ENGINES]
-    return _row(title, *counts, sum(counts))
+    for kind in Kind:
+        by_engine = [counts[kind, engine] for engine in ENGINES]
+        table.append(_row(kind, *by_engine, sum(by_engine)))
+    ends = Counter(
+        ended.reason for log in history.logs.values() for ended in of_kind(log, "turn_ended")
+    )
+    longest = max((kill.over_at - kill.at for kill in history.kills), default=0)
+    summary = (
+        f"Of {ends.total():,} turns in {len(history.logs):,} sessions, "
+        f"{ends[v1.TURN_END_REASON_COMPLETED]:,} completed, "
+        f"{ends[v1.TURN_END_REASON_CANCELLED]:,} were cancelled, "
+        f"{ends[v1.TURN_END_REASON_INTERRUPTED]:,} were interrupted and "
+        f"{ends[v1.TURN_END_REASON_FAILED]:,} failed. "
+        f"No process outlived a kill by more than {longest:.1f} s."
+    )
+    return "\n".join([*table, "", textwrap.fill(summary, _LINE_WIDTH)])
 
 
 def _row(*cells):
