@@ -1,5 +1,6 @@
 """Claude Code's own sandbox, which confines shell commands and nothing else."""
 
+import os
 import subprocess
 import sys
 
@@ -8,12 +9,12 @@ from omniloop.install import cli_command
 from omniloop.install.programs import BUBBLEWRAP, SOCAT, find
 from omniloop.kit.driver import SessionSpec
 from omniloop.kit.native import Json
+from omniloop.kit.probe import probe
 from omniloop.vocabulary import Sandbox
 
 BACKEND = "seatbelt" if sys.platform == "darwin" else "bubblewrap"
 
 _TRIAL = ("--ro-bind", "/", "/", "--unshare-net", "--unshare-pid", "--proc", "/proc", "true")
-_TRIAL_SECONDS = 30
 _ONLY_UNCONFINED = "Claude Code can run only with danger-full-access here"
 
 
@@ -50,14 +51,12 @@ def problem() -> v1.Problem | None:
             fix=cli_command("install", "sandbox"),
         )
     try:
-        trial = subprocess.run(
-            [bubblewrap, *_TRIAL], capture_output=True, timeout=_TRIAL_SECONDS, check=False
-        )
+        trial = probe([bubblewrap, *_TRIAL], {"PATH": os.defpath})
     except (OSError, subprocess.TimeoutExpired) as error:
         return v1.Problem(message=f"{_ONLY_UNCONFINED}: {error}")
     if trial.returncode == 0:
         return None
-    words = " ".join(trial.stderr.decode(errors="replace").split())
+    words = " ".join(trial.stderr.split())
     return v1.Problem(
         message=f"{_ONLY_UNCONFINED}: {words}. Let this user create user namespaces, and retry."
     )

@@ -8,6 +8,7 @@ import sys
 from omniloop import v1
 from omniloop.install import cli_command, programs
 from omniloop.kit.native import Json
+from omniloop.kit.probe import probe
 
 BACKEND = "bubblewrap" if sys.platform == "linux" else "Seatbelt"
 
@@ -26,22 +27,17 @@ async def sandbox_problem() -> v1.Problem | None:
     if BACKEND != "bubblewrap":
         return None
     try:
-        probe = await asyncio.to_thread(
-            subprocess.run,
-            [*_bubblewrap(), *_PROBE],
-            env={"PATH": os.defpath},
-            capture_output=True,
-            text=True,
-            errors="replace",
-        )
+        trial = await asyncio.to_thread(probe, [*_bubblewrap(), *_PROBE], {"PATH": os.defpath})
     except OSError:
         return v1.Problem(
             message="dsh confines its shell with bubblewrap, which is not installed.",
             fix=cli_command("install", "sandbox"),
         )
-    if probe.returncode:
+    except subprocess.TimeoutExpired:
+        return v1.Problem(message="bubblewrap, which dsh confines its shell with, hangs here.")
+    if trial.returncode:
         return v1.Problem(
-            message=f"bubblewrap cannot run here ({' '.join(probe.stderr.split())}). "
+            message=f"bubblewrap cannot run here ({' '.join(trial.stderr.split())}). "
             "Let this user make user namespaces."
         )
     return None

@@ -10,8 +10,8 @@ from typing import ClassVar
 
 from omniloop.install import programs
 from omniloop.kit import sandbox_landlock
+from omniloop.kit.probe import probe
 
-_PROBE_TIMEOUT_SECONDS = 30
 _SANDBOX_EXEC = Path("/usr/bin/sandbox-exec")
 
 
@@ -30,17 +30,10 @@ class Backend(ABC):
     def works(self) -> bool:
         """Tries it. Containers and distributions switch these features off in many ways."""
         try:
-            probe = subprocess.run(
-                [*self.launcher([]), "/bin/sh", "-c", ":"],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                env={},
-                timeout=_PROBE_TIMEOUT_SECONDS,
-                check=False,
-            )
+            trial = probe([*self.launcher([]), "/bin/sh", "-c", ":"], env={})
         except (OSError, subprocess.TimeoutExpired):
             return False
-        return probe.returncode == 0
+        return trial.returncode == 0
 
 
 class Bubblewrap(Backend):
