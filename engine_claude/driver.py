@@ -59,7 +59,7 @@ class ClaudeConversation(Conversation):
         try:
             await self._client.connect()
         except Exception as error:  # the SDK raises bare ones
-            if "No conversation found" in str(error):
+            if "No conversation found" in str(self._early_loss or error):
                 raise self._transcript.lost() from error
             raise self._early_loss or EngineError(Code.ENGINE_ERROR, str(error)) from error
         if self._early_loss:

@@ -65,7 +65,8 @@ class ChildTransport(Transport):
             connected = connected or item["type"] == "control_response"
             yield item
         if not connected:  # later, nothing of the SDK's waits, and it would only log the error
-            raise item
+            # It logs this one too, and the last words of the process may hold a key.
+            raise EngineError(item.code, "Claude Code ended as it started.")
 
     def is_ready(self) -> bool:
         return self.child.running

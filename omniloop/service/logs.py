@@ -33,6 +33,16 @@ def configure_logs(service: str) -> None:
         logger_factory=lambda *_: _Stderr(),
         cache_logger_on_first_use=True,
     )
+    logging.basicConfig(handlers=[_FromLibraries()], level=logging.WARNING, force=True)
+
+
+class _FromLibraries(logging.Handler):
+    """Only their warnings and errors: what they say below that may hold requests and keys."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        log = structlog.get_logger()
+        write = log.error if record.levelno >= logging.ERROR else log.warning
+        write("library", logger=record.name, problem=record.getMessage(), exc_info=record.exc_info)
 
 
 def _as_text(_logger: object, _method: str, entry: structlog.typing.EventDict) -> str:
