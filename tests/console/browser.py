@@ -9,12 +9,15 @@ from tests.cli.harness import Cli
 from tests.support import eventually
 from tests.tools import find_chromium
 
+# Imitating a graphics card costs more than the page does, and so does a process for each tab.
+_THRIFT = ["--disable-gpu", "--disable-software-rasterizer", "--process-per-site"]
+
 
 @contextmanager
 def chromium():
     """Playwright runs an event loop on this thread meanwhile, so no async test can."""
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=find_chromium())
+        browser = playwright.chromium.launch(executable_path=find_chromium(), args=_THRIFT)
         with closing(browser):
             yield browser
 

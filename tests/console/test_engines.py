@@ -166,6 +166,12 @@ def test_commands_images_questions_steering_retries_and_failures(
     say(page, f"{phrase} fail")
     expect(log.locator(".failure")).to_contain_text(re.compile("refused the key.*is revoked"))
 
+    model.on(f"{phrase} fail", "A summary.")
+    editor(page).fill("/compact")
+    expect(page.get_by_role("option")).to_have_count(1)
+    say(page, "/compact")
+    expect(log.locator(".prompt").last).to_have_text("/compact")
+
 
 def test_what_models_and_tools_say_stays_text(page, system, model, workspace, phrase):
     tag = "<img src=/tag><script>document.title=1</script>"

@@ -3,7 +3,11 @@
 import { t } from "./language.js";
 import { preferences } from "./state/preferences.js";
 
-const AGES = [["day", 86400], ["hour", 3600], ["minute", 60]];
+const AGES = [
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+];
 const ESCAPE_SEQUENCE = /\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\))/g;
 const HIDDEN = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2066-\u2069]/g;
 

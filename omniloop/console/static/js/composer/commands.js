@@ -19,7 +19,10 @@ export function useCommandMenu(text, load, complete) {
     if (!isAsked) return;
     let isWanted = true;
     const show = (outcome) => isWanted && setLoaded(outcome);
-    load().then(({ commands = [] }) => show({ commands }), (error) => show({ error }));
+    load().then(
+      ({ commands = [] }) => show({ commands }),
+      (error) => show({ error }),
+    );
     return () => {
       isWanted = false;
       setLoaded(null);
@@ -29,9 +32,10 @@ export function useCommandMenu(text, load, complete) {
   if (!isAsked || dismissedAt === text) return { takeKey: () => false };
 
   const position = ({ name }) => name.toLowerCase().indexOf(typed);
+  const isTyped = ({ name }) => name.toLowerCase() === typed;
   const matches = (loaded?.commands ?? [])
     .filter((command) => position(command) >= 0)
-    .sort((one, other) => position(one) - position(other));
+    .sort((one, other) => position(one) - position(other) || isTyped(other) - isTyped(one));
   const active = steps.text === text ? steps.count : 0;
   const choose = ({ name }) => complete(`/${name} `);
 
@@ -40,6 +44,7 @@ export function useCommandMenu(text, load, complete) {
     if (key === "Escape") dismiss(text);
     else if (!matches.length || shiftKey) return false;
     else if (step !== undefined) setSteps({ text, count: (active + step) % matches.length });
+    else if (key === "Enter" && text === `/${matches[active].name}`) return false;
     else if (key === "Enter" || key === "Tab") choose(matches[active]);
     else return false;
     return true;

@@ -35,7 +35,9 @@ export function Composer({ session }) {
   const sessionId = async () => session?.id ?? start();
 
   const change = (changes) =>
-    session ? call("update_session", { session_id: session.id, ...changes }).catch(toast) : pick(changes);
+    session
+      ? call("update_session", { session_id: session.id, ...changes }).catch(toast)
+      : pick(changes);
   const changeEngine = (changes) => {
     pick({ ...options, cwd: session?.cwd ?? options.cwd, ...changes });
     if (session) move(session.id, NEW);
@@ -49,18 +51,22 @@ export function Composer({ session }) {
 
   return html`
     <div class="composer">
-      ${problem &&
-      html`<div class="callout warning">
+      ${
+        problem &&
+        html`<div class="callout warning">
         <h3>${t("{name} is unavailable", { name })}</h3><${Problem} ...${problem} />
-      </div>`}
+      </div>`
+      }
       <${Editor} draftKey=${session?.id ?? NEW} isSteering=${Boolean(turnId)}
         placeholder=${turnId ? t("Steer the running turn") : invitation}
         loadCommands=${can(engine, "commands") && loadCommands}
         onSend=${async (isQueued) => send(await sessionId(), isQueued ? "" : turnId)}
         onStop=${(session?.running_turn_id || session?.queued_turn_ids) && stop}>
-        ${catalogue.settings.show_engine_picker &&
-        html`<${EnginePicker} options=${options} onChange=${changeEngine}
-          title=${session && t("Another engine starts a new session")} />`}
+        ${
+          catalogue.settings.show_engine_picker &&
+          html`<${EnginePicker} options=${options} onChange=${changeEngine}
+          title=${session && t("Another engine starts a new session")} />`
+        }
         <${ModelPicker} options=${options} onChange=${change} />
         <${PermissionsPicker} options=${options} onChange=${change} />
       <//>

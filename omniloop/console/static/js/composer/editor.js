@@ -11,6 +11,11 @@ import { useCommandMenu } from "./commands.js";
 const IMAGE_TYPES = "image/png,image/jpeg,image/gif,image/webp";
 const hasKeyboard = () => !matchMedia("(pointer: coarse)").matches;
 
+/** Not on a touch screen, where that would cover half of it with a keyboard. */
+export function focusEditor() {
+  if (hasKeyboard()) document.querySelector(".editor textarea")?.focus();
+}
+
 const Thumbnail = ({ id, onRemove }) => html`
   <li>
     <img src=${imageUrl(id)} alt=${t("Attached image")} />
@@ -35,7 +40,7 @@ export function Editor(props) {
 
   useLayoutEffect(() => {
     setError(null);
-    if (hasKeyboard() && !document.activeElement.closest(".sessions")) box.current.focus();
+    if (!document.activeElement.closest(".sessions")) focusEditor();
   }, [draftKey]);
   useLayoutEffect(() => {
     box.current.style.height = "auto";
@@ -51,7 +56,7 @@ export function Editor(props) {
   };
   const send = (isQueued) => {
     if (maySend) attempt("sending", () => onSend(isQueued));
-    if (hasKeyboard()) box.current.focus();
+    focusEditor();
   };
   const attach = (files) =>
     attempt("uploading", async () => {
@@ -88,27 +93,40 @@ export function Editor(props) {
       ${commands.menu}
       ${error && html`<p class="callout bad" role="alert">${problem(error)}</p>`}
       <ul class="thumbnails">
-        ${images.map((id) => html`<${Thumbnail} key=${id} id=${id} onRemove=${() => remove(id)} />`)}
+        ${images.map(
+          (id) => html`<${Thumbnail} key=${id} id=${id} onRemove=${() => remove(id)} />`,
+        )}
       </ul>
       <textarea ref=${box} rows="1" value=${text} readonly=${tasks.sending > 0}
         aria-label=${t("Prompt")} placeholder=${placeholder} ...${commands.attributes}
-        onInput=${({ target }) => setText(target.value)} onKeyDown=${onKeyDown} onPaste=${onFiles} />
+        onInput=${({ target }) => setText(target.value)} onKeyDown=${onKeyDown}
+        onPaste=${onFiles} />
       <div class="toolbar">
         <div class="pickers">${children}</div>
-        <input ref=${chooser} type="file" accept=${IMAGE_TYPES} multiple hidden onChange=${onChosen} />
+        <input ref=${chooser} type="file" accept=${IMAGE_TYPES} multiple hidden
+          onChange=${onChosen} />
         <${IconButton} icon="image" label=${t("Attach an image")}
           onClick=${() => chooser.current.click()} />
-        ${isSteering && hasContent &&
-        html`<button disabled=${!maySend} title="Alt+Enter" onClick=${() => send(true)}>
+        ${
+          isSteering &&
+          hasContent &&
+          html`<button disabled=${!maySend} title="Alt+Enter" onClick=${() => send(true)}>
           ${t("Queue")}
-        </button>`}
-        ${onStop &&
-        html`<button class="square" aria-label=${t("Stop")} title=${t("Stop")} onClick=${onStop}>
+        </button>`
+        }
+        ${
+          onStop &&
+          html`<button class="square" aria-label=${t("Stop")} title=${t("Stop")} onClick=${onStop}>
           <${Icon} name="stop" />
-        </button>`}
+        </button>`
+        }
         <button class="primary square" aria-label=${sendLabel} title=${sendLabel}
           disabled=${!maySend} onClick=${() => send(false)}>
-          ${tasks.sending || tasks.uploading ? html`<span class="spinner" />` : html`<${Icon} name="up" />`}
+          ${
+            tasks.sending || tasks.uploading
+              ? html`<span class="spinner" />`
+              : html`<${Icon} name="up" />`
+          }
         </button>
       </div>
     </div>`;

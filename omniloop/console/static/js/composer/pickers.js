@@ -53,10 +53,12 @@ export function ModelPicker({ options: given, onChange }) {
       can(options.engine, "reasoning-effort") &&
       group(options, onChange, "reasoning_effort", t("Reasoning effort"), efforts),
   ];
+  const label = options.model === OWN_LOGIN ? t("Own login") : options.model;
+  const [, route, name] = /^([^/]*\/)?(.*)$/s.exec(label);
   const effort = efforts.find(({ value }) => value && value === options.reasoning_effort);
   return html`
     <${Menu} label=${t("Model")} groups=${groups}>
-      <span class="clipped">${options.model === OWN_LOGIN ? t("Own login") : options.model}</span>
+      <span class="clipped"><span class="on-wide">${route}</span>${name}</span>
       ${effort && html`<span class="faint">${effort.label}</span>`}
     <//>`;
 }

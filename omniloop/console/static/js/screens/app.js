@@ -27,8 +27,12 @@ function Banners() {
     <div role="status">
       ${trouble && html`<p class="banner warning"><${Icon} name="alert" />${trouble}</p>`}
     </div>
-    ${catalogue.is_demo &&
-    html`<p class="banner">${t("Demo: the model is scripted. The engines and their tools are real.")}</p>`}`;
+    ${
+      catalogue.is_demo &&
+      html`<p class="banner">
+        ${t("Demo: the model is scripted. The engines and their tools are real.")}
+      </p>`
+    }`;
 }
 
 const Toast = ({ error }) => html`
@@ -41,7 +45,9 @@ export function App() {
   changed.use();
   return html`
     <${Sidebar} />
-    <main inert=${page.isDrawerOpen}><${Banners} />${catalogue.settings && html`<${Screen} />`}</main>
+    <main inert=${page.isDrawerOpen}>
+      <${Banners} />${catalogue.settings && html`<${Screen} />`}
+    </main>
     <div class="toasts" aria-live="assertive">
       ${page.toasts.map((error) => html`<${Toast} error=${error} />`)}
     </div>`;

@@ -24,7 +24,10 @@ const draftKey = (ids) => `compare ${ids}`;
 /** A session that has the prompt already does not get it again when this is repeated. */
 async function sendToAll(ids) {
   const draft = draftOf(draftKey(ids));
-  await Promise.all(ids.filter((id) => sessions.byId.has(id)).map((id) => deliver(id, draft)));
+  const outcomes = await Promise.allSettled(ids.map((id) => deliver(id, draft)));
+  const errors = outcomes.flatMap(({ reason }) => reason ?? []);
+  const error = errors.find(({ reason }) => reason !== "SESSION_NOT_FOUND");
+  if (error || errors.length === ids.length) throw error ?? errors[0];
   clear(draftKey(ids));
 }
 
@@ -50,9 +53,11 @@ const Entrant = ({ engine: { id, problem }, isIn, model, onChange }) => html`
         onChange=${() => onChange({ isIn: !isIn })} />
       <${EngineDot} id=${id} /><b>${engineName(id)}</b>
     </label>
-    ${problem
-      ? html`<div class="faint"><${Problem} ...${problem} /></div>`
-      : html`<${ModelPicker} options=${{ engine: id, model }} onChange=${onChange} />`}
+    ${
+      problem
+        ? html`<div class="faint"><${Problem} ...${problem} /></div>`
+        : html`<${ModelPicker} options=${{ engine: id, model }} onChange=${onChange} />`
+    }
   </li>`;
 
 const Lineup = ({ entrants, onChange }) => html`
@@ -61,7 +66,9 @@ const Lineup = ({ entrants, onChange }) => html`
     <p class="faint">${t("Each engine answers in a read-only session of its own.")}</p>
     <ul>
       ${entrants.map(
-        (each) => html`<${Entrant} ...${each} onChange=${(changes) => onChange(each.engine.id, changes)} />`,
+        (each) =>
+          html`<${Entrant} ...${each}
+            onChange=${(changes) => onChange(each.engine.id, changes)} />`,
       )}
     </ul>
   </div>`;
@@ -96,16 +103,20 @@ export function Compare({ ids: named }) {
     model: modelFor(engine.id, picks[engine.id]?.model),
   }));
   const change = (id, changes) => setPicks({ ...picks, [id]: { ...picks[id], ...changes } });
-  const chosen = entrants.flatMap(({ engine, isIn, model }) => (isIn ? { engine: engine.id, model } : []));
+  const chosen = entrants.flatMap(({ engine, isIn, model }) =>
+    isIn ? { engine: engine.id, model } : [],
+  );
   const running = ids.filter((id) => sessions.byId.get(id)?.running_turn_id);
   const stop = () => running.forEach((session_id) => call("cancel", { session_id }).catch(toast));
   const hasBegun = ids.length > 0;
   return html`
     <div class="screen ${hasBegun ? "" : "blank"}">
       <${Header} title=${t("Compare")} detail=${sessions.byId.get(ids[0])?.cwd} />
-      ${hasBegun
-        ? html`<div class="lanes">${ids.map((id) => html`<${Lane} key=${id} id=${id} />`)}</div>`
-        : html`<${Lineup} entrants=${entrants} onChange=${change} />`}
+      ${
+        hasBegun
+          ? html`<div class="lanes">${ids.map((id) => html`<${Lane} key=${id} id=${id} />`)}</div>`
+          : html`<${Lineup} entrants=${entrants} onChange=${change} />`
+      }
       <div class="composer" key="composer">
         <${Editor} draftKey=${draftKey(ids)} placeholder=${t("Ask all of them")}
           onSend=${() => (hasBegun ? sendToAll(ids) : begin(chosen))}

@@ -24,19 +24,26 @@ function SessionHeader({ session }) {
     <${Header} title=${titleOf(session)} detail=${dotted(session.cwd, usage(session.usage))}>
       <${EngineBadge} id=${session.engine} />
       <${IconButton} icon="pencil" label=${t("Rename")} onClick=${() => open("rename")} />
-      ${!isSubagent(session) &&
-      html`<${IconButton} icon="trash" label=${t("Delete")} onClick=${() => open("delete")} />`}
+      ${
+        !isSubagent(session) &&
+        html`<${IconButton} icon="trash" label=${t("Delete")} onClick=${() => open("delete")} />`
+      }
     <//>
-    ${dialog === "rename" &&
-    html`<${Dialog} title=${t("Rename this session")} action=${t("Rename")} onConfirm=${rename}
+    ${
+      dialog === "rename" &&
+      html`<${Dialog} title=${t("Rename this session")} action=${t("Rename")} onConfirm=${rename}
       onClose=${() => open("")}>
-      <input name="title" defaultValue=${session.title} autocomplete="off" aria-label=${t("Title")} />
-    <//>`}
-    ${dialog === "delete" &&
-    html`<${Dialog} title=${t("Delete this session?")} action=${t("Delete")} tone="danger"
+      <input name="title" defaultValue=${session.title} autocomplete="off"
+        aria-label=${t("Title")} />
+    <//>`
+    }
+    ${
+      dialog === "delete" &&
+      html`<${Dialog} title=${t("Delete this session?")} action=${t("Delete")} tone="danger"
       onConfirm=${remove} onClose=${() => open("")}>
       <p>${t("Its transcript and its subagents go for good. Its forks and your files stay.")}</p>
-    <//>`}`;
+    <//>`
+    }`;
 }
 
 function Conversation({ session }) {
@@ -44,6 +51,7 @@ function Conversation({ session }) {
   const cancel = (turn_id) => call("cancel", { session_id: session.id, turn_id }).catch(toast);
   return html`
     <${Transcript} session=${session} log=${log}>
+      ${log?.seq === 0 && !session.running_turn_id && html`<${Welcome} />`}
       ${session.queued_turn_ids?.map(
         (id) => html`
           <p class="queued" key=${id}>
@@ -59,9 +67,11 @@ const Welcome = () => html`
     <img src="/static/icon.svg" alt="" />
     <h2>${t("What shall we work on?")}</h2>
     <p class="faint">
-      ${catalogue.is_demo
-        ? t("Type anything. The scripted model will find a bug, and ask before it fixes it.")
-        : t("Pick an engine as you would a model. Each is the real agent, with its own tools.")}
+      ${
+        catalogue.is_demo
+          ? t("Type anything. The scripted model will find a bug, and ask before it fixes it.")
+          : t("Pick an engine as you would a model. Each is the real agent, with its own tools.")
+      }
     </p>
   </div>`;
 
@@ -83,16 +93,21 @@ export function Missing({ error }) {
 
 export function Session({ id }) {
   const { session, error } = useSession(id);
-  if (id && !session) return html`<${Header} title=${t("Sessions")} /><${Missing} error=${error} />`;
+  if (id && !session)
+    return html`<${Header} title=${t("Sessions")} /><${Missing} error=${error} />`;
   // The composer keeps its place, and so its focus, when a new session becomes a real one.
   return html`
     <div class="screen ${session ? "" : "blank"}">
-      ${session
-        ? html`<${SessionHeader} key="header ${id}" session=${session} />`
-        : html`<${Header} title=${t("New session")} />`}
+      ${
+        session
+          ? html`<${SessionHeader} key="header ${id}" session=${session} />`
+          : html`<${Header} title=${t("New session")} />`
+      }
       ${session ? html`<${Conversation} key=${id} session=${session} />` : html`<${Welcome} />`}
-      ${session && isSubagent(session)
-        ? html`<${ViewOnly} session=${session} />`
-        : html`<${Composer} key="composer" session=${session} />`}
+      ${
+        session && isSubagent(session)
+          ? html`<${ViewOnly} session=${session} />`
+          : html`<${Composer} key="composer" session=${session} />`
+      }
     </div>`;
 }

@@ -9,7 +9,10 @@ import { EngineDot, Problem } from "../widgets/badges.js";
 import { Header } from "./header.js";
 
 /** A refused change puts the control back. */
-const save = (changes) => updateSettings(changes).catch(toast).finally(() => changed.send());
+const save = (changes) =>
+  updateSettings(changes)
+    .catch(toast)
+    .finally(() => changed.send());
 
 /** `choices` are pairs of a value and its label. A value that is not among them is added. */
 function Select({ label, value, choices, onChange }) {
@@ -45,8 +48,15 @@ function Defaults() {
 }
 
 function Looks() {
-  const themes = [["system", t("As the system")], ["light", t("Light")], ["dark", t("Dark")]];
-  const languages = [["en", "English"], ["zh-CN", "简体中文"]];
+  const themes = [
+    ["system", t("As the system")],
+    ["light", t("Light")],
+    ["dark", t("Dark")],
+  ];
+  const languages = [
+    ["en", "English"],
+    ["zh-CN", "简体中文"],
+  ];
   return html`
     <h2>${t("This browser")}</h2>
     <div class="card">
@@ -73,10 +83,12 @@ function Health({ engine: { id, available, problem, description: about } }) {
           ${available ? t("Ready") : t("Unavailable")}
         </span>
       </h3>
-      ${facts &&
-      html`<dl class="facts">
+      ${
+        facts &&
+        html`<dl class="facts">
         ${facts.map(([name, value]) => value && html`<dt>${name}</dt><dd>${value}</dd>`)}
-      </dl>`}
+      </dl>`
+      }
       ${problems.map((each) => html`<div class="callout warning"><${Problem} ...${each} /></div>`)}
     </section>`;
 }
@@ -89,6 +101,8 @@ export function Settings() {
       <${Defaults} />
       <${Looks} />
       <h2>${t("Engines")}</h2>
-      <div class="card">${catalogue.engines.map((engine) => html`<${Health} engine=${engine} />`)}</div>
+      <div class="card">
+        ${catalogue.engines.map((engine) => html`<${Health} engine=${engine} />`)}
+      </div>
     </div></div>`;
 }

@@ -41,7 +41,10 @@ function SessionList({ currentId }) {
         )}
       </ul>
       ${!rows.length && html`<p class="faint">${t("None yet.")}</p>`}
-      ${sessions.hasOlder && html`<button class="quiet" onClick=${showOlder}>${t("Show older")}</button>`}
+      ${
+        sessions.hasOlder &&
+        html`<button class="quiet" onClick=${showOlder}>${t("Show older")}</button>`
+      }
     </div>`;
 }
 

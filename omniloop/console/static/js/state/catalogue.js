@@ -40,7 +40,9 @@ export const modelsOf = (id) => catalogue.models.filter((model) => model.engines
 
 /** The first that the engine can use of: the wanted model, the default one, and its others. */
 export function modelFor(engineId, wanted) {
-  const usable = modelsOf(engineId).filter((model) => !model.problem).map((model) => model.id);
+  const usable = modelsOf(engineId)
+    .filter((model) => !model.problem)
+    .map((model) => model.id);
   const fits = (id) =>
     usable.includes(id) || (id?.split("/")[0] === OWN_LOGIN && !catalogue.is_demo);
   const preferred = catalogue.settings.default_model ?? OWN_LOGIN;

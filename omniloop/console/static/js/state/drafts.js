@@ -32,7 +32,8 @@ export function edit(key, changes) {
 export const clear = (key) => store(key, blank());
 
 export function move(from, to) {
-  store(to, draftOf(from));
+  const { text, images } = draftOf(from);
+  if (text || images.length) edit(to, { text, images });
   clear(from);
 }
 

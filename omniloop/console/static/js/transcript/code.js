@@ -20,7 +20,9 @@ export function Code({ text, language }) {
   }, [text, language]);
   return html`
     <figure class="code">
-      <figcaption><span class="clipped">${language}</span><${CopyButton} text=${text} /></figcaption>
+      <figcaption>
+        <span class="clipped">${language}</span><${CopyButton} text=${text} />
+      </figcaption>
       <pre>${code}</pre>
     </figure>`;
 }

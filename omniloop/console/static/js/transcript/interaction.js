@@ -1,6 +1,7 @@
 // An approval or some questions. The log, and not a click, says how they were answered.
 
 import { call } from "../channel.js";
+import { focusEditor } from "../composer/editor.js";
 import { dotted, spelledOut } from "../format.js";
 import { t } from "../language.js";
 import { toast } from "../state/page.js";
@@ -17,13 +18,16 @@ const Request = ({ approval: { title, reason, arguments: json } }) => html`
 function Approval({ approval, respond }) {
   const [message, setMessage] = useState("");
   return html`
-    <h3><${Icon} name="shield" />${t("{tool} needs your approval", { tool: approval.tool_name })}</h3>
+    <h3>
+      <${Icon} name="shield" />${t("{tool} needs your approval", { tool: approval.tool_name })}
+    </h3>
     <${Request} approval=${approval} />
     <div class="actions">
       <button class="primary" onClick=${() => respond({ allow: true })}>${t("Allow")}</button>
       <button onClick=${() => respond({ allow: false, message })}>${t("Refuse")}</button>
       <input value=${message} onInput=${(event) => setMessage(event.target.value)}
-        aria-label=${t("Why you refuse (optional)")} placeholder=${t("Why you refuse (optional)")} />
+        aria-label=${t("Why you refuse (optional)")}
+        placeholder=${t("Why you refuse (optional)")} />
     </div>`;
 }
 
@@ -33,7 +37,8 @@ function Question({ question: { text, choices = [], multiple }, answer, onChange
     const others = answer.picked.filter((each) => each !== label);
     onChange({ ...answer, picked: answer.picked.includes(label) ? others : [...others, label] });
   };
-  const type = ({ target }) => onChange({ picked: multiple ? answer.picked : [], typed: target.value });
+  const type = ({ target }) =>
+    onChange({ picked: multiple ? answer.picked : [], typed: target.value });
   const [name] = useState(() => crypto.randomUUID());
   return html`
     <fieldset>
@@ -101,9 +106,13 @@ export function Interaction({ interaction, resolved, session }) {
   if (resolved) return html`<${Resolved} interaction=${interaction} resolved=${resolved} />`;
   const respond = async (response) => {
     setSent(true);
-    document.querySelector(".editor textarea")?.focus({ preventScroll: true });
+    focusEditor();
     try {
-      await call("respond", { session_id: session.id, interaction_id: interaction.id, ...response });
+      await call("respond", {
+        session_id: session.id,
+        interaction_id: interaction.id,
+        ...response,
+      });
     } catch (error) {
       setSent(false);
       toast(error);

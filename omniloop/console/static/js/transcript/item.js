@@ -33,7 +33,11 @@ function Reasoning({ text, isStreaming }) {
 }
 
 function Route({ route: { route, model, api, base_url, credential, reason } }) {
-  const facts = [[t("API"), api], [t("Key"), credential], [t("Why"), reason]];
+  const facts = [
+    [t("API"), api],
+    [t("Key"), credential],
+    [t("Why"), reason],
+  ];
   const target = dotted([route, model].filter(Boolean).join("/"), base_url);
   const summary = html`<${Icon} name="route" /><span class="clipped">${target}</span>`;
   return html`

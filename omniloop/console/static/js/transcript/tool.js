@@ -23,7 +23,8 @@ function Outcome({ result }) {
   if (!result) return html`<span class="spinner" role="img" aria-label=${t("Working")} />`;
   if (result.outcome_unknown) return html`<span class="warning">${t("Outcome unknown")}</span>`;
   if (result.is_error) return html`<span class="bad">${t("Failed")}</span>`;
-  return html`<span class="good" role="img" aria-label=${t("Done")}><${Icon} name="check" /></span>`;
+  return html`
+    <span class="good" role="img" aria-label=${t("Done")}><${Icon} name="check" /></span>`;
 }
 
 function Output({ text }) {
@@ -51,7 +52,8 @@ export function Tool({ call, output, result, session }) {
     <code class="clipped">${relative(call.title ?? "", session.cwd)}</code>
     <${Outcome} result=${result} />`;
   return html`
-    <${Fold} class="tool" summary=${summary} isOpen=${Boolean(isOpen || output || result?.is_error)}>
+    <${Fold} class="tool" summary=${summary}
+      isOpen=${Boolean(isOpen || output || result?.is_error)}>
       <${Body} call=${call} output=${output} result=${result} cwd=${session.cwd} />
     <//>`;
 }

@@ -17,6 +17,7 @@ export function Transcript({ session, log, children }) {
   const items = log?.items ?? [];
   const isRunning = log?.turn && !log.turn.endedAt;
   if (view.isPinned && items.length - view.first > 2 * PAGE) view.first = items.length - PAGE;
+  view.first = Math.min(view.first, Math.max(items.length - PAGE, 0)); // A discard shortens it.
 
   const keepPlace = () => {
     const box = scroller.current;
@@ -51,20 +52,27 @@ export function Transcript({ session, log, children }) {
       <div class="scroller" ref=${scroller} onScroll=${onScroll} tabindex="0" role="log"
         aria-label=${t("Transcript")} aria-busy=${!log || (isRunning && !log.isWaitingForPerson)}>
         <div class="items">
-          ${view.first > 0 &&
-          html`<button class="quiet earlier" onClick=${showEarlier}>${t("Show earlier")}</button>`}
-          ${items.slice(view.first).map(
-            (item) => html`<${Item} key=${item.key} item=${item} session=${session} />`,
-          )}
-          ${isRunning && !log.isWaitingForPerson &&
-          html`<p class="aside working">
+          ${
+            view.first > 0 &&
+            html`<button class="quiet earlier" onClick=${showEarlier}>${t("Show earlier")}</button>`
+          }
+          ${items
+            .slice(view.first)
+            .map((item) => html`<${Item} key=${item.key} item=${item} session=${session} />`)}
+          ${
+            isRunning &&
+            !log.isWaitingForPerson &&
+            html`<p class="aside working">
             <span class="spinner" />${t("Working")} <${Stopwatch} turn=${log.turn} />
-          </p>`}
+          </p>`
+          }
           ${children}
         </div>
       </div>
-      ${!view.isPinned &&
-      html`<button class="to-end" aria-label=${t("Go to the end")}
-        onClick=${() => set({ isPinned: true })}><${Icon} name="down" /></button>`}
+      ${
+        !view.isPinned &&
+        html`<button class="to-end" aria-label=${t("Go to the end")}
+        onClick=${() => set({ isPinned: true })}><${Icon} name="down" /></button>`
+      }
     </div>`;
 }

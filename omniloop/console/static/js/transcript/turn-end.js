@@ -37,7 +37,9 @@ const Failure = ({ code, message, retryable }) => html`
   <div class="callout bad failure">
     <h3><${Icon} name="alert" />${causes()[code] ?? t("Failed")}<code>${code}</code></h3>
     <p>${message}</p>
-    ${retryable && html`<p class="faint">${t("The same prompt may work if you send it again.")}</p>`}
+    ${
+      retryable && html`<p class="faint">${t("The same prompt may work if you send it again.")}</p>`
+    }
   </div>`;
 
 function ForkButton({ session, turn }) {
@@ -50,8 +52,8 @@ function ForkButton({ session, turn }) {
     setForking(false);
   };
   return html`
-    <button class="quiet fork" disabled=${isForking} onClick=${fork}>
-      <${Icon} name="fork" />${t("Fork here")}
+    <button class="quiet fork" aria-label=${t("Fork here")} disabled=${isForking} onClick=${fork}>
+      <${Icon} name="fork" /><span class="on-wide">${t("Fork here")}</span>
     </button>`;
 }
 
@@ -62,7 +64,9 @@ export function TurnEnd({ turn, ended, session }) {
     ${ended.failure && html`<${Failure} ...${ended.failure} />`}
     <footer class="turn-end">
       <span class="verdict ${tone}"><${Icon} name=${icon} />${verdict}</span>
-      <span class="figures">${dotted(duration(turn.endedAt - turn.startedAt), usage(ended.usage))}</span>
+      <span class="figures">
+        ${dotted(duration(turn.endedAt - turn.startedAt), usage(ended.usage))}
+      </span>
       ${mayFork && html`<${ForkButton} session=${session} turn=${turn} />`}
     </footer>`;
 }

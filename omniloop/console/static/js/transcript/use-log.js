@@ -19,10 +19,13 @@ export function useLog(session) {
       const [startedAt, drawnSeq] = [performance.now(), log.seq];
       redraw();
       await null; // Preact draws in a microtask.
-      setTimeout(() => {
-        isScheduled = false;
-        if (log.seq !== drawnSeq) schedule();
-      }, IDLE_PER_DRAW * (performance.now() - startedAt));
+      setTimeout(
+        () => {
+          isScheduled = false;
+          if (log.seq !== drawnSeq) schedule();
+        },
+        IDLE_PER_DRAW * (performance.now() - startedAt),
+      );
     };
     const schedule = () => {
       if (isScheduled || log.seq < opensAt) return;

@@ -35,7 +35,9 @@ const PATHS = {
 };
 
 export const Icon = ({ name }) =>
-  html`<svg class="icon ${name}-icon" viewBox="0 0 24 24" aria-hidden="true"><path d=${PATHS[name]} /></svg>`;
+  html`<svg class="icon ${name}-icon" viewBox="0 0 24 24" aria-hidden="true">
+    <path d=${PATHS[name]} />
+  </svg>`;
 
 export const IconButton = ({ icon, label, ...rest }) => html`
   <button type="button" class="quiet square" aria-label=${label} title=${label} ...${rest}>

@@ -21,7 +21,8 @@ function position(menu, button) {
 
 /** One with a `problem` cannot be picked, but can be reached and read. */
 const Choice = ({ label, note, mark, problem, isChecked, onPick }) => html`
-  <div role="menuitemradio" tabindex="-1" aria-checked=${isChecked} aria-disabled=${Boolean(problem)}
+  <div role="menuitemradio" tabindex="-1" aria-checked=${isChecked}
+    aria-disabled=${Boolean(problem)}
     onClick=${problem ? undefined : onPick}>
     ${mark}
     <div>
@@ -57,7 +58,8 @@ export function Menu({ label, groups, children }) {
         <h3 aria-hidden="true">${title}</h3>
         ${choices.map(
           (choice) => html`
-            <${Choice} ...${choice} isChecked=${choice.value === value} onPick=${() => pick(choice)} />`,
+            <${Choice} ...${choice} isChecked=${choice.value === value}
+              onPick=${() => pick(choice)} />`,
         )}
       </div>`;
   };
