@@ -2,6 +2,7 @@
 
 import sqlite3
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 
@@ -37,6 +38,7 @@ def now(later_by: timedelta = timedelta()) -> str:
     return (datetime.now(UTC) + later_by).isoformat(timespec="microseconds")
 
 
+@lru_cache
 def enum_word(enum: Any, value: int) -> str:
     """A wire enum's value as people write it: `SANDBOX_MODE_READ_ONLY` is "read-only"."""
     if value not in enum.values():
@@ -45,6 +47,7 @@ def enum_word(enum: Any, value: int) -> str:
     return name.removeprefix(_prefix(enum)).lower().replace("_", "-")
 
 
+@lru_cache
 def enum_value(enum: Any, word: str) -> Any:
     """The inverse of `enum_word`, for a value that this release knows."""
     return enum.Value(_prefix(enum) + word.upper().replace("-", "_"))
