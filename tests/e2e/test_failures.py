@@ -203,9 +203,7 @@ def own_system(tmp_path_factory, model):
         yield system
 
 
-def test_deleted_native_state_is_an_error_and_never_a_blank_start(
-    own_system, model, engine, phrase, workspace
-):
+def test_resuming_is_never_silently_blank(own_system, model, engine, phrase, workspace):
     model.on(phrase, "Noted.")
     later = model.on(f"{phrase} later", "Of course.")
     with own_system.client() as client:

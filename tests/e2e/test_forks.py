@@ -151,7 +151,7 @@ def test_a_fork_may_cut_on_either_side_of_a_compaction(
     assert answers(memory(whole.id))[-2:] == ["one said", "two said"]
 
 
-def test_forks_and_children_keep_their_parents_engine_whatever_the_default(
+def test_a_session_keeps_its_engine_and_so_do_its_forks_and_children(
     client, engine, new_session, say, memory, fork
 ):
     parent = new_session()
