@@ -10,6 +10,7 @@ import { Conversation } from "./conversation.mjs";
 import { relay } from "./relay.mjs";
 import { Routes } from "./routes.mjs";
 import { runningCall } from "./running-call.mjs";
+import "./sandbox.mjs";
 import { notify } from "./wire.mjs";
 
 const STATE_LOST = ["SessionPersistenceNotFoundError", "SessionPersistenceCorruptionError"];
