@@ -22,6 +22,11 @@ from omniloop.limits import MAX_NATIVE_LINE_BYTES
 _STDERR_TAIL_BYTES = 2000
 _JUNK_HEAD_BYTES = 2000
 _SIGNALLED = 128
+# A flood is this many lines in a row, each this soon after the last: far above any model's pace.
+_FLOOD_LINES = 100
+_FLOOD_GAP_SECONDS = 0.0005
+_GATHER_SECONDS = 0.004
+_SMALL_READ_BYTES = 32 * 1024
 
 log = structlog.get_logger()
 
@@ -49,6 +54,8 @@ class Child(asyncio.SubprocessProtocol):
         self._partial_line = bytearray()
         self._stderr = b""
         self._overflowed = False
+        self._read_at = 0.0
+        self._flood_lines = 0
         self._stopping = False
         self._ended = asyncio.Event()
 
@@ -154,6 +161,8 @@ class Child(asyncio.SubprocessProtocol):
         self._partial_line += rest
         for line in lines:
             self._deliver(line)
+        if lines and len(data) < _SMALL_READ_BYTES:
+            self._gather_if_flooded(len(lines))
         if len(self._partial_line) > MAX_NATIVE_LINE_BYTES:
             self._overflowed = True
             self._partial_line.clear()
@@ -173,6 +182,17 @@ class Child(asyncio.SubprocessProtocol):
         if not self._stopping:
             code = Code.LIMIT_EXCEEDED if self._overflowed else Code.ENGINE_CRASHED
             self._on_lost(code, self.obituary())
+
+    def _gather_if_flooded(self, line_count: int) -> None:
+        """Waking for each line, and committing it, would take the processor from the engine."""
+        loop = asyncio.get_running_loop()
+        since, self._read_at = self._read_at, loop.time()
+        is_fast = self._read_at - since < line_count * _FLOOD_GAP_SECONDS
+        self._flood_lines = self._flood_lines + line_count if is_fast else 0
+        stdout = self._transport.get_pipe_transport(1) if self._transport else None
+        if self._flood_lines > _FLOOD_LINES and isinstance(stdout, asyncio.ReadTransport):
+            stdout.pause_reading()
+            loop.call_later(_GATHER_SECONDS, stdout.resume_reading)
 
     def _deliver(self, line: bytes) -> None:
         try:

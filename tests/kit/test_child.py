@@ -41,6 +41,14 @@ sys.exit("Last words.")
     assert loss == (Code.ENGINE_CRASHED, "The program exited with status 1: Last words.")
 
 
+async def test_a_flood_arrives_whole_though_the_process_ends_in_it(tmp_path):
+    program = """for n in range(5000): print('{"n": %d}' % n, flush=True)"""
+
+    received, _ = await run(tmp_path, program)
+
+    assert received == [{"n": n} for n in range(5000)]
+
+
 async def test_an_endless_line_ends_its_process(tmp_path):
     received, loss = await run(tmp_path, "while True: write(b'x' * 2**20)")
 
