@@ -11,7 +11,7 @@ from omniloop.vocabulary import Api
 
 _NAME = "Long answer, share of the bare rate"
 _OVER_THE_PEER = 1.5
-_MORE_TRIES = 3  # For a peer, over all rounds.
+_MORE_TRIES = 5  # For a peer, over all rounds.
 
 
 def run(bench):

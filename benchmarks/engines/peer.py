@@ -3,13 +3,15 @@
 import http.client
 import json
 import os
+import queue
 import shlex
 import signal
 import socket
 import subprocess
+import threading
 import time
 from contextlib import suppress
-from itertools import count
+from itertools import count, islice
 
 import psutil
 
@@ -21,6 +23,7 @@ from omniloop.testing.system import ROUTES
 
 _PACKAGES = share_dir() / "bench/node_modules"
 _PATIENCE_SECONDS = 60
+_READ_BYTES = 1 << 18
 
 
 def find_server():
@@ -61,23 +64,19 @@ class SandboxAgent(Agent):
         self._connection = self._connect()
         self._post("initialize", protocolVersion=1, clientCapabilities={})
         self._result()
-        self._stream = self._connect()
-        self._stream.request("GET", self._path, headers={"Accept": "text/event-stream"})
-        self._events = self._stream.getresponse()
+        self._stream = _EventStream(self._port, self._path)
         self._post("session/new", cwd=str(self._workspace), mcpServers=[])
         self._session_id = self._result()["sessionId"]
 
     def ask(self, prompt):
         content = [{"type": "text", "text": prompt}]
         call_id = self._post("session/prompt", sessionId=self._session_id, prompt=content)
-        for line in self._events:
-            if line.startswith(b"data:"):
-                match json.loads(line.removeprefix(b"data:")):
-                    case {"params": {"update": {"sessionUpdate": "agent_message_chunk"} as update}}:
-                        yield update["content"]["text"]
-                    case {"id": answered} if answered == call_id:
-                        break
+        events = self._stream.until_answered(call_id)
+        texts = (text for event in events if (text := _text_in(event)))
+        yield from islice(texts, 1)
+        # The rest waits unparsed, so that we take no processor from a server that drops events.
         self._result()
+        yield from texts
 
     def close(self):
         path, self._path = self._path, None
@@ -112,6 +111,51 @@ class SandboxAgent(Agent):
             time.sleep(0.05)
         self.stop()
         raise Unsound("sandbox-agent did not start.")
+
+
+class _EventStream:
+    """Server-sent events, taken off the socket as raw bytes by a thread that does nothing else."""
+
+    def __init__(self, port, path):
+        self._socket = socket.create_connection(("127.0.0.1", port))
+        # HTTP/1.0, so that the body comes without chunk framing.
+        self._socket.sendall(f"GET {path} HTTP/1.0\r\nAccept: text/event-stream\r\n\r\n".encode())
+        self._received = queue.SimpleQueue()
+        self._lines = self._split()
+        threading.Thread(target=self._drain, daemon=True).start()
+
+    def until_answered(self, call_id):
+        """The answer to a call is itself an event, behind all that the call gave rise to."""
+        for line in self._lines:
+            if line.startswith(b"data:"):
+                event = json.loads(line.removeprefix(b"data:"))
+                if event.get("id") == call_id:
+                    return
+                yield event
+
+    def close(self):
+        with self._socket, suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def _drain(self):
+        with suppress(OSError):
+            while data := self._socket.recv(_READ_BYTES):
+                self._received.put(data)
+        self._received.put(b"")
+
+    def _split(self):
+        rest = b""
+        with suppress(queue.Empty):
+            while data := self._received.get(timeout=_PATIENCE_SECONDS):
+                *lines, rest = (rest + data).split(b"\n")
+                yield from lines
+
+
+def _text_in(event):
+    match event:
+        case {"params": {"update": {"sessionUpdate": "agent_message_chunk", "content": content}}}:
+            return content["text"]
+    return ""
 
 
 def _set_up(home, base_url):

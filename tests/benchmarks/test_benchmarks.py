@@ -59,13 +59,13 @@ def test_only_a_peer_may_lose_text_and_the_row_says_how_often():
         list(long_answer._sample(bench, [lossy]))
     lossy.is_peer = True
     tries = [rate for _, rate in long_answer._sample(bench, [lossy])]
-    assert tries == [None] * 4
+    assert tries == [None] * 6
 
     medians, note = summary({"sound": [1, 3, 8], "lossy": [None, 4], "hopeless": tries})
 
     assert medians == {"sound": 3, "lossy": 4}
     assert "lossy lost text in 1 of 2" in note
-    assert "hopeless lost text in 4 of 4" in note
+    assert "hopeless lost text in 6 of 6" in note
 
 
 def test_contenders_take_turns_to_go_first():
