@@ -1,5 +1,6 @@
 """A running system for the tests to share, and a grammar check on every stream that they read."""
 
+import signal
 import weakref
 from contextlib import ExitStack
 
@@ -14,6 +15,9 @@ from tests.systems import ENGINES, fake_config
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A shell starts a background job with SIGINT ignored, which the commands under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -52,7 +52,7 @@ async def needs_the_token(trial: Trial) -> None:
         if not method.client_streaming:
             call = trial.peer.call(method.name, getattr(v1, method.input_type.name)(), wrong)
             await require_refusal(call, Reason.BAD_TOKEN, f"{method.name} with a wrong token")
-    await require_refusal(trial.peer.greet(wrong), Reason.BAD_TOKEN, "Attach with a wrong token")
+    await require_refusal(trial.peer.knock(wrong), Reason.BAD_TOKEN, "Attach with a wrong token")
 
 
 @promises.add("A hello for another protocol version or epoch is refused")

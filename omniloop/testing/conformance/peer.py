@@ -46,10 +46,14 @@ class Peer:
         send = getattr(self._stub, method)
         return await send(request, metadata=self._metadata(token), timeout=self.patience)
 
-    async def greet(self, token: str = "", **changes: Any) -> tuple[Any, v1.AttachResponse]:
+    async def knock(self, token: str) -> None:
+        """Opens a stream and says nothing: a write that races a refusal would hide its status."""
+        await self._read(self._stub.Attach(metadata=self._metadata(token)), "a refusal")
+
+    async def greet(self, **changes: Any) -> tuple[Any, v1.AttachResponse]:
         """Opens a stream, with these changes to a proper hello. Returns it and its first batch."""
         hello = {"protocol_version": PROTOCOL_VERSION, "epoch": self.identity.epoch, **changes}
-        stream = self._stub.Attach(metadata=self._metadata(token))
+        stream = self._stub.Attach(metadata=self._metadata())
         await _write(stream, v1.AttachRequest(hello=v1.Hello(cursor=self._cursor, **hello)))
         return stream, await self._read(stream, "the first response of the stream")
 
@@ -99,7 +103,7 @@ class Peer:
             pass
         return list(batch.entries)
 
-    def _metadata(self, token: str) -> tuple[tuple[str, str], ...]:
+    def _metadata(self, token: str = "") -> tuple[tuple[str, str], ...]:
         return (("authorization", f"Bearer {token or self._token}"),)
 
     async def _read(self, stream: Any, awaited: str, deadline: float = 0) -> v1.AttachResponse:
