@@ -39,7 +39,7 @@ def _count(bench):
 
 def _sample(bench, agents):
     more_tries = _MORE_TRIES
-    for agent in alternating(agents, bench.size(3, 1)):
+    for agent in alternating(agents, bench.size(7, 1)):
         while (rate := _rate(bench, agent)) is None and more_tries:
             more_tries -= 1
             yield agent, None

@@ -23,7 +23,7 @@ def _sample(bench, agents):
     for agent in agents:
         agent.timed(1, opening=True)
         agent.close()
-    for agent in alternating(agents, bench.size(3, 1)):
+    for agent in alternating(agents, bench.size(7, 1)):
         bench.settle()
         yield agent, agent.timed(1, opening=True).first_token * 1000
         agent.close()
