@@ -70,6 +70,12 @@ def test_a_models_failure_has_one_code_and_the_providers_words(client, model, se
         elif code in (Code.RATE_LIMIT, Code.SERVER):  # The route allows one retry.
             assert len(script.requests) == 2
 
+    # Claude Code puts words of its own in place of these.
+    script = model.on(f"{phrase} as Anthropic says it", Fail(401, "invalid x-api-key"))
+    failure = client.prompt(session_id, script.phrase).result().ended.failure
+    assert failure.code == Code.AUTH
+    assert re.search("api.key", failure.message, re.IGNORECASE)
+
     model.on(f"{phrase} at last", "Back again.")
     assert client.prompt(session_id, f"{phrase} at last").result().text == "Back again."
 
