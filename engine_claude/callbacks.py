@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import Any
 
 from claude_agent_sdk import (
     ClaudeAgentOptions,
@@ -26,7 +27,7 @@ _FLUSH_POLLS = 40
 
 
 class Callbacks:
-    """Holds one session's tool calls to its permissions, and bills its subagents."""
+    """Holds one session's tool calls to its permissions and budget, and bills its subagents."""
 
     def __init__(
         self,
@@ -45,10 +46,13 @@ class Callbacks:
     def options(self) -> ClaudeAgentOptions:
         """Those that the SDK applies itself. With our transport, the rest are in `launch`."""
         guard = HookMatcher(permissions.GUARD_PATTERN, [self._guard], on_failure="block")
+        hooks: dict[Any, list[HookMatcher]] = {
+            "PreToolUse": [guard],
+            "PostToolBatch": [HookMatcher(None, [self._before_step])],  # not in the SDK's types
+            "SubagentStop": [HookMatcher(None, [self._bill])],
+        }
         return ClaudeAgentOptions(
-            can_use_tool=self._can_use_tool,
-            hooks={"PreToolUse": [guard], "SubagentStop": [HookMatcher(None, [self._bill])]},
-            forward_subagent_text=True,
+            can_use_tool=self._can_use_tool, hooks=hooks, forward_subagent_text=True
         )
 
     async def _guard(self, event: HookInput, _: str | None, __: HookContext) -> HookJSONOutput:
@@ -83,6 +87,10 @@ class Callbacks:
         if decision.allow:
             return PermissionResultAllow()
         return PermissionResultDeny(message=decision.message or "The user refused this call.")
+
+    async def _before_step(self, _: HookInput, __: str | None, ___: HookContext) -> HookJSONOutput:
+        await self._host.before_model_call()
+        return {}
 
     async def _bill(self, event: HookInput, _: str | None, __: HookContext) -> HookJSONOutput:
         """Holds a subagent's end until its last reply is on disk. The parent pays for any gap."""

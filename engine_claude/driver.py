@@ -1,7 +1,6 @@
 """One open session: a Claude Code process, and the SDK client that controls it."""
 
 import asyncio
-from base64 import b64encode
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from uuid import uuid4
@@ -12,6 +11,7 @@ from engine_claude import commands, launch, route
 from engine_claude.callbacks import Callbacks
 from engine_claude.footprint import Footprint
 from engine_claude.leftovers import Leftovers
+from engine_claude.tool_server import ToolServer
 from engine_claude.transcript import Transcript
 from engine_claude.translate import Translator
 from engine_claude.transport import ChildTransport
@@ -45,10 +45,12 @@ class ClaudeConversation(Conversation):
         self._followers: dict[str, asyncio.Task[None]] = {}
         self._own_turn_deadline: asyncio.TimerHandle | None = None
         self._footprint = footprint
+        self._tool_server = ToolServer(spec.tools, host, self._write, self._translator.caller_of)
         self._transport = ChildTransport(
             launch.prepare(spec, provider, self.native_ref, footprint.scratch),
             self._on_message,
             self._on_lost,
+            self._tool_server.takes,
         )
         self._leftovers = Leftovers(self._transport.child)
         callbacks = Callbacks(spec, host, self._translator, self._transcript, self._before_command)
@@ -99,6 +101,7 @@ class ClaudeConversation(Conversation):
     async def close(self) -> None:
         for follower in self._followers.values():
             follower.cancel()
+        await self._tool_server.close()
         await self._client.disconnect()
         await asyncio.to_thread(self._footprint.clear)
 
@@ -115,6 +118,9 @@ class ClaudeConversation(Conversation):
 
         self._translator.expect(uuid)
         await self._client.query(messages())
+
+    def _write(self, message: Json) -> None:
+        self._transport.child.send(message)
 
     def _on_message(self, message: Json) -> None:
         if message.get("type") == "system":
@@ -176,17 +182,10 @@ class ClaudeConversation(Conversation):
 
 
 def _content(prompt: Prompt) -> list[Json]:
-    """The text comes last, where Claude Code looks for a slash command."""
-    images: list[Json] = [
-        {
-            "type": "image",
-            "source": {
-                "type": "base64",
-                "media_type": image.media_type,
-                "data": b64encode(image.data).decode(),
-            },
-        }
-        for image in prompt.images
-    ]
+    """The text comes last. Only there does Claude Code look for a command or a mention."""
+    blocks: list[Json] = [{"type": "text", "text": prompt.context}] if prompt.context else []
+    for image in prompt.images:
+        source = {"type": "base64", "media_type": image.media_type, "data": image.base64}
+        blocks.append({"type": "image", "source": source})
     text = prompt.text.lstrip() if prompt.command else prompt.text
-    return [*images, {"type": "text", "text": text}] if text else images
+    return [*blocks, {"type": "text", "text": text}] if text else blocks

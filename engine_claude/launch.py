@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from engine_claude import folders, permissions, sandbox, sdk
+from engine_claude import folders, permissions, sandbox, sdk, tool_server
 from engine_claude.route import Provider
 from omniloop.kit.driver import SessionSpec
 from omniloop.kit.environment import child_environment
@@ -21,6 +21,7 @@ _VARIABLES = {
     "CLAUDE_CODE_EAGER_FLUSH": "1",  # a turn can be forked as soon as it has ended
     "CLAUDE_CODE_PROJECT_DIR_NAME": folders.PROJECT_NAME,
     "ENABLE_TOOL_SEARCH": "false",
+    "MAX_MCP_OUTPUT_TOKENS": "100000",  # the whole of a host's largest result
 }
 _KEEP_TRANSCRIPTS_DAYS = 36_500  # by default it deletes them after 30
 
@@ -47,6 +48,7 @@ def prepare(spec: SessionSpec, provider: Provider, session_id: str, scratch: Pat
         "effort": spec.reasoning_effort,
         "permission-mode": permissions.native_mode(spec),
         "tools": ",".join(permissions.offered_tools(spec)),
+        "mcp-config": tool_server.mcp_config(spec.tools),
         "setting-sources": "user,project,local",
     }
     switches = ["--allow-account-switch"]  # a session may change its route

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from engine_claude import tools
+from engine_claude.tool_server import native_name
 from omniloop import v1
 from omniloop.kit.driver import Approval, Question, SessionSpec
 from omniloop.kit.native import Json
@@ -50,6 +51,8 @@ def objection(spec: SessionSpec, tool: str, arguments: Json, native_reason: str)
     """Why a call that Claude Code asks about needs an approval, or None if the mode allows it."""
     if reason := beyond_grant(spec, tool, arguments):
         return reason
+    if tool in map(native_name, spec.tools):  # the host chose them
+        return None
     # It asks about any command that it cannot analyse, but still runs it in the sandbox.
     if spec.sandbox is Sandbox.DANGER_FULL_ACCESS or tool in (*_HARMLESS, "Bash", "Agent"):
         return None

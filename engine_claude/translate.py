@@ -87,6 +87,10 @@ class Translator:
         """The key in our reports for the running subagent that Claude Code calls `task_id`."""
         return next((key for key, it in self._subagents.items() if it.task_id == task_id), None)
 
+    def caller_of(self, call_id: str) -> str | None:
+        """The key of the running subagent that made a call."""
+        return next((key for key, it in self._subagents.items() if call_id in it.calls), None)
+
     def bill_subagent(self, task_id: str, recorded: Iterable[Json]) -> list[Report]:
         """The replies of a subagent that is about to end. The stream has no true counts."""
         if (key := self.subagent_key(task_id)) is None:
@@ -201,7 +205,7 @@ class Translator:
             return
         call_id = task.get("tool_use_id", "")
         key = call_id or task["task_id"]
-        parent = next((k for k, it in self._subagents.items() if call_id in it.calls), None)
+        parent = self.caller_of(call_id)
         yield SubagentBegan(key, call_id, task["description"], task.get("prompt", ""), parent)
         self._subagents[key] = Subagent(task["task_id"], Replies(self._ledger))
 

@@ -27,11 +27,14 @@ class ChildTransport(Transport):
         launch: Launch,
         on_message: Callable[[Json], None],
         on_lost: Callable[[Code, str], None],
+        intercept: Callable[[Json], bool],
     ) -> None:
+        """`intercept` says whether it has dealt with a control message."""
         self.child = Child("Claude Code", self._dispatch, self._lost)
         self._launch = launch
         self._on_message = on_message
         self._on_lost = on_lost
+        self._intercept = intercept
         self._for_sdk: asyncio.Queue[Json | EngineError] = asyncio.Queue()
         self._responses: dict[str, asyncio.Future[Json]] = {}
 
@@ -84,7 +87,7 @@ class ChildTransport(Transport):
         elif future := self._responses.get(message.get("response", {}).get("request_id")):
             if not future.done():
                 future.set_result(message["response"])
-        else:
+        elif not self._intercept(message):
             self._for_sdk.put_nowait(message)
 
     def _lost(self, code: Code, message: str) -> None:

@@ -1,14 +1,13 @@
 """One session on a shared app-server: its thread, and those of its subagents."""
 
 import asyncio
-import base64
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from engine_codex import permissions
 from engine_codex.home import users_home
-from engine_codex.relay import Relay
+from engine_codex.relay import Caller, Relay
 from engine_codex.route import Endpoint
 from engine_codex.server import AppServer
 from engine_codex.thread import Thread
@@ -55,12 +54,15 @@ class CodexConversation(Conversation):
         self._adoptions: set[asyncio.Task[None]] = set()
         self._instruction_files: list[str] = []
         self._stopping = asyncio.Lock()
+        self._is_metered = False
 
     async def load(self) -> None:
         """Starts or resumes the session's thread."""
         spec = self._spec
         if spec.route:
-            self._relay.admit(self._endpoint.relay_token, spec.route, self._on_drafts)
+            self._relay.admit(
+                self._endpoint.relay_token, Caller(spec.route, self._before_call, self._on_drafts)
+            )
         permissions.scratch_folder(spec).mkdir(exist_ok=True)
         effort = {"model_reasoning_effort": spec.reasoning_effort} if spec.reasoning_effort else {}
         params = {
@@ -71,7 +73,10 @@ class CodexConversation(Conversation):
         }
         if spec.native_ref is None:
             # In the newer history mode a fork refers to its parent, which then cannot be deleted.
-            loaded = await self._server.call("thread/start", historyMode="legacy", **params)
+            tools = [{"type": "function", **tool.listing()} for tool in spec.tools]
+            loaded = await self._server.call(
+                "thread/start", historyMode="legacy", dynamicTools=tools, **params
+            )
         else:
             loaded = await self._server.call_on_stored("thread/resume", spec.native_ref, params)
         self.native_ref = loaded["thread"]["id"]
@@ -89,6 +94,11 @@ class CodexConversation(Conversation):
         # A cancelled turn ends before its commands are killed. This turn's must not go with them.
         async with self._stopping:
             thread = self._threads[self.native_ref]
+            self._is_metered = prompt.is_metered
+            if prompt.context:
+                content = [{"type": "input_text", "text": prompt.context}]
+                items = [{"type": "message", "role": "user", "content": content}]
+                await self._server.call("thread/inject_items", threadId=thread.id, items=items)
             if prompt.command and prompt.command[0] == _COMPACT.name:
                 await thread.begin("thread/compact/start")
             else:
@@ -172,10 +182,7 @@ class CodexConversation(Conversation):
                     {"type": "text", "text": f"${name} {arguments}".rstrip()},
                     {"type": "skill", "name": name, "path": skill["path"]},
                 ]
-        for image in prompt.images:
-            url = f"data:{image.media_type};base64,{base64.b64encode(image.data).decode()}"
-            content.append({"type": "image", "url": url})
-        return content
+        return [*content, *({"type": "image", "url": image.data_url} for image in prompt.images)]
 
     async def _skills(self) -> list[Json]:
         found = await self._server.call("skills/list", cwds=[str(self._spec.cwd)], forceReload=True)
@@ -196,6 +203,12 @@ class CodexConversation(Conversation):
             is_subagent=is_subagent,
         )
         return thread
+
+    async def _before_call(self, thread_id: str) -> None:
+        if self._is_metered:
+            if thread := self._threads.get(thread_id):
+                await thread.catch_up()
+            await self._host.before_model_call()
 
     def _on_drafts(self, thread_id: str, records: list[Json]) -> None:
         if thread := self._threads.get(thread_id):

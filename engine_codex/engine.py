@@ -43,6 +43,9 @@ class CodexEngine(Engine):
         Capability.REASONING_EFFORT,
         Capability.TOOL_CALL_DELTAS,
         Capability.LIVE_TOOL_OUTPUT,
+        Capability.HAND_OFF,
+        Capability.HOST_TOOLS,
+        Capability.MCP,
     )
 
     def __init__(self, folder: Path) -> None:

@@ -8,7 +8,8 @@ and one that it does not.
 """
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from typing import NamedTuple
 
 import aiohttp
 from aiohttp import web
@@ -33,12 +34,20 @@ OnDrafts = Callable[[str, list[Json]], None]
 """Takes a thread's id, and what a `DraftReader` has found in a reply to that thread."""
 
 
+class Caller(NamedTuple):
+    """A session. A thread's model call waits for `before_call`, which takes the thread's id."""
+
+    route: v1.Route
+    before_call: Callable[[str], Awaitable[None]]
+    on_drafts: OnDrafts
+
+
 class Relay:
     """One HTTP server for all sessions."""
 
     def __init__(self) -> None:
         self.url = ""
-        self._admitted: dict[str, tuple[v1.Route, OnDrafts]] = {}
+        self._admitted: dict[str, Caller] = {}
         app = web.Application(client_max_size=MAX_NATIVE_LINE_BYTES)
         app.router.add_post("/responses", self._forward)
         # When Codex hangs up, so do we, and the provider stops generating.
@@ -60,9 +69,9 @@ class Relay:
         await self._runner.cleanup()
         await self._client.close()
 
-    def admit(self, token: str, route: v1.Route, on_drafts: OnDrafts) -> None:
-        """Sends the calls that bear `token` to `route`."""
-        self._admitted[token] = route, on_drafts
+    def admit(self, token: str, caller: Caller) -> None:
+        """Sends the calls that bear `token` to the caller's route."""
+        self._admitted[token] = caller
 
     def revoke(self, token: str) -> None:
         """Refuses the token from now on."""
@@ -72,8 +81,9 @@ class Relay:
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
         if token not in self._admitted:
             raise web.HTTPUnauthorized
-        route, on_drafts = self._admitted[token]
+        route, before_call, on_drafts = self._admitted[token]
         body = await request.read()
+        await before_call(request.headers.get("thread-id", ""))
         if route.max_output_tokens:
             body = b'%b,"max_output_tokens":%d}' % (body[:-1], route.max_output_tokens)
         headers = _forwarded(request.headers) | {"authorization": f"Bearer {route.api_key}"}

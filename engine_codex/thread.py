@@ -1,10 +1,11 @@
 """One loaded Codex thread: a session's own, or a subagent's."""
 
 import asyncio
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Coroutine, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from engine_codex import tools
 from engine_codex.interactions import Interaction, interaction
 from engine_codex.rollout import Interleaver, Rollout
 from engine_codex.server import AppServer
@@ -45,6 +46,7 @@ class Thread:
     ) -> None:
         self.id = thread_id
         self.is_subagent = is_subagent
+        self._subagent_key = thread_id if is_subagent else None
         self.turn_id: str | None = None
         self.earlier_commands: set[str] = set()
         """The calls that started commands before the latest turn."""
@@ -57,7 +59,7 @@ class Thread:
         self._interleaver = Interleaver()
         self._rollout: Rollout | None = None
         self._poll: asyncio.TimerHandle | None = None
-        self._questions: dict[object, asyncio.Task[None]] = {}
+        self._requests: dict[object, asyncio.Task[None]] = {}
         self._began = asyncio.Event()
         self._began.set()
         self._idle = asyncio.Event()
@@ -107,6 +109,12 @@ class Thread:
                         processId=command["processId"],
                     )
 
+    async def catch_up(self) -> None:
+        """Reports all that Codex has done so far. The reply to a call comes behind that."""
+        with suppress(EngineError):
+            await self._server.call("thread/loaded/list", limit=1)
+        self.receive_drafts([])
+
     def receive(self, message: Json) -> None:
         method = message.get("method")
         if method in _DELTAS:
@@ -144,7 +152,7 @@ class Thread:
             case "turn/completed", _:
                 self._end_turn()
             case "serverRequest/resolved", {"requestId": int() | str() as request_id}:
-                if withdrawn := self._questions.get(request_id):
+                if withdrawn := self._requests.get(request_id):
                     withdrawn.cancel()
 
     def _end_turn(self) -> None:
@@ -152,8 +160,8 @@ class Thread:
         self._idle.set()
         if self._poll:
             self._poll.cancel()
-        for question in self._questions.values():
-            question.cancel()
+        for request in self._requests.values():
+            request.cancel()
 
     def _translate(self, notification: Json | None, drafts: Sequence[Json] = ()) -> None:
         assert self._rollout
@@ -171,6 +179,9 @@ class Thread:
 
     def _request(self, message: Json) -> None:
         request_id, method, params = message["id"], message["method"], message["params"]
+        if method == "item/tool/call":
+            self._serve(request_id, self._call_tool(request_id, params))
+            return
         # Input for a running command is asked for under that command's item.
         own_id, item_id = str(params.get("approvalId")), str(params.get("itemId", ""))
         call_id = own_id if self._translator.call(own_id) else item_id
@@ -184,12 +195,18 @@ class Thread:
         elif not self._ask:
             self._server.rpc.answer(request_id, asked.answer(_REFUSAL))
         else:
-            task = asyncio.create_task(self._put_to_host(request_id, asked, call_id))
-            task.add_done_callback(lambda _: self._questions.pop(request_id, None))
-            self._questions[request_id] = task
+            self._serve(request_id, self._put_to_host(request_id, asked, call_id))
+
+    def _serve(self, request_id: object, answering: Coroutine[None, None, None]) -> None:
+        task = self._requests[request_id] = asyncio.create_task(answering)
+        task.add_done_callback(lambda _: self._requests.pop(request_id, None))
+
+    async def _call_tool(self, request_id: object, params: Json) -> None:
+        outcome = await self._host.call_tool(
+            params["tool"], params["arguments"], params["callId"], self._subagent_key
+        )
+        self._server.rpc.answer(request_id, tools.dynamic_result(outcome))
 
     async def _put_to_host(self, request_id: object, asked: Interaction, call_id: str) -> None:
-        response = await self._host.ask(
-            asked.request, call_id, self.id if self.is_subagent else None
-        )
+        response = await self._host.ask(asked.request, call_id, self._subagent_key)
         self._server.rpc.answer(request_id, asked.answer(response))

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterator
 
 from omniloop import v1
+from omniloop.kit.driver import ToolOutcome
 from omniloop.kit.native import Json, diff_of
 from omniloop.kit.reports import Diff, Image, ToolCallDone, ToolResult
 
@@ -59,6 +60,8 @@ def call_from_item(item: Json) -> ToolCallDone:
                 v1.TOOL_KIND_EDIT,
                 ", ".join(paths),
             )
+        case "dynamicToolCall":
+            return _call(item["id"], item["tool"], json.dumps(item["arguments"]))
     return _call(
         item["id"], f"mcp__{item['server']}__{item['tool']}", json.dumps(item["arguments"])
     )
@@ -75,6 +78,8 @@ def result_from_item(item: Json) -> ToolResult:
             content = [_with_exit_code(item["aggregatedOutput"] or "", item["exitCode"])]
         case "fileChange":
             content = [_diff(change) for change in item["changes"]]
+        case "dynamicToolCall":
+            content = list(_parts(item["contentItems"] or []))
         case _:
             error = item["error"]
             content = [error["message"]] if error else list(_parts(item["result"]["content"]))
@@ -98,6 +103,17 @@ def result_from_record(record: Json, name: str) -> ToolResult:
     has_image = any(isinstance(part, Image) for part in content)
     failed = name in _FAIL_IN_PLAIN_TEXT or bool(_FAILURE.match(text))
     return ToolResult(call_id, content, failed and not has_image)
+
+
+def dynamic_result(outcome: ToolOutcome) -> Json:
+    """The reply to Codex's call of a tool that omniloop added."""
+    items = [
+        {"type": "inputText", "text": part}
+        if isinstance(part, str)
+        else {"type": "inputImage", "imageUrl": part.data_url}
+        for part in outcome.content
+    ]
+    return {"success": not outcome.is_error, "contentItems": items}
 
 
 def leaves_process_running(record: Json) -> bool:
@@ -162,13 +178,13 @@ def _diff(change: Json) -> Diff:
 
 
 def _parts(parts: list[Json]) -> Iterator[str | Image]:
-    """Content in the Responses API's form or in MCP's."""
+    """Content in the Responses API's form, in Codex's own or in MCP's."""
     for part in parts:
         if "text" in part:
             yield str(part["text"])
         elif part["type"] == "image":
             yield Image(str(part["mimeType"]), base64.b64decode(part["data"]))
-        elif inline := _DATA_URL.match(part.get("image_url", "")):
+        elif inline := _DATA_URL.match(part.get("image_url") or part.get("imageUrl", "")):
             yield Image(inline[1], base64.b64decode(inline[2]))
         else:
             yield json.dumps(part)

@@ -48,7 +48,7 @@ NOISE = frozenset(
 """Notifications that add nothing. Codex is asked not to send them."""
 
 _READ_ELSEWHERE = ("thread/tokenUsage/updated", "serverRequest/resolved")
-_TOOL_ITEMS = ("commandExecution", "fileChange", "mcpToolCall")
+_TOOL_ITEMS = ("commandExecution", "fileChange", "mcpToolCall", "dynamicToolCall")
 _ITEMS_IN_THE_ROLLOUT = ("userMessage", "imageView", "sleep", "functionCallOutput")
 _ROUTINE_WARNINGS = (
     "Model metadata for",

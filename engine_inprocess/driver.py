@@ -1,7 +1,6 @@
 """One session, open in a dsh process."""
 
 import asyncio
-import base64
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
@@ -47,6 +46,7 @@ class DshConversation(Conversation):
             "sandbox": spec.sandbox,
             "ask": spec.ask,
             "instructions": spec.instructions,
+            "tools": [tool.listing() for tool in spec.tools],
         }
         self._runtime.listeners[self.native_ref] = self
         try:
@@ -58,7 +58,13 @@ class DshConversation(Conversation):
     async def prompt(self, prompt: Prompt) -> None:
         self._translator.expect_prompt()
         command = prompt.command[0] if prompt.command else None
-        await self._call("prompt", command=command, **_content(prompt))
+        await self._call(
+            "prompt",
+            command=command,
+            context=prompt.context,
+            isMetered=prompt.is_metered,
+            **_content(prompt),
+        )
 
     async def steer(self, prompt: Prompt) -> None:
         if not (await self._call("steer", **_content(prompt)))["taken"]:
@@ -94,7 +100,7 @@ class DshConversation(Conversation):
         """Takes a notification from the plugin."""
         params = message["params"]
         match message["method"]:
-            case "approval" | "questions":
+            case "approval" | "questions" | "tool" | "step":
                 self._asks[params["ask"]] = asyncio.create_task(self._ask(message))
             case "withdrawn":
                 if task := self._asks.pop(params["ask"], None):
@@ -116,11 +122,22 @@ class DshConversation(Conversation):
 
     async def _ask(self, message: Json) -> None:
         params = message["params"]
-        response = await self._host.ask(interactions.request(message), params.get("callId", ""))
+        answer = await self._answer(message)
         del self._asks[params["ask"]]
         with suppress(EngineError):  # The process has gone, which `lost` reports.
-            answer = interactions.answer(message, response)
             await self._call("answer", ask=params["ask"], answer=answer)
+
+    async def _answer(self, message: Json) -> Json:
+        params = message["params"]
+        call_id = params.get("callId", "")
+        if message["method"] == "step":
+            await self._host.before_model_call()
+            return {}
+        if message["method"] == "tool":
+            name, arguments, subagent = params["name"], params["input"], params.get("caller")
+            return (await self._host.call_tool(name, arguments, call_id, subagent)).as_mcp()
+        response = await self._host.ask(interactions.request(message), call_id)
+        return interactions.answer(message, response)
 
     def _detach(self) -> None:
         if self._runtime.listeners.get(self.native_ref) is self:
@@ -142,8 +159,5 @@ class DshConversation(Conversation):
 
 
 def _content(prompt: Prompt) -> Json:
-    images = [
-        {"mediaType": image.media_type, "data": base64.b64encode(image.data).decode()}
-        for image in prompt.images
-    ]
+    images = [{"mediaType": image.media_type, "data": image.base64} for image in prompt.images]
     return {"text": prompt.text, "images": images}

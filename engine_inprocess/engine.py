@@ -36,6 +36,9 @@ class DshEngine(Engine):
         Capability.REASONING_EFFORT,
         Capability.TOOL_CALL_DELTAS,
         Capability.LIVE_TOOL_OUTPUT,
+        Capability.HAND_OFF,
+        Capability.HOST_TOOLS,
+        Capability.MCP,
     )
     reserved_commands = ("permission",)
 

@@ -5,7 +5,11 @@ from pathlib import Path
 from omniloop import v1
 from omniloop.kit.native import Json
 
+PREPARE = "omniloop-prepare"
+"""Our extension's command for what Pi's own prompt has no field for."""
+
 RESERVED = (
+    PREPARE,
     # Only Pi's terminal interface knows these. Over RPC they would reach the model as text.
     *("new", "resume", "fork", "clone", "tree", "import", "login", "logout", "quit"),
     # These rewrite the user's own settings.

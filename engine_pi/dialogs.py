@@ -1,4 +1,4 @@
-"""Answers the dialogs of Pi's extensions: our approvals and questions, and the user's own."""
+"""Answers the dialogs of Pi's extensions: our calls to the service, and the user's own."""
 
 import asyncio
 import json
@@ -37,13 +37,24 @@ class Dialogs:
 
     async def answer(self, dialog: Json) -> Json:
         """The fields of the response. Cancel the task to withdraw the request."""
-        if not self._spec.ask:
-            return _CANCELLED
         if dialog["method"] != "input" or dialog["title"] != "omniloop":
             return await self._foreign(dialog)
         request = json.loads(dialog["placeholder"])
-        handle = self._approval if request["type"] == "approval" else self._questions
-        return {"value": json.dumps(await handle(request))}
+        handlers = {
+            "approval": self._approval,
+            "questions": self._questions,
+            "tool": self._tool,
+            "step": self._step,
+        }
+        return {"value": json.dumps(await handlers[request["type"]](request))}
+
+    async def _tool(self, request: Json) -> Json:
+        outcome = await self._host.call_tool(request["name"], request["input"], request["callId"])
+        return outcome.as_mcp()
+
+    async def _step(self, _: Json) -> Json:
+        await self._host.before_model_call()
+        return {}
 
     async def _foreign(self, dialog: Json) -> Json:
         is_confirm = dialog["method"] == "confirm"

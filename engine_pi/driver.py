@@ -1,7 +1,7 @@
 """One session's Pi process, and the control of its turns."""
 
 import asyncio
-import base64
+import json
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from typing import Any
@@ -54,6 +54,7 @@ class PiConversation(Conversation):
         self._unanswered = 0
         self._steers_on_their_way = 0
         self._compacting = False
+        self._is_metered = False
         self._end: TurnDone | TurnFailed | None = None
         self._refusal: TurnFailed | None = None
         self._interrupted = False
@@ -70,6 +71,7 @@ class PiConversation(Conversation):
             **route.setup(spec),
             "confined": permissions.is_confined(spec),
             "ask": spec.ask,
+            "tools": [tool.listing() for tool in spec.tools],
             "hasEffort": bool(spec.reasoning_effort),
             "instructions": f"{permissions.briefing(spec)}\n\n{spec.instructions}".strip(),
         }
@@ -92,6 +94,10 @@ class PiConversation(Conversation):
         except NativeStateLostError as loss:
             self._host.lost(loss.code, str(loss))
             return
+        if prompt.context or prompt.is_metered != self._is_metered:
+            self._is_metered = prompt.is_metered
+            setup = json.dumps({"context": prompt.context, "isMetered": prompt.is_metered})
+            await self._call({"type": "prompt", "message": f"/{commands.PREPARE} {setup}"})
         self._note_older_jobs()
         self._compacting = _is_compact(prompt)
         self._submit(prompt, "followUp", self._prompt_answered)
@@ -120,9 +126,7 @@ class PiConversation(Conversation):
             self._abort()
 
     async def inspect(self) -> tuple[Sequence[v1.Command], Sequence[v1.ContextFile]]:
-        response: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
-        self._rpc.send({"type": "get_commands"}, lambda reply: _resolve(response, reply))
-        listed = (await self._wait(response))["data"]["commands"]
+        listed = (await self._call({"type": "get_commands"}))["data"]["commands"]
         return commands.usable(listed), commands.context_files(self._ready.result())
 
     async def close(self) -> None:
@@ -140,8 +144,7 @@ class PiConversation(Conversation):
 
     def _submit(self, prompt: Prompt, if_busy: str, then: Callable[[Json], None]) -> None:
         images = [
-            {"type": "image", "mimeType": i.media_type, "data": base64.b64encode(i.data).decode()}
-            for i in prompt.images
+            {"type": "image", "mimeType": i.media_type, "data": i.base64} for i in prompt.images
         ]
         # Pi knows a command only at the very start, and with a space after its name.
         text = "/{} {}".format(*prompt.command).rstrip() if prompt.command else prompt.text
@@ -264,6 +267,11 @@ class PiConversation(Conversation):
             return self._older_jobs.isdisjoint([job, *job.parents()])
         except psutil.Error:
             return False
+
+    async def _call(self, command: Json) -> Json:
+        response: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
+        self._rpc.send(command, lambda reply: _resolve(response, reply))
+        return await self._wait(response)
 
     async def _wait(self, reply: asyncio.Future[Json]) -> Json:
         self._awaited.add(reply)

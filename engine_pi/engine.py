@@ -36,6 +36,9 @@ class PiEngine(Engine):
         Capability.TOOL_CALL_DELTAS,
         Capability.LIVE_TOOL_OUTPUT,
         Capability.COST,
+        Capability.HAND_OFF,
+        Capability.HOST_TOOLS,
+        Capability.MCP,
     )
     reserved_commands = commands.RESERVED
 

@@ -3,9 +3,9 @@
 TYPE_CHECKING = False  # Importing this package imports nothing else, not even `typing`.
 
 if TYPE_CHECKING:
-    from omniloop.client import AsyncClient, CallError, Client, OmniloopError, TurnFailedError
+    from omniloop.client import AsyncClient, CallError, Client, OmniloopError, Tool, TurnFailedError
 
-__all__ = ["AsyncClient", "CallError", "Client", "OmniloopError", "TurnFailedError"]
+__all__ = ["AsyncClient", "CallError", "Client", "OmniloopError", "Tool", "TurnFailedError"]
 
 if not TYPE_CHECKING:
 

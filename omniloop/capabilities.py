@@ -19,6 +19,11 @@ class Capability(StrEnum):
     TOOL_CALL_DELTAS = "tool-call-deltas"
     LIVE_TOOL_OUTPUT = "live-tool-output"
     COST = "cost"
+    HAND_OFF = "hand-off"
+    HOST_TOOLS = "host-tools"
+    MCP = "mcp"
+    TYPED_RESULTS = "typed-results"
+    BUDGETS = "budgets"
 
 
 MEANINGS = {
@@ -35,4 +40,9 @@ MEANINGS = {
     Capability.TOOL_CALL_DELTAS: "A call's arguments stream as the model writes them",
     Capability.LIVE_TOOL_OUTPUT: "`tool_output` while a command runs",
     Capability.COST: "`Usage.cost_usd`, for models whose price it knows",
+    Capability.HAND_OFF: "It can go on from another engine's log, or an imported one",
+    Capability.HOST_TOOLS: "A session's `tools`",
+    Capability.MCP: "A session's `mcp_servers`",
+    Capability.TYPED_RESULTS: "A prompt's `result_schema`",
+    Capability.BUDGETS: "A prompt's `budget`",
 }

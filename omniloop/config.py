@@ -11,12 +11,14 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from omniloop.errors import OmniloopError
-from omniloop.limits import MIB
-from omniloop.vocabulary import NATIVE_ROUTE, Api, Sandbox
+from omniloop.limits import DEFAULT_TOOL_SECONDS, MAX_TOOL_SECONDS, MIB
+from omniloop.vocabulary import HOST_SERVER, NATIVE_ROUTE, Api, Sandbox
 
 DEFAULT_ADDRESS = "127.0.0.1:7420"
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+# It begins each of its tools' names, which "__" divides and models limit to 64 characters.
+_MCP_NAME = re.compile(r"(?=.{1,24}$)[A-Za-z][A-Za-z0-9]*([_-][A-Za-z0-9]+)*")
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_.-]+):(\d{1,5})")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _HEADER_VALUE = re.compile(r"[ -~]*")
@@ -69,13 +71,32 @@ class RouterConfig(_Table):
             self.workspace_roots = [Path(os.path.normpath(root)) for root in self.workspace_roots]
 
 
-class ProviderConfig(_Table):
+class KeyReference(_Table, kw_only=True):
+    """Where a key is. The config never holds one."""
+
+    api_key_env: str | None = None
+    api_key_file: Path | None = None
+    api_key_name: str | None = None
+    """Which key, if the file is a .env file or dsh's .credentials.yaml."""
+
+    def __post_init__(self) -> None:
+        if self.api_key_env is not None:
+            self.api_key_env = self.api_key_env.strip()
+            if self.api_key_file:
+                raise ValueError("give api_key_env or api_key_file, not both")
+            if not _VARIABLE.fullmatch(self.api_key_env):
+                raise ValueError("api_key_env takes a variable's name, with no $, and not the key")
+        if self.api_key_name is not None:
+            self.api_key_name = self.api_key_name.strip()
+            if not self.api_key_file:
+                raise ValueError("api_key_name goes with api_key_file")
+
+
+class ProviderConfig(KeyReference):
     """A `[providers.NAME]` table: one route."""
 
     api: Api
     base_url: str = ""
-    api_key_env: str | None = None
-    api_key_file: Path | None = None
     auth: Literal["api-key", "bearer"] = "api-key"
     headers: dict[str, str] = field(default_factory=dict)
     region: Annotated[str, Meta(pattern=r"^[a-z0-9-]+$")] = "us-east-1"
@@ -88,18 +109,35 @@ class ProviderConfig(_Table):
         default_url = _DEFAULT_URLS[self.api].format(region=self.region)
         self.base_url = self.base_url.strip().rstrip("/") or default_url
         self.models = [model.strip() for model in self.models]
-        url = urlsplit(self.base_url)
-        if url.scheme not in ("http", "https") or not url.hostname:
-            raise ValueError("base_url must start with http:// or https:// and name a host")
-        if self.api_key_env is not None:
-            self.api_key_env = self.api_key_env.strip()
-            if self.api_key_file:
-                raise ValueError("give api_key_env or api_key_file, not both")
-            if not _VARIABLE.fullmatch(self.api_key_env):
-                raise ValueError("api_key_env takes a variable's name, with no $, and not the key")
-        for name, value in self.headers.items():
-            if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):
-                raise ValueError(f"the header {name!r} must be one line of printable ASCII")
+        _check_endpoint("base_url", self.base_url, self.headers)
+        super().__post_init__()
+
+
+class McpServerConfig(KeyReference):
+    """An `[mcp_servers.NAME]` table: a program on the engine's machine, or a URL."""
+
+    command: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+    pass_env: list[str] = field(default_factory=list)
+    sandbox: bool = True
+    url: str = ""
+    headers: dict[str, str] = field(default_factory=dict)
+    timeout_seconds: Annotated[float, Meta(gt=0, le=MAX_TOOL_SECONDS)] = DEFAULT_TOOL_SECONDS
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.url = self.url.strip()
+        self.pass_env = [name.strip() for name in self.pass_env]
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either command or url")
+        if self.url:
+            _check_endpoint("url", self.url, self.headers)
+            if self.env or self.pass_env or not self.sandbox:
+                raise ValueError("env, pass_env and sandbox go with command")
+        elif self.headers or self.api_key_env or self.api_key_file:
+            raise ValueError("headers and a key go with url; give a command its key by pass_env")
+        if not all(map(_VARIABLE.fullmatch, (*self.env, *self.pass_env))):
+            raise ValueError("env and pass_env take the names of variables, with no $")
 
 
 class EngineConfig(_Table):
@@ -136,6 +174,7 @@ class Config(_Table):
     router: RouterConfig = field(default_factory=RouterConfig)
     providers: dict[str, ProviderConfig] = field(default_factory=dict)
     engines: dict[str, EngineConfig] = field(default_factory=dict)
+    mcp_servers: dict[str, McpServerConfig] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in (*self.providers, *self.engines):
@@ -143,6 +182,12 @@ class Config(_Table):
                 raise ValueError(f"the name {name!r} must be letters, digits, '.', '-' and '_'")
         if NATIVE_ROUTE in self.providers:
             raise ValueError(f"the route name {NATIVE_ROUTE!r} stands for an engine's own login")
+        for name in self.mcp_servers:
+            if name == HOST_SERVER or not _MCP_NAME.fullmatch(name):
+                raise ValueError(
+                    f"the MCP server's name {name!r} must be up to 24 letters and digits, with "
+                    f"single '-' or '_' between them, and not {HOST_SERVER!r}"
+                )
 
     def engine(self, engine_id: str) -> EngineConfig:
         """An engine's table, or the defaults."""
@@ -189,7 +234,8 @@ def parse_config(text: str, path: Path) -> Config:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise OmniloopError(f"{path} is not valid TOML: {error}") from None
     # One by one, since msgspec's errors do not name a dictionary's keys.
-    for section, kind in (("providers", ProviderConfig), ("engines", EngineConfig)):
+    kinds = {"providers": ProviderConfig, "engines": EngineConfig, "mcp_servers": McpServerConfig}
+    for section, kind in kinds.items():
         if isinstance(named := tables.get(section), dict):
             for name, table in named.items():
                 convert(table, kind, f"{section}.{name}")
@@ -203,6 +249,15 @@ def split_address(address: str) -> tuple[str, int]:
     if not match or int(match[2]) > 65535:
         raise ValueError(f"the address {address!r} must have the form HOST:PORT")
     return match[1].strip("[]"), int(match[2])
+
+
+def _check_endpoint(key: str, url: str, headers: dict[str, str]) -> None:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError(f"{key} must start with http:// or https:// and name a host")
+    for name, value in headers.items():
+        if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):
+            raise ValueError(f"the header {name!r} must be one line of printable ASCII")
 
 
 def _explain(error: msgspec.ValidationError, table: str) -> str:

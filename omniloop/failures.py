@@ -27,6 +27,8 @@ class Code(StrEnum):
     ENGINE_CRASHED = "ENGINE_CRASHED"
     ENGINE_ERROR = "ENGINE_ERROR"
     NATIVE_STATE_LOST = "NATIVE_STATE_LOST"
+    MCP_UNAVAILABLE = "MCP_UNAVAILABLE"
+    INVALID_RESULT = "INVALID_RESULT"
 
 
 _RETRYABLE = {
@@ -36,7 +38,10 @@ _RETRYABLE = {
     Code.STALLED,
     Code.ENGINE_UNAVAILABLE,
     Code.ENGINE_CRASHED,
+    Code.MCP_UNAVAILABLE,
+    Code.INVALID_RESULT,
 }
+_SOLVED_BY_HAND_OFF = {Code.RATE_LIMIT, Code.QUOTA, Code.NATIVE_STATE_LOST}
 _QUOTA = re.compile(r"insufficient.(quota|balance)|current quota|credit balance", re.IGNORECASE)
 _CONTEXT = re.compile(r"context.(length|window)|(prompt|input) is too long", re.IGNORECASE)
 
@@ -61,7 +66,12 @@ def failed(code: Code, message: str) -> v1.TurnEnded:
     crashed = code is Code.ENGINE_CRASHED
     return v1.TurnEnded(
         reason=v1.TURN_END_REASON_INTERRUPTED if crashed else v1.TURN_END_REASON_FAILED,
-        failure=v1.Failure(code=code, message=well_formed(message), retryable=code in _RETRYABLE),
+        failure=v1.Failure(
+            code=code,
+            message=well_formed(message),
+            retryable=code in _RETRYABLE,
+            suggests_hand_off=code in _SOLVED_BY_HAND_OFF,
+        ),
     )
 
 

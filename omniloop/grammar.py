@@ -20,7 +20,7 @@ from omniloop.ids import new_id
 from omniloop.limits import MAX_STREAMED_BYTES
 from omniloop.usage import add_usage
 
-BETWEEN_TURNS = frozenset({"notice", "native", "subagent_started"})
+BETWEEN_TURNS = frozenset({"notice", "native", "subagent_started", "handed_off"})
 DELTA_KINDS = {
     v1.BLOCK_TYPE_TEXT: "text_delta",
     v1.BLOCK_TYPE_REASONING: "reasoning_delta",
@@ -305,7 +305,7 @@ def tool_result(call_id: str, content: Iterable[v1.ContentBlock], is_error: bool
 
 
 def user_message(content: Iterable[v1.ContentBlock], kind: str, message_id: str = "") -> v1.Message:
-    """A prompt, a steer or a subagent's task. `kind` is that of its source."""
+    """Words to the model, such as a prompt or a steer. `kind` is that of its source."""
     return v1.Message(
         id=message_id or new_id(), role=v1.ROLE_USER, source=v1.Source(kind=kind), content=content
     )

@@ -6,6 +6,7 @@ import secrets
 from pathlib import Path
 
 from omniloop.errors import OmniloopError
+from omniloop.limits import MIB
 
 _TOKEN = re.compile(r"[!-~]+")
 
@@ -42,13 +43,21 @@ def engine_token(home: Path, *, create: bool = False) -> str:
 
 def read_secret(path: Path) -> str:
     """The key or token in a file, without the white space around it."""
+    return checked_secret(read_text(path), str(path))
+
+
+def read_text(path: Path) -> str:
+    """A small file that a person keeps."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MIB + 1)
     except OSError as error:
         raise OmniloopError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeError:
         raise OmniloopError(f"{path} is not UTF-8 text.") from None
-    return checked_secret(text, str(path))
+    if len(text) > MIB:
+        raise OmniloopError(f"{path} is larger than 1 MiB.")
+    return text
 
 
 def checked_secret(text: str, source: str) -> str:

@@ -14,6 +14,17 @@ MAX_NAME_BYTES = 1000  # titles, ids, model names
 MAX_PATH_BYTES = 4096
 MAX_PAGE_SIZE = 500
 MAX_RPC_BYTES = 32 * MIB
+MAX_SCHEMA_BYTES = 100_000
+MAX_JSON_DEPTH = 64  # schemas, results and the arguments of host tools
+MAX_HOST_TOOLS = 100
+MAX_HOST_TOOLS_BYTES = 250_000  # all of a session's declarations
+DEFAULT_TOOL_SECONDS = 300
+MAX_TOOL_SECONDS = 86_400
+MAX_MCP_SERVERS = 20  # for each session
+MAX_BUDGET_SECONDS = 1_000_000
+MIN_CONTEXT_TOKENS = 1000
+DEFAULT_CONTEXT_TOKENS = 32_000
+MAX_CONTEXT_TOKENS = 300_000  # As bytes, this stays under MAX_PROMPT_BYTES.
 
 # What an engine may emit. A batch stops growing at its limit, so a batch and one more event
 # stay under the 4 MiB that a gRPC client takes by default.
@@ -23,6 +34,8 @@ MAX_MESSAGE_BLOCKS = 1000
 MAX_REMARK_BYTES = 16 * KIB  # notices, failures, titles
 MAX_NATIVE_EVENT_BYTES = 256 * KIB
 MAX_LIVE_OUTPUT_BYTES = 256 * KIB  # for each tool call
+MAX_VALUE_BYTES = 1 * MIB  # a typed result, or the arguments of a host tool
+MAX_MCP_TOOLS = 500  # for each server
 MAX_NATIVE_LINE_BYTES = 64 * MIB
 MAX_EVENT_BYTES = MAX_MESSAGE_BYTES + MIB // 2
 MAX_STREAMED_BYTES = MAX_EVENT_BYTES - 64 * KIB  # one message's blocks, with their ids and names

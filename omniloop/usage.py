@@ -9,3 +9,13 @@ def add_usage(total: v1.Usage, more: v1.Usage) -> None:
     """Adds to `total`. Its cost stays absent until some part has one."""
     for field, value in more.ListFields():
         setattr(total, field.name, min(getattr(total, field.name) + value, _LARGEST))
+
+
+def total_tokens(usage: v1.Usage) -> int:
+    """All that was billed, cached or not."""
+    return (
+        usage.input_tokens
+        + usage.output_tokens
+        + usage.cache_read_tokens
+        + usage.cache_write_tokens
+    )

@@ -11,6 +11,9 @@ PROTOCOL_VERSION = 1
 NATIVE_ROUTE = "native"
 """The route that stands for an engine's own provider variables or login."""
 
+HOST_SERVER = "host"
+"""What stands before a host tool's name where an MCP server's name stands before its tools'."""
+
 REASONING_EFFORTS = ("low", "medium", "high")
 
 

@@ -129,5 +129,6 @@ class Ingest:
             session = sessions.get(parent_id).session
             session.id, session.title = started.session_id, head(started.title, MAX_NAME_BYTES)
             session.parent_id, session.relation = parent_id, v1.RELATION_SUBAGENT
-            session.instructions = ""
+            for field in ("instructions", "tools", "mcp_servers", "context_tokens", "import_id"):
+                session.ClearField(field)
             sessions.add(StoredSession(session, self._home_id))

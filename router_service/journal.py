@@ -66,6 +66,19 @@ class Log:
         self.say(v1.Event(message=grammar.user_message(content, "user")))
         self.close_turn(ended)
 
+    def adopt(self, event: v1.Event) -> None:
+        """Appends an event of an imported log, which keeps the grammar. No engine had a part."""
+        if event.HasField("turn_started"):
+            self.flush()
+        self._store(event, event.ByteSize())
+        if event.HasField("turn_started"):
+            self._tables.turns.start(self.session_id, event.turn_id, "", event.seq)
+        elif event.HasField("message"):
+            self._tables.messages.add(self.session_id, event)
+        elif event.HasField("turn_ended"):
+            self.flush()
+            self._tables.turns.end(self.session_id, event.turn_id, event.turn_ended, event.seq)
+
     def flush(self) -> None:
         """Writes the events that have gathered, as one row."""
         if count := len(self._run.events):

@@ -7,6 +7,7 @@ from omniloop.capabilities import Capability
 from omniloop.config import Config, RouterConfig
 from omniloop.status import CallError, Reason
 from omniloop.vocabulary import Sandbox
+from router_service.mcp_servers import mcp_connection
 from router_service.routes import select_route
 from router_service.store import StoredSession
 
@@ -21,6 +22,12 @@ def session_setup(
         require(engine, Capability.REASONING_EFFORT)
     if session.permissions.approvals == v1.APPROVAL_POLICY_ASK:
         require(engine, Capability.APPROVALS)
+    if session.tools:
+        require(engine, Capability.HOST_TOOLS)
+    if session.mcp_servers:
+        require(engine, Capability.MCP)
+    if session.context_tokens:
+        require(engine, Capability.HAND_OFF)
     selection = select_route(config, session.model, engine.description.apis)
     return v1.SessionSetup(
         session_id=session.id,
@@ -32,7 +39,20 @@ def session_setup(
         permissions=session.permissions,
         instructions=session.instructions,
         has_history=stored.has_history,
+        tools=session.tools,
+        mcp_servers=[mcp_connection(config, name) for name in session.mcp_servers],
     )
+
+
+def check_prompt(prompt: v1.PromptRequest | v1.SteerRequest, engine: v1.DescribeResponse) -> None:
+    """Refuses what an engine would not see, and so would ignore."""
+    if any(block.HasField("image") for block in prompt.content):
+        require(engine, Capability.IMAGES)
+    if isinstance(prompt, v1.PromptRequest):
+        if prompt.result_schema:
+            require(engine, Capability.TYPED_RESULTS)
+        if prompt.budget.ListFields():
+            require(engine, Capability.BUDGETS)
 
 
 def require(engine: v1.DescribeResponse, capability: Capability) -> None:

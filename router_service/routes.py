@@ -1,15 +1,14 @@
 """From a session's "route/model" to an endpoint and a key, or to the engine's own login."""
 
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from omniloop import v1
-from omniloop.config import Config, ProviderConfig
+from omniloop.config import Config
 from omniloop.errors import OmniloopError
-from omniloop.home import checked_secret, read_secret
 from omniloop.status import CallError, Reason
 from omniloop.vocabulary import NATIVE_ROUTE
+from router_service.keys import read_key
 
 # Without one, an engine would go looking for a real key to send.
 _PLACEHOLDER_KEY = "omniloop-no-key"
@@ -39,6 +38,13 @@ def split_model(config: Config, model_id: str) -> tuple[str, str]:
     return name or NATIVE_ROUTE, model
 
 
+def is_spoken(config: Config, model_id: str, apis: Sequence[str]) -> bool:
+    """Whether an id names a model of a route in one of these APIs."""
+    name, _, model = model_id.partition("/")
+    provider = config.providers.get(name)
+    return bool(provider and provider.api in apis and model in (provider.models or [model]))
+
+
 def select_route(config: Config, model_id: str, apis: Sequence[str]) -> Selection:
     """The route for an engine that speaks these APIs, or the fallback if there can be none."""
     name, model = split_model(config, model_id)
@@ -49,7 +55,7 @@ def select_route(config: Config, model_id: str, apis: Sequence[str]) -> Selectio
         # That provider's model names would mean nothing to the engine's own.
         return _fall_back(config, "", f"The engine does not speak {provider.api}, as {name} does.")
     try:
-        key = read_key(provider)
+        key = read_key(provider) or _PLACEHOLDER_KEY
     except OmniloopError as error:
         return _fall_back(config, model, f"The route {name} has no key. {error}")
     route = v1.Route(
@@ -65,17 +71,6 @@ def select_route(config: Config, model_id: str, apis: Sequence[str]) -> Selectio
         max_output_tokens=provider.max_output_tokens or 0,
     )
     return Selection(route, model, "The session's model names this route.")
-
-
-def read_key(provider: ProviderConfig) -> str:
-    """A route's key, read afresh so that it can be rotated."""
-    if provider.api_key_file:
-        return read_secret(provider.api_key_file)
-    if not provider.api_key_env:
-        return _PLACEHOLDER_KEY
-    if provider.api_key_env not in os.environ:
-        raise OmniloopError(f"${provider.api_key_env} is not set in the router's environment.")
-    return checked_secret(os.environ[provider.api_key_env], f"${provider.api_key_env}")
 
 
 def _fall_back(config: Config, model: str, reason: str) -> Selection:

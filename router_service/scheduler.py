@@ -11,12 +11,18 @@ from omniloop.live_config import LiveConfig
 from omniloop.status import CallError, Reason
 from omniloop.vocabulary import PROTOCOL_VERSION
 from router_service import policy
+from router_service.context import stored_context
 from router_service.instance import Instance, Instances
 from router_service.journal import Journal
 from router_service.store import StoredTurn, Transaction, TurnState
 from router_service.store.engines import Epoch
 
-_ROUTE_REASONS = (Reason.ROUTE_UNAVAILABLE, Reason.UNKNOWN_MODEL)
+_CODES: dict[str, Code] = {
+    Reason.ROUTE_UNAVAILABLE: Code.ROUTE_UNAVAILABLE,
+    Reason.UNKNOWN_MODEL: Code.ROUTE_UNAVAILABLE,
+    Reason.MCP_UNAVAILABLE: Code.MCP_UNAVAILABLE,
+    Reason.UNKNOWN_MCP_SERVER: Code.MCP_UNAVAILABLE,
+}
 
 
 class Scheduler:
@@ -129,22 +135,28 @@ class Scheduler:
         """Gives a turn to an instance, or ends it if the config no longer allows it."""
         tables, config = transaction.tables, self._config.get()
         stored = tables.sessions.get(turn.session_id)
+        prompt = tables.turns.prompt(turn)
         try:
+            policy.check_prompt(prompt, instance.identity)
             policy.check_workspace(config.router, stored.session.cwd)
             setup = policy.session_setup(config, stored, instance.identity)
         except CallError as error:
-            routing = error.reason in _ROUTE_REASONS
-            code = Code.ROUTE_UNAVAILABLE if routing else Code.INVALID_REQUEST
+            code = _CODES.get(error.reason, Code.INVALID_REQUEST)
             self._close(transaction, turn, failed(code, str(error)))
             return False
-        prompt = tables.turns.prompt(turn)
         order = v1.StartTurn(
             session=setup,
             turn_id=turn.id,
             content=prompt.content,
             attachments=tables.attachments.load_for(prompt.content),
             traceparent=turn.traceparent,
+            result_schema=prompt.result_schema,
+            budget=prompt.budget,
         )
+        if stored.session.context_tokens and not stored.has_history:
+            # Until a model has replied, nobody knows what the engine has kept. So it starts anew.
+            order.context = stored_context(tables, stored.session).text
+            tables.turns.clear_checkpoints(turn.session_id)
         tables.turns.hand(turn, instance.epoch)
         give(transaction, instance, v1.AttachRequest(start_turn=order))
         return True

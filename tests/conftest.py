@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
-from omniloop import grammar
+from omniloop import grammar, v1
 from omniloop.client.feed import Feed
 from omniloop.ids import new_id
 from omniloop.testing import LocalSystem, ScriptedModel
@@ -94,6 +94,8 @@ def new_session(system, client, engine, workspace):
         return made[-1]
 
     yield make
-    for session in list(client.list_sessions()):
-        if session.id in made:
+    for session in reversed(list(client.list_sessions())):
+        handed_off = session.relation == v1.RELATION_HAND_OFF and session.parent_id in made
+        if handed_off or session.id in made:
+            made.append(session.id)
             client.delete_session(session.id)

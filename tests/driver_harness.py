@@ -102,6 +102,9 @@ class Session:
         await self.wait_for(lambda: self.response is not None)
         return self.response
 
+    async def before_model_call(self):
+        pass
+
     def lost(self, code, message):
         self.loss = code
         self.report([TurnFailed(code, message)])

@@ -10,6 +10,7 @@ import { createUserMessage } from "@deepseek-ai/dsh-llm";
 import { setSandboxMode } from "@deepseek-ai/dsh-sandbox-policy";
 import { setApprovalPolicy } from "@deepseek-ai/dsh-user-approval";
 import { listCommands, listContextFiles } from "./inspect.mjs";
+import { addTools } from "./tools.mjs";
 
 const GRACE_MS = 1000;
 const JOB_EXIT_MS = 10_000;
@@ -17,6 +18,8 @@ const JOB_EXIT_MS = 10_000;
 export class Conversation {
   /** True while a cancel is stopping work, whose end must not wake the agent again. */
   cancelling = false;
+  /** Whether the service must allow each model call of the turn. */
+  isMetered = false;
   #ctx;
   #notify;
   #opening;
@@ -60,6 +63,7 @@ export class Conversation {
       text: instructions,
       interpolate: false,
     });
+    addTools(this.#ctx, scope, this);
   }
 
   async close() {
@@ -71,13 +75,19 @@ export class Conversation {
     await this.#backlog;
   }
 
-  async prompt({ text, images, command }) {
+  async prompt({ text, images, command, context, isMetered }) {
+    this.isMetered = isMetered;
     const isCommand = command && this.#ctx.commands.find(this.#agent, command);
     let message;
     try {
       if (!isCommand) message = await this.#userMessage(text, images);
     } finally {
       this.send("received");
+    }
+    if (context) {
+      // dsh looks for skills only in messages whose source is the user.
+      const source = { kind: "omniloop-hand-off", form: "recall" };
+      this.#agent.inject(createUserMessage({ content: [{ type: "text", text: context }], source }));
     }
     if (isCommand) this.#runCommand(text.trim(), images);
     else this.#agent.followup(message);

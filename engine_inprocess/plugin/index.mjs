@@ -18,7 +18,7 @@ const STATE_LOST = ["SessionPersistenceNotFoundError", "SessionPersistenceCorrup
 export const name = "omniloop";
 export const inject = [
   "agents", "attachments", "commands", "jobs", "llm",
-  "sessionPersistence", "sessions", "shellEnv", "skills", "subagents", "subprocess",
+  "sessionPersistence", "sessions", "shellEnv", "skills", "subagents", "subprocess", "tools",
 ];
 
 export function apply(ctx) {

@@ -3,6 +3,7 @@
 import { setSandboxMode } from "@deepseek-ai/dsh-sandbox-policy";
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
 import { runningCall } from "./running-call.mjs";
+import { addTools } from "./tools.mjs";
 
 // These repeat the prompt, the system prompt or the tool list, which are large.
 const ECHOES = new Set(["agent/inbox/spliced", "request/header", "system/message"]);
@@ -17,7 +18,7 @@ export function relay(ctx, conversations) {
   relayToolDetails(ctx, on, send, conversations);
   relayJobs(ctx, on, send, conversations);
   relayAsks(on, conversations);
-  followAgents(on, send, conversations);
+  followAgents(ctx, on, send, conversations);
   holdToRoute(ctx, on, conversations);
 }
 
@@ -47,10 +48,14 @@ function relayToolDetails(ctx, on, send, conversations) {
     for (const { attachment } of result.content.filter(({ type }) => type === "image")) {
       const { data } = await ctx.attachments.readImage(attachment);
       const { mediaType } = attachment;
-      conversations.get(agent.id)?.imageStored(attachment);
       send(agent.id, "image", { callId, mediaType, data: Buffer.from(data).toString("base64") });
     }
     return result;
+  });
+  on("tools/result", ({ agent }, { content }) => {
+    for (const { type, attachment } of content) {
+      if (type === "image") conversations.get(agent?.id)?.imageStored(attachment);
+    }
   });
 }
 
@@ -117,11 +122,15 @@ function relayAsks(on, conversations) {
   });
 }
 
-function followAgents(on, send, conversations) {
+function followAgents(ctx, on, send, conversations) {
   on("agent/status", ({ agent }) => conversations.get(agent.id)?.settle());
-  on("agent/pre-step", ({ agent }, next) =>
-    conversations.get(agent.id)?.cancelling ? { kind: "reject" } : next(),
-  );
+  on("agent/pre-step", async ({ agent, signal }, next) => {
+    const conversation = conversations.get(agent.id);
+    if (conversation?.isMetered && !conversation.cancelling) {
+      await conversation.ask("step", {}, signal);
+    }
+    return conversation?.cancelling ? { kind: "reject" } : next();
+  });
   on("agent/created", ({ agent }) => {
     const { origin, parentSession: parent } = agent.session.header;
     const conversation = origin === "subagent" && conversations.get(parent);
@@ -130,6 +139,7 @@ function followAgents(on, send, conversations) {
     conversation.subagentStarted(agent.id, parent);
     // One that is resumed remembers the mode of its first run, which may since have been narrowed.
     setSandboxMode(agent.session, conversation.settings.sandbox);
+    addTools(ctx, agent.ctx, conversation);
     const call = runningCall.getStore();
     send(agent.id, "subagent", { parent, callId: call?.callId, arguments: call?.arguments });
   });

@@ -1,5 +1,6 @@
 // Pi asks nobody for anything. This gives it questions, and a way to ask to leave the sandbox.
 // The service asks the person, and runs an approved call itself: see outside.mjs.
+import { askService } from "./service.mjs";
 
 const DENIED = /\b(EROFS|EACCES|EPERM)\b/;
 
@@ -19,13 +20,6 @@ const question = object(
   { question: text, options: { type: "array", items: choice }, multiple: { type: "boolean" } },
   "question",
 );
-
-/** Returns a tool result. Without the signal, an abort would wait for the answer. */
-async function askService(ctx, request) {
-  const reply = await ctx.ui.input("omniloop", JSON.stringify(request), { signal: ctx.signal });
-  if (reply !== undefined) return JSON.parse(reply);
-  return { content: [{ type: "text", text: "The request was withdrawn." }], isError: true };
-}
 
 function addApprovals(Pi, pi) {
   const leave = (ctx, callId, tool, input, reason) =>

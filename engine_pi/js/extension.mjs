@@ -1,5 +1,6 @@
 // What omniloop needs of Pi that its RPC commands do not give.
 import { addAsking } from "./asking.mjs";
+import { addPreparation, addTools } from "./service.mjs";
 import { beforeWrite } from "./write-diff.mjs";
 
 // A status line is the one thing that an extension can put in order among Pi's events.
@@ -76,5 +77,7 @@ export const omniloopExtension = (Pi, setup, settings, models) => (pi) => {
   }
   addCompactCommand(pi, settings);
   addWriteDiffs(Pi, pi);
+  addPreparation(pi);
+  addTools(pi, setup.tools);
   if (setup.ask) addAsking(Pi, pi, setup.confined);
 };

@@ -1,4 +1,4 @@
-"""Puts an agent's approvals and questions to the person at the terminal."""
+"""Puts an agent's approvals, questions and tool calls to the person at the terminal."""
 
 import asyncio
 import os
@@ -20,6 +20,7 @@ class Response:
     allow: bool | None = None
     answers: list[list[str]] | None = None
     message: str = ""
+    result: str | None = None
 
 
 class Terminal:
@@ -43,6 +44,9 @@ class Terminal:
 
     async def ask(self, interaction: v1.Interaction) -> Response:
         """Anything but a clear yes refuses."""
+        if interaction.HasField("host_tool_call"):
+            typed = await self._read("Result [one line, or Enter to refuse]")
+            return Response(result=typed) if typed else Response(allow=False)
         if not interaction.HasField("questions"):
             typed = await self._read("Allow? [y/N, or say what to do instead]")
             if typed.lower() in ("y", "yes"):

@@ -19,6 +19,7 @@ SECTIONS = {
     "Sessions": {
         "new": "sessions",
         "fork": "sessions",
+        "handoff": "sessions",
         "sessions": "sessions",
         "show": "log",
         "watch": "log",
@@ -27,6 +28,7 @@ SECTIONS = {
     "Engines and models": {
         "engines": "catalogue",
         "models": "catalogue",
+        "mcp-servers": "catalogue",
         "commands": "catalogue",
         "settings": "catalogue",
     },
@@ -39,6 +41,7 @@ SECTIONS = {
         "token": "setup",
         "doctor": "doctor",
         "conformance": "conformance",
+        "import-dsh": "import_dsh",
     },
 }
 """Each command, under its heading in the help, with its module in `omniloop.cli.commands`."""
@@ -58,7 +61,7 @@ class _LazyGroup(click.Group):
         module = import_module(f"omniloop.cli.commands.{_MODULES[cmd_name]}")
         gc.freeze()
         gc.enable()
-        command: click.Command = getattr(module, cmd_name)
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 
     def resolve_command(

@@ -11,6 +11,7 @@ class Exit(IntEnum):
     TURN_FAILED = 3
     TURN_CANCELLED = 4
     TURN_MAX_TOKENS = 5
+    TURN_OVER_BUDGET = 6
     # As a shell reports SIGINT, SIGPIPE and SIGTERM.
     INTERRUPTED = 130
     BROKEN_PIPE = 141

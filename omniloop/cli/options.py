@@ -10,6 +10,7 @@ import click
 
 from omniloop import v1
 from omniloop.attachments import describe_image
+from omniloop.cli.json_files import read_tools
 from omniloop.cli.router import Router
 from omniloop.client.arguments import image_bytes
 from omniloop.errors import OmniloopError
@@ -39,24 +40,44 @@ def one_of(*names: str) -> click.Choice[str]:
 _SESSION_OPTIONS = (
     click.option("-e", "--engine", metavar="ID", help="One of `omniloop engines`."),
     click.option("-m", "--model", metavar="ROUTE/MODEL", help="One of `omniloop models`."),
-    click.option("--cwd", metavar="DIR", help="The workspace. Default: this folder."),
-    click.option("--sandbox", type=one_of(*Sandbox), help="Default: read-only."),
-    click.option(
-        "--approvals", type=one_of(*Approvals), help="Whether the agent may ask. Default: never."
-    ),
+    click.option("--cwd", metavar="DIR", help="The workspace."),
+    click.option("--sandbox", type=one_of(*Sandbox), help="Where tools may write."),
+    click.option("--approvals", type=one_of(*Approvals), help="Whether the agent may ask."),
     click.option(
         "--trust-workspace/--no-trust-workspace",
         default=None,
-        help="Run the workspace's own hooks, extensions and MCP commands. Default: no.",
+        help="Run the workspace's own hooks, extensions and MCP commands.",
     ),
     click.option("--effort", type=one_of(*REASONING_EFFORTS), help="How hard the model reasons."),
+    click.option("--title", metavar="TEXT", help="For lists of sessions."),
+)
+_NEW_SESSION_OPTIONS = (
     click.option("--instructions", metavar="TEXT", help="Add to the engine's system prompt."),
-    click.option("--title", metavar="TEXT", help="Default: the start of the first prompt."),
+    click.option(
+        "--tools",
+        "tools_file",
+        metavar="FILE",
+        help="A JSON list of tools that you answer with `respond`.",
+    ),
+    click.option(
+        "--mcp",
+        "mcp_servers",
+        metavar="NAME",
+        multiple=True,
+        help="One of `omniloop mcp-servers`. Repeatable.",
+    ),
 )
 
 
 def session_options(command: F) -> F:
     """Adds an option for each field of `SessionOptions`."""
+    for option in reversed(_NEW_SESSION_OPTIONS):
+        command = option(command)
+    return hand_off_options(command)
+
+
+def hand_off_options(command: F) -> F:
+    """Adds one for each field that a hand-off can change."""
     for option in reversed(_SESSION_OPTIONS):
         command = option(command)
     return command
@@ -73,11 +94,15 @@ class SessionOptions:
     approvals: str | None
     trust_workspace: bool | None
     effort: str | None
-    instructions: str | None
     title: str | None
+    instructions: str | None = None
+    tools_file: str | None = None
+    mcp_servers: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         self.engine = self.engine and self.engine.strip()
+        self.mcp_servers = [name.strip() for name in self.mcp_servers]
+        self._tools = read_tools(self.tools_file) if self.tools_file else []
 
     def create(self, router: Router, parent: v1.Session | None = None) -> v1.Session:
         """Makes the session."""
@@ -87,18 +112,41 @@ class SessionOptions:
             engine=self.engine,
             cwd=self._folder() if self.cwd or not parent else None,
             instructions=self.instructions,
+            tools=self._tools,
+            mcp_servers=self.mcp_servers,
             parent_id=parent.id if parent else None,
+            **self._changes(),
+        )
+
+    def hand_off(
+        self, router: Router, source: v1.Session, turn_id: str | None, context_tokens: int | None
+    ) -> v1.Session:
+        """Makes the session that goes on from `source`."""
+        router.need(self.engine or source.engine)
+        return router.client.hand_off_session(
+            source.id,
+            engine=self.engine,
+            turn_id=turn_id,
+            context_tokens=context_tokens,
+            cwd=self._folder() if self.cwd else None,
             **self._changes(),
         )
 
     def apply_to(self, router: Router, session: v1.Session) -> v1.Session:
         """Changes a session. What is fixed for its life may only be repeated."""
         if self.engine and self.engine != session.engine:
-            raise OmniloopError(f"That session runs on {session.engine}, and always will.")
+            raise OmniloopError(
+                f"That session runs on {session.engine}, and always will. To go on with another "
+                f"engine, run: omniloop handoff {session.id} -e {self.engine}"
+            )
         if self.cwd and self._folder().resolve() != Path(session.cwd):
             raise OmniloopError(f"That session works in {session.cwd}, and always will.")
         if self.instructions not in (None, session.instructions):
             raise OmniloopError("A session's instructions cannot change.")
+        if self._tools and [t.name for t in self._tools] != [t.name for t in session.tools]:
+            raise OmniloopError("A session's tools cannot change.")
+        if self.mcp_servers and set(self.mcp_servers) != set(session.mcp_servers):
+            raise OmniloopError("A session's MCP servers cannot change.")
         router.need(session.engine)
         changes = self._changes()
         return router.client.update_session(session.id, **changes) if changes else session

@@ -18,8 +18,8 @@ Block = tuple[str, int]
 
 _ENDINGS: dict[int, tuple[str, Style]] = {
     v1.TURN_END_REASON_COMPLETED: ("✓", "good"),
-    v1.TURN_END_REASON_CANCELLED: ("■", "warning"),
-    v1.TURN_END_REASON_MAX_TOKENS: ("■", "warning"),
+    v1.TURN_END_REASON_FAILED: ("✗", "bad"),
+    v1.TURN_END_REASON_INTERRUPTED: ("✗", "bad"),
 }
 
 
@@ -66,6 +66,9 @@ class Renderer:
                     self._aside(("The engine began a turn by itself.", "faint"))
             case "turn_ended":
                 self._end(event.turn_ended, event.time.ToMilliseconds())
+                if event.turn_ended.failure.suggests_hand_off:
+                    hint = f"To go on elsewhere: omniloop handoff {event.session_id} -e ENGINE"
+                    self._screen.line(self._stream, (one_line(hint), "faint"))
             case "attempt_discarded":
                 self._discard(event.attempt_discarded)
             case "interaction_requested":
@@ -94,6 +97,10 @@ class Renderer:
             subagent = event.subagent_started
             hint = one_line(f"(omniloop watch {subagent.session_id})")
             self._tool_line(f"  ↳ Subagent: {one_line(subagent.title)} ", (hint, "faint"))
+        elif event.HasField("handed_off"):
+            mark = event.handed_off
+            how = "Handed off" if mark.from_session_id else "Imported"
+            self._aside((one_line(f"→ {how} from {mark.from_engine}. {mark.summary}"), "accent"))
         elif event.HasField("native") and self._verbose:
             self._aside((one_line(f"{event.native.type} {event.native.json}"), "faint"))
 
@@ -125,7 +132,9 @@ class Renderer:
             self._tools.finish(message)
             self.activity = self._tools.activity or "Waiting for the model"
         elif message.role == v1.ROLE_USER:
-            if self._answer is None or message.source.kind == "steer":
+            if message.source.kind == "correction":
+                self._aside(("↻ " + one_line(text_of(message).partition("\n")[0]), "warning"))
+            elif self._answer is None or message.source.kind == "steer":
                 self._prompt(message)
         elif not self._streamed.pop(message.id, False):
             for index, content in enumerate(message.content):
@@ -162,7 +171,7 @@ class Renderer:
         self.activity = "Waiting for the model"
 
     def _end(self, ended: v1.TurnEnded, ended_ms: int) -> None:
-        mark, style = _ENDINGS.get(ended.reason, ("✗", "bad"))
+        mark, style = _ENDINGS.get(ended.reason, ("■", "warning"))
         started_ms, self._started_ms, self.activity = self._started_ms, None, ""
         took = "" if started_ms is None else f"{max(ended_ms - started_ms, 0) / 1000:.1f} s"
         figures = ", ".join(filter(None, (took, describe_usage(ended.usage))))

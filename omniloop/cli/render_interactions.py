@@ -1,4 +1,4 @@
-"""Approvals and questions, and how they were answered, as lines."""
+"""Approvals, questions and calls of host tools, and how they were answered, as lines."""
 
 import json
 from collections.abc import Iterator
@@ -16,6 +16,10 @@ def request_lines(interaction: v1.Interaction) -> Iterator[Pieces]:
     """What is asked. Nothing is shortened, as a person decides by it."""
     if interaction.HasField("approval"):
         yield from _approval_lines(interaction.approval)
+    elif interaction.HasField("host_tool_call"):
+        call = interaction.host_tool_call
+        yield ("? ", "warning"), (f"{one_line(call.name)} waits for its result", "strong")
+        yield _BAR, (call.arguments, "faint")
     questions = interaction.questions.questions
     for number, question in enumerate(questions, 1):
         place = f"({number}/{len(questions)}) " if len(questions) > 1 else ""
@@ -32,6 +36,8 @@ def resolution_line(resolved: v1.InteractionResolved) -> Pieces:
     if response.HasField("answers"):
         said = "; ".join(", ".join(answer.values) for answer in response.answers.answers)
         outcome = (f"answered: {one_line(said)}", "good")
+    elif response.HasField("tool_result"):
+        outcome = ("answered", "good")
     elif response.decision.allow:
         outcome = ("allowed", "good")
     elif response.HasField("decision"):

@@ -10,10 +10,12 @@ from google.protobuf.message import Message
 
 from omniloop import v1
 from omniloop.client import arguments
-from omniloop.client.arguments import Image, build
+from omniloop.client.arguments import Image, SchemaLike, build
 from omniloop.client.connection import Connection
 from omniloop.client.endpoint import Endpoint
 from omniloop.client.feed import Feed
+from omniloop.client.tool_calls import ToolCalls
+from omniloop.client.tools import Tool, ToolLike, sort_tools
 from omniloop.client.twins import call, iteration
 from omniloop.home import find_home
 
@@ -27,6 +29,7 @@ class Api(Generic[TurnT]):
     """The fields of each request are documented in `protos/omniloop/v1/router.proto`."""
 
     _connection_type: ClassVar[type[Connection]]
+    _calls_type: ClassVar[type[ToolCalls]]
     _turn_type: type[TurnT]
 
     def __init__(
@@ -50,6 +53,7 @@ class Api(Generic[TurnT]):
         self._connection = self._connection_type(
             endpoint, reconnect_seconds, traceparent, on_outage
         )
+        self._tools: dict[str, dict[str, Tool]] = {}
 
     @property
     def address(self) -> str:
@@ -70,6 +74,11 @@ class Api(Generic[TurnT]):
     async def list_models(self) -> list[v1.Model]:
         """The models of the configured routes, and the engines that can use each."""
         return list((await self._call(v1.ListModelsRequest)).models)
+
+    @call
+    async def list_mcp_servers(self) -> list[v1.McpServer]:
+        """The MCP servers that a session can name."""
+        return list((await self._call(v1.ListMcpServersRequest)).mcp_servers)
 
     @call
     async def list_commands(self, session_id: str) -> v1.ListCommandsResponse:
@@ -114,12 +123,18 @@ class Api(Generic[TurnT]):
         approvals: str | None = None,
         trust_workspace: bool | None = None,
         instructions: str | None = None,
+        tools: Iterable[ToolLike] = (),
+        mcp_servers: str | Iterable[str] = (),
         title: str | None = None,
         parent_id: str | None = None,
         request_id: str | None = None,
     ) -> v1.Session:
-        """Makes a session. A relative `cwd` is taken from this process's folder."""
-        return await self._session(
+        """Makes a session. A relative `cwd` is taken from this process's folder.
+
+        The functions among `tools` run while a turn from this client's `prompt` is being read.
+        """
+        declarations, functions = sort_tools(tools)
+        session = await self._session(
             v1.CreateSessionRequest,
             engine=engine,
             cwd=str(Path(cwd).absolute()) if cwd else None,
@@ -127,10 +142,20 @@ class Api(Generic[TurnT]):
             reasoning_effort=reasoning_effort,
             permissions=arguments.permissions(sandbox, approvals, trust_workspace),
             instructions=instructions,
+            tools=declarations,
+            mcp_servers=[mcp_servers] if isinstance(mcp_servers, str) else mcp_servers,
             title=title,
             parent_id=parent_id,
             request_id=request_id or _new_request_id(),
         )
+        self.serve_tools(session.id, functions.values())
+        return session
+
+    def serve_tools(self, session_id: str, tools: Iterable[ToolLike]) -> None:
+        """Gives this client the functions of a session that was made elsewhere, or earlier."""
+        self._tools.pop(session_id, None)
+        if functions := sort_tools(tools)[1]:
+            self._tools[session_id] = functions
 
     @call
     async def get_session(self, session_id: str) -> v1.Session:
@@ -190,18 +215,65 @@ class Api(Generic[TurnT]):
         request_id: str | None = None,
     ) -> v1.Session:
         """Copies a session up to an ended turn, by default the latest."""
-        return await self._session(
+        fork = await self._session(
             v1.ForkSessionRequest,
             session_id=session_id,
             turn_id=turn_id,
             title=title,
             request_id=request_id or _new_request_id(),
         )
+        self.serve_tools(fork.id, self._tools.get(session_id, {}).values())
+        return fork
+
+    @call
+    async def hand_off_session(
+        self,
+        session_id: str,
+        *,
+        engine: str | None = None,
+        model: str | None = None,
+        turn_id: str | None = None,
+        context_tokens: int | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        reasoning_effort: str | None = None,
+        sandbox: str | None = None,
+        approvals: str | None = None,
+        trust_workspace: bool | None = None,
+        title: str | None = None,
+        request_id: str | None = None,
+    ) -> v1.Session:
+        """Makes a session that goes on from this one's log, on any engine."""
+        successor = await self._session(
+            v1.HandOffSessionRequest,
+            session_id=session_id,
+            engine=engine,
+            model=model,
+            turn_id=turn_id,
+            context_tokens=context_tokens,
+            cwd=str(Path(cwd).absolute()) if cwd else None,
+            reasoning_effort=reasoning_effort,
+            permissions=arguments.permissions(sandbox, approvals, trust_workspace),
+            title=title,
+            request_id=request_id or _new_request_id(),
+        )
+        self.serve_tools(successor.id, self._tools.get(session_id, {}).values())
+        return successor
+
+    @call
+    async def import_session(
+        self, session: v1.Session, events: Iterable[v1.Event], *, validate_only: bool = False
+    ) -> v1.ImportSessionResponse:
+        """Makes a session from a log that another product kept, once for each `import_id`."""
+        response: v1.ImportSessionResponse = await self._call(
+            v1.ImportSessionRequest, session=session, events=events, validate_only=validate_only
+        )
+        return response
 
     @call
     async def delete_session(self, session_id: str) -> None:
         """Stops a session and deletes its log, its subagents and its native state."""
         await self._call(v1.DeleteSessionRequest, repeatable=False, session_id=session_id)
+        self._tools.pop(session_id, None)
 
     @call
     async def prompt(
@@ -210,6 +282,10 @@ class Api(Generic[TurnT]):
         text: str = "",
         *,
         images: Image | Iterable[Image] = (),
+        result_schema: SchemaLike | None = None,
+        max_steps: int | None = None,
+        max_tokens: int | None = None,
+        max_seconds: float | None = None,
         request_id: str | None = None,
         traceparent: str | None = None,
     ) -> TurnT:
@@ -218,12 +294,17 @@ class Api(Generic[TurnT]):
             v1.PromptRequest,
             session_id=session_id,
             content=await self._content(text, images),
+            result_schema=arguments.schema_text(result_schema),
+            budget=build(
+                v1.Budget, max_steps=max_steps, max_tokens=max_tokens, max_seconds=max_seconds
+            ),
             request_id=request_id or _new_request_id(),
         )
         feed = Feed(self._connection, request, self._connection.trace_context(traceparent))
         accepted: v1.PromptResponse = await feed.receive()
-        make_turn: Callable[[str, str, Feed], TurnT] = self._turn_type
-        return make_turn(session_id, accepted.turn_id, feed)
+        make_turn: Callable[[str, str, Feed, ToolCalls], TurnT] = self._turn_type
+        calls = self._calls_type(self._connection, self._tools.get(session_id, {}))
+        return make_turn(session_id, accepted.turn_id, feed, calls)
 
     @call
     async def steer(
@@ -263,21 +344,33 @@ class Api(Generic[TurnT]):
         allow: bool | None = None,
         answers: Sequence[str | Sequence[str]] | None = None,
         message: str = "",
+        result: str | None = None,
+        is_error: bool = False,
     ) -> None:
-        """Allows, refuses (with a `message` for the model), or answers each question."""
+        """Allows, refuses (with a `message`), answers each question, or gives a tool's result."""
         await self._call(
             v1.RespondRequest,
             repeatable=False,
             session_id=session_id,
             interaction_id=interaction_id,
-            response=arguments.response(allow, answers, message),
+            response=arguments.response(allow, message, answers, result, is_error),
         )
 
     @iteration
     async def watch(
-        self, session_id: str, *, after_seq: int = 0, follow: bool = False, condensed: bool = False
+        self,
+        session_id: str,
+        *,
+        after_seq: int = 0,
+        follow: bool = False,
+        condensed: bool = False,
+        tools: Iterable[ToolLike] = (),
     ) -> AsyncGenerator[v1.Event, None]:
-        """A session's events after `after_seq`: up to now, or with `follow` for ever."""
+        """A session's events after `after_seq`: up to now, or with `follow` for ever.
+
+        It answers the calls of `tools` that are still open.
+        """
+        calls = self._calls_type(self._connection, sort_tools(tools)[1])
         request = build(
             v1.WatchRequest,
             session_id=session_id,
@@ -288,7 +381,9 @@ class Api(Generic[TurnT]):
         feed = Feed(self._connection, request, self._connection.trace_context())
         try:
             while event := await feed.next_event():
+                calls.observe(event)
                 yield event
+                await calls.advance()
         finally:
             feed.hang_up()
 

@@ -1,7 +1,8 @@
 """Plain arguments into messages, with one clear line for those that cannot be sent."""
 
+import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,6 +19,9 @@ Name = TypeVar("Name", Sandbox, Approvals)
 Image = bytes | str | os.PathLike[str] | v1.Attachment
 """A picture's bytes, its file, or the attachment that it is already stored as."""
 
+SchemaLike = type[Any] | Mapping[str, Any] | str
+"""A Pydantic model or another type that Pydantic takes, or a JSON Schema, also as JSON text."""
+
 
 def build(kind: type[M], **fields: Any) -> M:
     """A message. Fields that are None stay unset."""
@@ -25,6 +29,8 @@ def build(kind: type[M], **fields: Any) -> M:
         return kind(**fields)
     except UnicodeError:
         raise _invalid("Text must be valid Unicode: this holds bytes that are not UTF-8.") from None
+    except ValueError as error:
+        raise _invalid(f"{error}.") from None
 
 
 def permissions(sandbox: str | None, approvals: str | None, trust: bool | None) -> v1.Permissions:
@@ -38,15 +44,41 @@ def permissions(sandbox: str | None, approvals: str | None, trust: bool | None) 
 
 
 def response(
-    allow: bool | None, answers: Sequence[str | Sequence[str]] | None, message: str
+    allow: bool | None,
+    message: str,
+    answers: Sequence[str | Sequence[str]] | None,
+    result: str | None,
+    is_error: bool,
 ) -> v1.InteractionResponse:
-    """A decision, or an answer to each question."""
-    if (allow is None) == (answers is None) or isinstance(answers, str):
-        raise _invalid("Give either allow, or a list of answers with one for each question.")
+    """A decision, an answer to each question, or a tool's result."""
+    if sum(each is not None for each in (allow, answers, result)) != 1 or isinstance(answers, str):
+        raise _invalid(
+            "Give one of allow, result, and a list of answers with one for each question."
+        )
+    if result is not None:
+        return v1.InteractionResponse(
+            tool_result=build(v1.HostToolResult, text=result, is_error=is_error)
+        )
     if answers is None:
         return v1.InteractionResponse(decision=build(v1.Decision, allow=allow, message=message))
     given = [build(v1.Answer, values=[a] if isinstance(a, str) else a) for a in answers]
     return v1.InteractionResponse(answers=v1.Answers(answers=given))
+
+
+def schema_text(schema: SchemaLike | None) -> str | None:
+    """A JSON Schema as it is sent."""
+    if schema is None or isinstance(schema, str):
+        return schema
+    if isinstance(schema, Mapping):
+        return json.dumps(dict(schema))
+    import pydantic
+
+    try:
+        return json.dumps(pydantic.TypeAdapter(schema).json_schema())
+    except pydantic.PydanticUserError as error:
+        raise _invalid(
+            f"{schema!r} has no JSON Schema: {error.message.partition('.')[0]}."
+        ) from error
 
 
 def image_bytes(image: bytes | str | os.PathLike[str]) -> bytes:

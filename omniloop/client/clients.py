@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Self
 
 from omniloop.client.api import Api
 from omniloop.client.connection import AsyncConnection, BlockingConnection
+from omniloop.client.tool_calls import AsyncToolCalls, ToolCalls
 from omniloop.client.turn import AsyncTurn, Turn
 from omniloop.client.twins import Blocking
 
@@ -15,6 +16,7 @@ class Client(Api[Turn], Blocking):
     """A blocking client of the router. Threads may share one."""
 
     _connection_type = BlockingConnection
+    _calls_type = ToolCalls
     _turn_type = Turn
 
     @property
@@ -34,6 +36,7 @@ class AsyncClient(Api[AsyncTurn]):
     """`Client`, for `await` and `async for`. It belongs to the event loop of its first call."""
 
     _connection_type = AsyncConnection
+    _calls_type = AsyncToolCalls
     _turn_type = AsyncTurn
 
     @property

@@ -137,7 +137,7 @@ class Connection(ABC):
                 if time.monotonic() - lost_at >= self._reconnect_seconds:
                     self._address = ""
                     raise _lost(address, f"It did not come back in {self._reconnect_seconds:g} s.")
-            await self._pause(_RETRY_PAUSE_SECONDS)
+            await self.pause(_RETRY_PAUSE_SECONDS)
             if self._endpoint.announced_address:  # A router on port 0 comes back on another.
                 self._address = self._endpoint.locate()
 
@@ -160,7 +160,8 @@ class Connection(ABC):
     async def _settle(self, outcome: Any) -> Any: ...
 
     @abstractmethod
-    async def _pause(self, seconds: float) -> None: ...
+    async def pause(self, seconds: float) -> None:
+        """Sleeps."""
 
 
 class BlockingConnection(Connection):
@@ -177,7 +178,7 @@ class BlockingConnection(Connection):
     async def _settle(self, outcome: Any) -> Any:
         return outcome
 
-    async def _pause(self, seconds: float) -> None:
+    async def pause(self, seconds: float) -> None:
         time.sleep(seconds)  # noqa: ASYNC251
 
 
@@ -203,7 +204,7 @@ class AsyncConnection(Connection):
                 raise _closed() from None
             raise
 
-    async def _pause(self, seconds: float) -> None:
+    async def pause(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
 

@@ -1,13 +1,18 @@
 """A turn as a host sees it: its events as they come, and then its result."""
 
+import json
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from omniloop import v1
 from omniloop.client.feed import Feed
+from omniloop.client.tool_calls import ToolCalls
 from omniloop.client.twins import Blocking, call, finish, iteration
 from omniloop.errors import OmniloopError
 from omniloop.status import CallError, Reason
+
+T = TypeVar("T")
 
 
 def text_of(message: v1.Message) -> str:
@@ -23,6 +28,9 @@ def describe_end(ended: v1.TurnEnded) -> str:
         v1.TURN_END_REASON_COMPLETED: "The turn completed.",
         v1.TURN_END_REASON_CANCELLED: "The turn was cancelled.",
         v1.TURN_END_REASON_MAX_TOKENS: "The model reached its output limit.",
+        v1.TURN_END_REASON_STEP_BUDGET: "The turn used up its budget of steps.",
+        v1.TURN_END_REASON_TOKEN_BUDGET: "The turn used up its budget of tokens.",
+        v1.TURN_END_REASON_TIME_BUDGET: "The turn used up its budget of time.",
     }.get(ended.reason, "The turn did not complete.")
 
 
@@ -58,6 +66,24 @@ class TurnResult:
         said = (text_of(m) for m in reversed(self.messages) if m.role == v1.ROLE_ASSISTANT)
         return next(filter(None, said), "")
 
+    @property
+    def value(self) -> Any:
+        """The typed result, as plain data. Raises `TurnFailedError` unless the turn completed."""
+        return json.loads(self._result_json())
+
+    def parse(self, result_type: type[T]) -> T:
+        """`value`, as the Pydantic model or other type that was the prompt's `result_schema`."""
+        from pydantic import TypeAdapter
+
+        return TypeAdapter(result_type).validate_json(self._result_json())
+
+    def _result_json(self) -> str:
+        if not self.completed:
+            raise TurnFailedError(self)
+        if not self.ended.result:
+            raise OmniloopError("The turn has no typed result, as its prompt had no result_schema.")
+        return self.ended.result
+
 
 class TurnFailedError(OmniloopError):
     """A turn ended without completing."""
@@ -70,10 +96,11 @@ class TurnFailedError(OmniloopError):
 class _Turn:
     """Iterating, `text` and `result` share one position: each goes on where the last stopped."""
 
-    def __init__(self, session_id: str, turn_id: str, feed: Feed) -> None:
+    def __init__(self, session_id: str, turn_id: str, feed: Feed, calls: ToolCalls) -> None:
         self.session_id = session_id
         self.id = turn_id
         self._feed = feed
+        self._calls = calls
         self._events: list[v1.Event] = []
 
     @iteration
@@ -112,10 +139,12 @@ class _Turn:
         if self._events and self._events[-1].HasField("turn_ended"):
             self.close()
             return None
+        await self._calls.advance()
         event = await self._feed.next_event()
         if event is None:
             raise CallError(Reason.TURN_NOT_FOUND, f"The turn {self.id} is gone, with no end.")
         self._events.append(event)
+        self._calls.observe(event)
         return event
 
 

@@ -2,14 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import replace
+from typing import Protocol
 
 import structlog
 
 from omniloop import v1
 from omniloop.failures import CANCELLED, Code, failed
 from omniloop.kit import reports
+from omniloop.kit.content import HostCall, Request
 from omniloop.kit.driver import (
     Approval,
     Conversation,
@@ -17,11 +19,14 @@ from omniloop.kit.driver import (
     NativeStateLostError,
     Question,
     SessionSpec,
+    ToolOutcome,
 )
 from omniloop.kit.interactions import Interactions
 from omniloop.kit.record import SessionRecord
 from omniloop.kit.runtime import Runtime
 from omniloop.kit.session_log import SessionLog
+from omniloop.kit.toolbox import Toolbox
+from omniloop.kit.transcript import Transcript
 from omniloop.limits import MAX_NAME_BYTES
 from omniloop.tasks import Tasks
 from omniloop.text import head, public_url
@@ -37,8 +42,18 @@ def state_lost(engine: str, detail: str) -> EngineError:
     return EngineError(
         Code.NATIVE_STATE_LOST,
         f"{engine} has lost this session's native state ({detail.rstrip('.')}). The log is whole. "
-        "Restore the engine's state folder from a backup, or go on in a new session.",
+        "Restore the engine's state folder from a backup, or hand the session off.",
     )
+
+
+class TurnRules(Protocol):
+    """What a prompt's budget and schema add to the open turn."""
+
+    def takes_end(self, done: reports.TurnDone) -> bool:
+        """Whether it deals with the engine's end of the turn, which is then not logged."""
+
+    async def before_model_call(self) -> None:
+        """See `Host`."""
 
 
 class Connection:
@@ -54,6 +69,7 @@ class Connection:
         session_log: SessionLog,
         interactions: Interactions,
         tasks: Tasks,
+        rules: TurnRules,
     ) -> None:
         self.spec = spec
         self.alive = True
@@ -65,6 +81,8 @@ class Connection:
         self._log = session_log
         self._interactions = interactions
         self._tasks = tasks
+        self._rules = rules
+        self._toolbox = Toolbox(spec, runtime.redactor)
         self._saved_ref = record.native_ref()
         self._opened = False
         self._stopping: asyncio.Task[None] | None = None
@@ -74,18 +92,20 @@ class Connection:
         """Starts or resumes the conversation. It is blank only if the session's log is too."""
         engine = self._runtime.engine
         try:
+            blank = replace(self.spec, tools=await self._toolbox.open())
             try:
                 if has_history and self._saved_ref is None:
                     raise NativeStateLostError("its home has no record of the session")
-                spec = replace(self.spec, native_ref=self._saved_ref)
+                spec = replace(blank, native_ref=self._saved_ref)
                 self.conversation = await engine.open(spec, self)
             except NativeStateLostError as error:
                 if has_history:
                     raise state_lost(engine.display_name, str(error)) from error
                 self._loss = None
-                self.conversation = await engine.open(self.spec, self)
+                self.conversation = await engine.open(blank, self)
         except BaseException:
             self.alive = False
+            await self._toolbox.close()
             raise
         self._opened = True
         if self._loss or not self.alive:
@@ -142,7 +162,8 @@ class Connection:
                     continue
                 self._save_quietly()
             try:
-                self._log.apply(report)
+                if not (isinstance(report, reports.TurnDone) and self._rules.takes_end(report)):
+                    self._log.apply(report)
             except Exception as error:
                 log.exception("report_failed", session_id=self.spec.id)
                 self.lost(Code.ENGINE_ERROR, f"The engine's output could not be logged: {error}")
@@ -150,14 +171,18 @@ class Connection:
     async def ask(
         self, request: Approval | Sequence[Question], call_id: str = "", subagent: str | None = None
     ) -> v1.InteractionResponse:
-        # The main log comes first, as that is the one a host is watching.
-        places = [self._log.main] if self.alive and self.spec.ask else []
-        if places and subagent in self._log.subagents:
-            places.append(self._log.subagents[subagent])
-        try:
-            return await self._interactions.ask(request, call_id, places)
-        finally:
-            self.heard_at = time.monotonic()
+        return await self._ask(request, call_id, self._places(subagent) if self.spec.ask else [])
+
+    async def call_tool(
+        self, full_name: str, arguments: object, call_id: str = "", subagent: str | None = None
+    ) -> ToolOutcome:
+        def ask_host(call: HostCall) -> Awaitable[v1.InteractionResponse]:
+            return self._ask(call, call_id, self._places(subagent))
+
+        return await self._toolbox.call(full_name, arguments, ask_host)
+
+    async def before_model_call(self) -> None:
+        await self._rules.before_model_call()
 
     def lost(self, code: Code, message: str) -> None:
         if code is Code.NATIVE_STATE_LOST:
@@ -171,7 +196,23 @@ class Connection:
             if self.expects_turn_end:
                 self._log.main.end(failed(code, message))
 
+    def _places(self, subagent: str | None) -> list[Transcript]:
+        """The main log comes first, as that is the one a host is watching."""
+        own = [self._log.subagents[subagent]] if subagent in self._log.subagents else []
+        return [self._log.main, *own] if self.alive else []
+
+    async def _ask(
+        self, request: Request, call_id: str, places: Sequence[Transcript]
+    ) -> v1.InteractionResponse:
+        try:
+            return await self._interactions.ask(request, call_id, places)
+        finally:
+            self.heard_at = time.monotonic()
+
     async def _stop(self, gently: bool) -> None:
+        await asyncio.gather(self._stop_conversation(gently), self._toolbox.close())
+
+    async def _stop_conversation(self, gently: bool) -> None:
         steps = [self.conversation.close] if gently else []
         for step in (*steps, self.conversation.kill):
             try:

@@ -1,7 +1,9 @@
 """Converts what drivers hand over to its wire form, cleaned and within the size limits."""
 
 import json
+import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from omniloop import grammar, v1
 from omniloop.attachments import describe_image
@@ -17,6 +19,17 @@ from omniloop.limits import (
 )
 from omniloop.text import CUT_MARK, Budget, capped, head
 
+
+@dataclass(frozen=True)
+class HostCall:
+    """A call of a host's tool, whose arguments have been checked."""
+
+    name: str
+    arguments: str
+    seconds: float
+
+
+Request = Approval | Sequence[Question] | HostCall
 Clean = Callable[[str], str]
 
 _MAX_QUESTIONS = 50
@@ -71,16 +84,19 @@ def native_event(native: reports.Native, clean: Clean) -> v1.Native:
     return v1.Native(type=name, json=text, truncated=text != whole)
 
 
-def interaction(
-    request: Approval | Sequence[Question], call_id: str, clean: Clean
-) -> v1.Interaction:
-    """What is asked of a person."""
+def interaction(request: Request, call_id: str, clean: Clean) -> v1.Interaction:
+    """What is asked of the host."""
     budget = Budget(MAX_MESSAGE_BYTES)
 
     def fit(text: str) -> str:
         return budget.take(clean(text))
 
     asked = v1.Interaction(id=new_id(), tool_call_id=call_id)
+    if isinstance(request, HostCall):
+        asked.host_tool_call.name = request.name
+        asked.host_tool_call.arguments = clean(request.arguments)
+        asked.host_tool_call.deadline.FromNanoseconds(time.time_ns() + int(request.seconds * 1e9))
+        return asked
     if isinstance(request, Approval):
         asked.approval.tool_name = fit(request.tool_name)
         asked.approval.reason = fit(request.reason)

@@ -11,6 +11,7 @@ from omniloop import v1
 from omniloop.capabilities import Capability
 from omniloop.errors import OmniloopError
 from omniloop.failures import Code
+from omniloop.kit.native import Json
 from omniloop.kit.reports import Image, Report
 from omniloop.vocabulary import Api, Sandbox
 
@@ -40,6 +41,44 @@ class TurnOverError(Exception):
 
 
 @dataclass(frozen=True)
+class Tool:
+    """A tool of the host's or of an MCP server's, to offer the model beside the engine's own."""
+
+    server: str
+    name: str
+    description: str
+    input_schema: Json
+
+    @property
+    def full_name(self) -> str:
+        """Unique in the session, and fit for any model."""
+        return f"{self.server}__{self.name}"
+
+    def listing(self, name: str = "") -> Json:
+        """As MCP lists a tool, by default under its full name."""
+        described = {"description": self.description, "inputSchema": self.input_schema}
+        return {"name": name or self.full_name, **described}
+
+
+@dataclass(frozen=True)
+class ToolOutcome:
+    """What to give the model for a call of a `Tool`. It is never empty."""
+
+    content: Sequence[str | Image]
+    is_error: bool = False
+
+    def as_mcp(self) -> Json:
+        """As MCP gives a call's result."""
+        content = [
+            {"type": "text", "text": part}
+            if isinstance(part, str)
+            else {"type": "image", "mimeType": part.media_type, "data": part.base64}
+            for part in self.content
+        ]
+        return {"content": content, "isError": self.is_error}
+
+
+@dataclass(frozen=True)
 class SessionSpec:
     """How to run one session. When it changes, the kit closes the conversation and reopens it."""
 
@@ -58,6 +97,11 @@ class SessionSpec:
     """Approvals and questions go to `Host.ask`. If not, refuse them at once."""
     trust_workspace: bool = False
     instructions: str = ""
+    tools: Sequence[Tool] = ()
+    """For `Capability.HOST_TOOLS` and `MCP`. Offer them, and pass calls to `Host.call_tool`."""
+    host_tools: Sequence[v1.HostTool] = ()
+    mcp_servers: Sequence[v1.McpConnection] = ()
+    """The kit makes `tools` from these two, for `Engine.open`."""
     cwd_inode: int = 0
     """Tells a workspace that was made anew, since a process stays in the old folder."""
 
@@ -68,6 +112,13 @@ class Prompt:
 
     text: str
     images: Sequence[Image] = ()
+    context: str = ""
+    """For `Capability.HAND_OFF`: a record of earlier turns, for the model to see before the text.
+
+    It must stay in the native history, and no command, mention or skill in it may be expanded.
+    """
+    is_metered: bool = False
+    """Await `Host.before_model_call` before each later model call of the turn, if you can."""
 
     @property
     def command(self) -> tuple[str, str] | None:
@@ -108,6 +159,18 @@ class Host(Protocol):
         """Waits for a person. Cancel the task to withdraw the request.
 
         If nobody can answer, as when the turn is cancelled, the result is a refusing decision.
+        """
+
+    async def call_tool(
+        self, full_name: str, arguments: object, call_id: str = "", subagent: str | None = None
+    ) -> ToolOutcome:
+        """Runs one of `SessionSpec.tools`. Cancel the task if the call is aborted."""
+
+    async def before_model_call(self) -> None:
+        """Returns at once, unless the turn's budget is spent. Report all that came before first.
+
+        The kit then interrupts the turn, and this returns after its end. An engine that does not
+        ask is interrupted all the same, but may have begun one more model call.
         """
 
     def lost(self, code: Code, message: str) -> None:
@@ -168,6 +231,7 @@ class Engine(ABC):
     tested_version: ClassVar[str]
     apis: ClassVar[Sequence[Api]]
     capabilities: ClassVar[Sequence[Capability]]
+    """The kit adds `TYPED_RESULTS` and `BUDGETS`, which need nothing of an engine."""
     reserved_commands: ClassVar[Sequence[str]] = ()
     """Native commands that would put the router's record out of step, and so are refused.
 

@@ -1,4 +1,4 @@
-"""The approvals and questions that one session has put to a person."""
+"""The approvals, questions and tool calls that one session has put to its host."""
 
 import asyncio
 from collections.abc import Sequence
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from omniloop import v1
 from omniloop.kit import content
-from omniloop.kit.driver import Approval, Question
 from omniloop.kit.redaction import Redactor
 from omniloop.kit.transcript import Transcript
 from omniloop.status import CallError, Reason
@@ -34,13 +33,18 @@ class Interactions:
         return pending is not None and pending.transcript.session_id == session_id
 
     async def ask(
-        self, request: Approval | Sequence[Question], call_id: str, places: Sequence[Transcript]
+        self, request: content.Request, call_id: str, places: Sequence[Transcript]
     ) -> v1.InteractionResponse:
-        """Asks in the first transcript that is in a turn, and in the next if that turn ends."""
+        """Asks in the first transcript that is in a turn, and in the next if that turn ends.
+
+        It keeps its id there, so that a host need not run a tool twice.
+        """
+        if not places:
+            return _NOBODY
+        asked = content.interaction(request, places[-1].call_id(call_id), self._clean)
         for transcript in places:
             if transcript.turn is None or transcript.verdict:
                 continue
-            asked = content.interaction(request, places[-1].call_id(call_id), self._clean)
             outcome = asyncio.get_running_loop().create_future()
             self._open[asked.id] = _Pending(asked, transcript, outcome)
             transcript.emit(v1.Event(interaction_requested=asked))
@@ -58,9 +62,14 @@ class Interactions:
         if asked.HasField("approval"):
             if not response.HasField("decision"):
                 raise CallError(Reason.INVALID_FIELD, "An approval takes a decision.")
-        elif response.decision.allow or (
-            not response.HasField("decision")
-            and len(response.answers.answers) != len(asked.questions.questions)
+        elif response.HasField("decision") and not response.decision.allow:
+            pass  # Anything can be refused.
+        elif asked.HasField("host_tool_call"):
+            if not response.HasField("tool_result"):
+                raise CallError(Reason.INVALID_FIELD, "Give the tool's result, or a refusal.")
+        elif not (
+            response.HasField("answers")
+            and len(response.answers.answers) == len(asked.questions.questions)
         ):
             count = len(asked.questions.questions)
             raise CallError(Reason.INVALID_FIELD, f"Give {count} answer(s), or a refusal.")

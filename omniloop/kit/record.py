@@ -64,6 +64,11 @@ class SessionRecord:
                 os.fsync(file.fileno())
             draft.rename(draft.with_suffix(""))
 
+    def forget_native_ref(self) -> None:
+        """Makes the session one that has never been prompted."""
+        with self._reporting():
+            (self._folder / "native_ref").unlink(missing_ok=True)
+
     def claim_turn(self, turn_id: str) -> bool:
         """Notes that a turn is starting. False if it has started before, in any process."""
         if turn_id in self._recent_turns:

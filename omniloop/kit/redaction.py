@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 
 from omniloop import v1
 from omniloop.text import well_formed
@@ -32,8 +33,14 @@ class Redactor:
 
     def learn_route(self, route: v1.Route) -> None:
         """Adds a route's key, and those of its headers that are named like one."""
-        headers = [value for name, value in route.headers.items() if _SECRET_NAME.search(name)]
-        self.learn(route.api_key, *(value.removeprefix("Bearer ") for value in headers))
+        self.learn(route.api_key)
+        self.learn_named(route.headers)
+
+    def learn_named(self, *tables: Mapping[str, str]) -> None:
+        """Adds the headers or variables that are named like a secret."""
+        for table in tables:
+            named = (value for name, value in table.items() if _SECRET_NAME.search(name))
+            self.learn(*(value.removeprefix("Bearer ") for value in named))
 
     def clean(self, text: str) -> str:
         """The text, well formed and with no known secret."""

@@ -5,6 +5,7 @@ results after their calls, cleans and caps strings, and closes whatever a turn l
 So a translator tells only what it saw, and cannot break the event grammar.
 """
 
+from base64 import b64encode
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -98,6 +99,16 @@ class Image:
 
     media_type: str
     data: bytes
+
+    @property
+    def base64(self) -> str:
+        """The bytes, as JSON carries them."""
+        return b64encode(self.data).decode()
+
+    @property
+    def data_url(self) -> str:
+        """The picture as a URL."""
+        return f"data:{self.media_type};base64,{self.base64}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -50,6 +50,8 @@ def read_spec(setup: v1.SessionSetup, record: SessionRecord) -> SessionSpec:
         ask=permissions.approvals == v1.APPROVAL_POLICY_ASK,
         trust_workspace=permissions.trust_workspace,
         instructions=setup.instructions,
+        host_tools=tuple(setup.tools),
+        mcp_servers=tuple(setup.mcp_servers),
     )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import structlog
 
 from omniloop import v1
+from omniloop.capabilities import Capability
 from omniloop.config import EngineConfig
 from omniloop.failures import Code, describe_problem
 from omniloop.home import create_once, make_folder, read_secret
@@ -19,6 +20,7 @@ from omniloop.kit.redaction import Redactor
 from omniloop.kit.requests import checked_id
 
 _RECHECK_SECONDS = 2
+_KITS_OWN = (Capability.TYPED_RESULTS, Capability.BUDGETS)
 
 log = structlog.get_logger()
 
@@ -78,5 +80,5 @@ class Runtime:
         description.service_version = version("omniloop")
         description.tested_version = self.engine.tested_version
         description.apis[:] = self.engine.apis
-        description.capabilities[:] = self.engine.capabilities
+        description.capabilities[:] = dict.fromkeys([*self.engine.capabilities, *_KITS_OWN])
         return description

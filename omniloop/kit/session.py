@@ -1,10 +1,13 @@
 """One session that this process holds: its turns, one at a time, each to its end."""
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import structlog
@@ -12,40 +15,30 @@ import structlog
 from omniloop import grammar, v1
 from omniloop.errors import OmniloopError
 from omniloop.failures import CANCELLED, Code, failed
+from omniloop.kit import reports
+from omniloop.kit.budget import Meter
 from omniloop.kit.connection import Connection
-from omniloop.kit.driver import EngineError, Prompt, TurnOverError
+from omniloop.kit.driver import EngineError, NativeStateLostError, Prompt, TurnOverError
 from omniloop.kit.interactions import Interactions
 from omniloop.kit.requests import read_prompt, read_spec
+from omniloop.kit.results import ResultCheck
 from omniloop.kit.runtime import Runtime
 from omniloop.kit.session_log import SessionLog
 from omniloop.kit.tracing import SessionTracer
+from omniloop.kit.turn import Turn
 from omniloop.status import CallError, Reason
 from omniloop.tasks import Tasks, first_of
 
 T = TypeVar("T")
 
 _REMEMBERED_TURNS = 16
+_OUT_OF_TIME = v1.TurnEnded(reason=v1.TURN_END_REASON_TIME_BUDGET)
 _ALWAYS_RESERVED = {
     "clear": "To start afresh, make a new session.",
     "model": "To change the model, use UpdateSession (omniloop run -s SESSION -m MODEL).",
 }
 
 log = structlog.get_logger()
-
-
-@dataclass
-class _Turn:
-    id: str
-    prompted: bool
-    """The router handed it over, as opposed to the engine starting it."""
-    begun: bool = False
-    sent: bool = False
-    """The engine has been given the prompt."""
-    delivered: asyncio.Event = field(default_factory=asyncio.Event)
-    """The engine can take an interrupt or a steer."""
-    stop: asyncio.Event = field(default_factory=asyncio.Event)
-    ended: asyncio.Event = field(default_factory=asyncio.Event)
-    steers: dict[str, asyncio.Task[None]] = field(default_factory=dict)
 
 
 class Session:
@@ -63,7 +56,8 @@ class Session:
         self._make_room = make_room
         self._log = SessionLog(session_id, runtime.outbox, runtime.redactor, self._on_event)
         self._tracer = SessionTracer(runtime.engine.id)
-        self._turns: dict[str, _Turn] = {}
+        self._turns: dict[str, Turn] = {}
+        self._running: Turn | None = None
         self._recent_turn_ids: deque[str] = deque(maxlen=_REMEMBERED_TURNS)
         self._unwanted_turn_ids: set[str] = set()
         self._tasks = Tasks()
@@ -96,7 +90,7 @@ class Session:
     def start_turn(self, order: v1.StartTurn) -> None:
         """Runs a prompt, after any turn in progress."""
         self.has_run = True
-        turn = self._turns[order.turn_id] = _Turn(order.turn_id, prompted=True)
+        turn = self._turns[order.turn_id] = Turn(order.turn_id, prompted=True)
         self._tasks.spawn(self._run_prompt(turn, order))
 
     def stop_turn(self, turn_id: str, verdict: v1.TurnEnded = CANCELLED) -> None:
@@ -166,14 +160,36 @@ class Session:
             self.connection.begin_close(gently=gently, subagents_end=verdict)
             await self.connection.closed()
 
-    async def _run_prompt(self, turn: _Turn, order: v1.StartTurn) -> None:
+    def takes_end(self, done: reports.TurnDone) -> bool:
+        """A turn with a schema completes only with a value that fits it. See `TurnRules`."""
+        turn = self._running
+        if not (turn and turn.result_check and done.outcome == "completed") or turn.is_over:
+            return False
+        self._log.main.apply(reports.ReplyDone())
+        verdict = turn.result_check.judge()
+        if isinstance(verdict, v1.TurnEnded):
+            self._log.main.end(verdict, done.checkpoint)
+        else:
+            assert self.connection
+            self.connection.expects_turn_end = False
+            turn.delivered.clear()
+            correcting = self._correct(turn, turn.delivery, verdict, done.checkpoint)
+            turn.delivery = self._tasks.spawn(correcting)
+        return True
+
+    async def before_model_call(self) -> None:
+        """Holds back a call that the budget does not cover. See `TurnRules`."""
+        if (turn := self._running) and turn.meter and not turn.meter.admit_step():
+            await turn.ended.wait()
+
+    async def _run_prompt(self, turn: Turn, order: v1.StartTurn) -> None:
         work = self._tasks.spawn(self._take_turn(turn, order))
         await first_of(turn.stop, turn.ended)
         if not turn.begun:
             work.cancel()
             self._refuse(turn)
 
-    async def _take_turn(self, turn: _Turn, order: v1.StartTurn) -> None:
+    async def _take_turn(self, turn: Turn, order: v1.StartTurn) -> None:
         async with self._in_order:
             problem = await self._lock()
             await self._between_turns()
@@ -181,23 +197,25 @@ class Session:
                 return
             # It runs after the lines below, but before the outbox that they wake: the engine gets
             # its prompt first, and the turn's opening events go as one batch.
-            delivery = None if problem else self._tasks.spawn(self._deliver(turn, order))
+            turn.delivery = None if problem else self._tasks.spawn(self._deliver(turn, order))
+            if order.budget.max_steps or order.budget.max_tokens:
+                turn.meter = Meter(order.budget, self._log, partial(self.stop_turn, turn.id))
             self._tracer.continue_trace(order.traceparent)
             self._log.main.begin(turn.id, v1.TURN_ORIGIN_PROMPT)
             self._log.main.emit(v1.Event(message=grammar.user_message(order.content, "user")))
-            if delivery is None:
+            if turn.delivery is None:
                 assert problem
                 self._log.main.end(problem)
                 return
             if self.connection:
                 self.connection.expects_turn_end = False
             try:
-                await self._supervise(turn)
+                await self._supervise(turn, order.budget.max_seconds or math.inf)
                 if turn.sent:
                     # The driver may have more to do for this prompt, before it gets the next.
-                    await asyncio.wait([delivery], timeout=self._runtime.config.cancel_seconds)
+                    await asyncio.wait([turn.delivery], timeout=self._runtime.config.cancel_seconds)
             finally:
-                delivery.cancel()
+                turn.delivery.cancel()
 
     async def _between_turns(self) -> None:
         while running := self._log.main.turn:
@@ -221,28 +239,75 @@ class Session:
             return _ending(error)
         return None
 
-    async def _deliver(self, turn: _Turn, order: v1.StartTurn) -> None:
+    async def _deliver(self, turn: Turn, order: v1.StartTurn) -> None:
         try:
             prompt = read_prompt(order.content, order.attachments)
             self._refuse_reserved(prompt)
+            prompt = replace(prompt, context=order.context, is_metered=turn.is_metered)
+            if order.result_schema:
+                turn.result_check = ResultCheck(order.result_schema)
+                prompt = replace(prompt, text=f"{prompt.text}\n\n{turn.result_check.request}")
             if not self.record.claim_turn(turn.id):
                 raise EngineError(Code.ENGINE_CRASHED, "An earlier process had started this turn.")
+            if order.context:
+                await asyncio.shield(self._tasks.spawn(self._discard_native_state()))
             connection = await self._connected(order.session)
-            if turn.stop.is_set() or turn.ended.is_set():
+            if turn.is_over:
                 return
             if not connection.alive:
                 raise EngineError(Code.ENGINE_CRASHED, "The engine's process ended as it started.")
             connection.save_native_ref()
             route = connection.route(order.session.route_reason)
             self._log.main.emit(v1.Event(route_selected=route))
-            turn.sent = connection.expects_turn_end = True
-            await connection.conversation.prompt(prompt)
-            turn.delivered.set()
+            await self._send(turn, connection, prompt)
         except Exception as error:
-            if not turn.ended.is_set():
-                if turn.sent and self.connection and not isinstance(error, EngineError):
-                    self.connection.begin_close(gently=False)
-                self._log.main.end(_ending(error))
+            self._fail(turn, error)
+
+    async def _correct(
+        self, turn: Turn, earlier: asyncio.Task[None] | None, words: str, checkpoint: str
+    ) -> None:
+        """Prompts the engine again, within the same turn."""
+        connection = self.connection
+        assert connection
+        assert earlier
+        try:
+            await earlier
+            turn.delivered.clear()
+            if turn.ended.is_set():
+                return
+            if turn.stop.is_set() or (turn.meter and not turn.meter.admit_step()):
+                self._log.main.end(CANCELLED, checkpoint)
+                return
+            if not connection.alive:
+                raise EngineError(Code.ENGINE_CRASHED, "The engine's process ended in mid-turn.")
+            content = [v1.ContentBlock(text=self._runtime.redactor.clean(words))]
+            self._log.main.emit(v1.Event(message=grammar.user_message(content, "correction")))
+            await self._send(turn, connection, Prompt(words, is_metered=turn.is_metered))
+        except Exception as error:
+            self._fail(turn, error)
+
+    async def _send(self, turn: Turn, connection: Connection, prompt: Prompt) -> None:
+        turn.sent = connection.expects_turn_end = True
+        await connection.conversation.prompt(prompt)
+        turn.delivered.set()
+
+    def _fail(self, turn: Turn, error: Exception) -> None:
+        if not turn.ended.is_set():
+            if turn.sent and self.connection and not isinstance(error, EngineError):
+                self.connection.begin_close(gently=False)
+            self._log.main.end(_ending(error))
+
+    async def _discard_native_state(self) -> None:
+        """A prompt that brings the whole log as context must find no part of it there already."""
+        async with self._connecting:
+            if (native_ref := self.record.native_ref()) is None:
+                return
+            if self.connection:
+                self.connection.begin_close(gently=True)
+                await self.connection.closed()
+            self.record.forget_native_ref()
+            with suppress(NativeStateLostError):
+                await self._runtime.engine.delete(native_ref)
 
     async def _connected(self, setup: v1.SessionSetup) -> Connection:
         if (connection := self._reusable(setup)) and not self._connecting.locked():
@@ -274,7 +339,7 @@ class Session:
             await self._runtime.engine.check(spec)
             self._make_room()
             connection = self.connection = Connection(
-                self._runtime, spec, self.record, self._log, self.interactions, self._stoppers
+                self._runtime, spec, self.record, self._log, self.interactions, self._stoppers, self
             )
             connection.expects_turn_end = self._log.main.turn is None
             patience = self._runtime.config.open_seconds
@@ -288,15 +353,18 @@ class Session:
             self.used_at = time.monotonic()
             return connection
 
-    async def _supervise(self, turn: _Turn) -> None:
+    async def _supervise(self, turn: Turn, max_seconds: float = math.inf) -> None:
         config = self._runtime.config
         begun_at = time.monotonic()
-        while not (turn.stop.is_set() or turn.ended.is_set()):
+        deadline = begun_at + max_seconds
+        while not turn.is_over:
             heard_at = max(begun_at, self.connection.heard_at if self.connection else 0)
             patience = heard_at + config.stall_seconds - time.monotonic()
             state = self._log.main.turn
-            if patience > 0:
-                await first_of(turn.stop, turn.ended, timeout=patience)
+            if (time_left := deadline - time.monotonic()) <= 0:
+                self.stop_turn(turn.id, _OUT_OF_TIME)
+            elif patience > 0:
+                await first_of(turn.stop, turn.ended, timeout=min(patience, time_left))
             elif state and (state.open_calls or state.open_interactions):
                 begun_at = time.monotonic()
             else:
@@ -307,12 +375,12 @@ class Session:
         if not turn.ended.is_set():
             self._log.main.end(CANCELLED)
 
-    async def _interrupt(self, turn: _Turn) -> None:
+    async def _interrupt(self, turn: Turn) -> None:
         connection = self.connection
         assert connection
         try:
             async with asyncio.timeout(self._runtime.config.cancel_seconds):
-                await first_of(turn.delivered, turn.ended)
+                await turn.until_delivered()
                 if not turn.ended.is_set():
                     await connection.conversation.interrupt()
                     await turn.ended.wait()
@@ -321,11 +389,11 @@ class Session:
             connection.begin_close(gently=False)
             await connection.closed()
 
-    async def _steer(self, turn: _Turn, request: v1.SteerTurnRequest) -> None:
+    async def _steer(self, turn: Turn, request: v1.SteerTurnRequest) -> None:
         prompt = read_prompt(request.content, request.attachments)
         self._refuse_reserved(prompt)
-        await first_of(turn.delivered, turn.stop, turn.ended)
-        if turn.stop.is_set() or turn.ended.is_set() or not self.connection:
+        await turn.until_delivered(turn.stop)
+        if turn.is_over or not self.connection:
             raise _turn_over()
         try:
             await self.connection.conversation.steer(prompt)
@@ -340,7 +408,7 @@ class Session:
         if self._turns:
             # A turn keeps the spec that it began with, so this must not reopen under it.
             turn = next(iter(self._turns.values()))
-            await first_of(turn.delivered, turn.ended)
+            await turn.until_delivered()
         connection = self.connection
         if not (self._turns and connection and connection.alive and not self._connecting.locked()):
             connection = await self._connected(setup)
@@ -356,7 +424,7 @@ class Session:
             advice = _ALWAYS_RESERVED.get(name, "")
             raise EngineError(Code.INVALID_REQUEST, f"{message} {advice}".strip())
 
-    def _refuse(self, turn: _Turn) -> None:
+    def _refuse(self, turn: Turn) -> None:
         if self._turns.pop(turn.id, None):
             turn.ended.set()
             self._runtime.outbox.add(v1.OutboxEntry(turn_refused=turn.id), self.id)
@@ -365,21 +433,27 @@ class Session:
         self.has_logged = True
         self._tracer.observe(event)
         kind = event.WhichOneof("kind")
-        if kind == "interaction_resolved":
+        if kind == "message" and event.session_id == self.id:
+            if self._running and self._running.result_check:
+                self._running.result_check.observe(event.message)
+        elif kind == "interaction_resolved":
             self.interactions.on_resolved(event.interaction_resolved)
         elif kind == "turn_started" and event.session_id == self.id:
-            turn = self._turns.setdefault(event.turn_id, _Turn(event.turn_id, prompted=False))
-            turn.begun = True
+            turn = self._turns.setdefault(event.turn_id, Turn(event.turn_id, prompted=False))
+            turn.begun, self._running = True, turn
             if not turn.prompted:
                 turn.sent = True
                 turn.delivered.set()
                 self._tasks.spawn(self._supervise(turn))
         elif kind == "turn_ended" and event.session_id == self.id:
             self._turns.pop(event.turn_id).ended.set()
+            self._running = None
             self._recent_turn_ids.append(event.turn_id)
             self.used_at = time.monotonic()
             if self.connection:
                 self.connection.expects_turn_end = True
+        if self._running and self._running.meter:
+            self._running.meter.observe(event)
 
 
 async def _outcome(task: asyncio.Task[T]) -> T:

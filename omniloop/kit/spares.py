@@ -47,8 +47,9 @@ class Spares:
         self._limit = 0 if os.environ.get("OMNILOOP_NO_SPARES") else runtime.config.spare_sessions
 
     def want(self, setup: v1.SessionSetup, spec: SessionSpec) -> None:
-        """Asks for a spare like a new session. A trusted workspace's programs need a real one."""
-        if self._limit and not spec.trust_workspace and self._find(spec) is None:
+        """Asks for a spare like a new session. Only a real one may start the user's programs."""
+        starts_programs = spec.trust_workspace or spec.mcp_servers
+        if self._limit and not starts_programs and self._find(spec) is None:
             own = v1.SessionSetup()
             own.CopyFrom(setup)
             own.session_id = new_id()

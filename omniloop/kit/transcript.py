@@ -51,6 +51,8 @@ class Transcript:
         """How the open turn is to end, whatever the engine says."""
         self.default_source = v1.Source(kind="model")
         """The provenance of replies in a turn with no `route_selected`."""
+        self.usage = v1.Usage()
+        """What the open turn has been billed so far."""
         self._producer = producer
         self._outbox = outbox
         self._clean = redactor.clean
@@ -58,7 +60,6 @@ class Transcript:
         self._reply: Reply | None = None
         self._calls: dict[str, _Call] = {}
         self._held_results: list[v1.Message] = []
-        self._usage = v1.Usage()
 
     def begin(self, turn_id: str, origin: v1.TurnOrigin.ValueType) -> None:
         """Starts a turn."""
@@ -74,7 +75,7 @@ class Transcript:
         self._finish_reply(reports.ReplyDone(interrupted=self.verdict is not None or _cut(ended)))
         final = v1.TurnEnded()
         final.CopyFrom(self.verdict or ended)
-        final.usage.CopyFrom(self._usage)
+        final.usage.CopyFrom(self.usage)
         final.checkpoint = head(checkpoint, MAX_REMARK_BYTES)
         if final.HasField("failure"):
             final.failure.message = self._remark(final.failure.message)
@@ -82,7 +83,7 @@ class Transcript:
         for event in closing:
             self.emit(event)
         self.turn.accept(last)
-        self.turn, self.verdict, self._usage = None, None, v1.Usage()
+        self.turn, self.verdict, self.usage = None, None, v1.Usage()
         self._calls.clear()
         self._publish(last)
 
@@ -108,7 +109,7 @@ class Transcript:
                 self.emit(v1.Event(native=content.native_event(report, self._clean)))
             case reports.Billed(usage):
                 # Between turns, it counts towards the next.
-                add_usage(self._usage, usage)
+                add_usage(self.usage, usage)
                 if self._reply:
                     self._reply.bill(usage)
             case reports.ToolResult():

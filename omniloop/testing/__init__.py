@@ -1,7 +1,7 @@
 """Test a host, or an engine, without a key or a network. See docs/testing.md."""
 
 from omniloop.testing.model import ScriptedModel
-from omniloop.testing.portable_tools import EditFile, ReadFile, Shell, WriteFile
+from omniloop.testing.portable_tools import CallTool, EditFile, ReadFile, Shell, WriteFile
 from omniloop.testing.reply import (
     DEFAULT_USAGE,
     Cut,
@@ -20,6 +20,7 @@ from omniloop.testing.system import LocalSystem
 __all__ = [
     "DEFAULT_ANSWER",
     "DEFAULT_USAGE",
+    "CallTool",
     "Cut",
     "EditFile",
     "Fail",

@@ -2,13 +2,15 @@
 
 import json
 import shlex
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from os import PathLike, fspath
+from typing import Any
 
 from omniloop.errors import OmniloopError
 from omniloop.testing.reply import PortableTool, ToolCall
 from omniloop.testing.request import Json, Request
+from omniloop.vocabulary import HOST_SERVER
 
 _PURPOSE = "Scripted step"
 _CODEX_ESCALATION: Json = {"sandbox_permissions": "require_escalated", "justification": _PURPOSE}
@@ -78,6 +80,21 @@ class EditFile(PortableTool):
             "edits": [{"oldText": self.old, "newText": self.new}],
         }
         return _call(request, "edit", arguments)
+
+
+@dataclass(frozen=True)
+class CallTool(PortableTool):
+    """Calls one of the host's tools, or one of an MCP server's."""
+
+    name: str
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    server: str = HOST_SERVER
+
+    def native_call(self, request: Request) -> ToolCall:
+        name = f"{self.server}__{self.name}"
+        if _is_codex(request):
+            return _codex_call(request, name, dict(self.arguments))
+        return ToolCall(f"mcp__{name}" if request.tool(f"mcp__{name}") else name, self.arguments)
 
 
 def _path_arguments(path: str | PathLike[str]) -> Json:

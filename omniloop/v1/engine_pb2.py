@@ -27,13 +27,17 @@ from omniloop.v1 import message_pb2 as omniloop_dot_v1_dot_message__pb2
 from omniloop.v1 import session_pb2 as omniloop_dot_v1_dot_session__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18omniloop/v1/engine.proto\x12\x0bomniloop.v1\x1a\x17omniloop/v1/event.proto\x1a\x19omniloop/v1/message.proto\x1a\x19omniloop/v1/session.proto\"\x11\n\x0f\x44\x65scribeRequest\"\xbc\x01\n\x10\x44\x65scribeResponse\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0e\n\x06\x65ngine\x18\x02 \x01(\t\x12\x0f\n\x07home_id\x18\x03 \x01(\t\x12\r\n\x05\x65poch\x18\x04 \x01(\t\x12\x33\n\x0b\x64\x65scription\x18\x05 \x01(\x0b\x32\x1e.omniloop.v1.EngineDescription\x12\x19\n\x11max_open_sessions\x18\x06 \x01(\r\x12\x0e\n\x06in_use\x18\x07 \x01(\x08\"\xfe\x01\n\rAttachRequest\x12#\n\x05hello\x18\x01 \x01(\x0b\x32\x12.omniloop.v1.HelloH\x00\x12\x15\n\x0b\x61\x63knowledge\x18\x02 \x01(\x04H\x00\x12,\n\nstart_turn\x18\x03 \x01(\x0b\x32\x16.omniloop.v1.StartTurnH\x00\x12.\n\x0b\x63\x61ncel_turn\x18\x04 \x01(\x0b\x32\x17.omniloop.v1.CancelTurnH\x00\x12\x18\n\x0e\x64\x65lete_session\x18\x05 \x01(\tH\x00\x12\x31\n\x0cwarm_session\x18\x06 \x01(\x0b\x32\x19.omniloop.v1.SessionSetupH\x00\x42\x06\n\x04kind\"W\n\x05Hello\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\x04\x12\x15\n\ropen_turn_ids\x18\x04 \x03(\t\"\xbb\x01\n\tStartTurn\x12*\n\x07session\x18\x01 \x01(\x0b\x32\x19.omniloop.v1.SessionSetup\x12\x0f\n\x07turn_id\x18\x02 \x01(\t\x12*\n\x07\x63ontent\x18\x03 \x03(\x0b\x32\x19.omniloop.v1.ContentBlock\x12\x30\n\x0b\x61ttachments\x18\x04 \x03(\x0b\x32\x1b.omniloop.v1.AttachmentData\x12\x13\n\x0btraceparent\x18\x05 \x01(\t\"1\n\nCancelTurn\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0f\n\x07turn_id\x18\x02 \x01(\t\"]\n\x0e\x41ttachResponse\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\x04\x12)\n\x07\x65ntries\x18\x02 \x03(\x0b\x32\x18.omniloop.v1.OutboxEntry\x12\x10\n\x08\x64raining\x18\x03 \x01(\x08\"\xa0\x01\n\x0bOutboxEntry\x12#\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x12.omniloop.v1.EventH\x00\x12\x31\n\nattachment\x18\x02 \x01(\x0b\x32\x1b.omniloop.v1.AttachmentDataH\x00\x12\x16\n\x0cturn_refused\x18\x03 \x01(\tH\x00\x12\x19\n\x0fsession_deleted\x18\x04 \x01(\tH\x00\x42\x06\n\x04kind\"K\n\x0e\x41ttachmentData\x12+\n\nattachment\x18\x01 \x01(\x0b\x32\x17.omniloop.v1.Attachment\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\xeb\x01\n\x0cSessionSetup\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0b\n\x03\x63wd\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12!\n\x05route\x18\x04 \x01(\x0b\x32\x12.omniloop.v1.Route\x12\x14\n\x0croute_reason\x18\x05 \x01(\t\x12\x18\n\x10reasoning_effort\x18\x06 \x01(\t\x12-\n\x0bpermissions\x18\x07 \x01(\x0b\x32\x18.omniloop.v1.Permissions\x12\x14\n\x0cinstructions\x18\x08 \x01(\t\x12\x13\n\x0bhas_history\x18\t \x01(\x08\"\x8f\x02\n\x05Route\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03\x61pi\x18\x02 \x01(\t\x12\x10\n\x08\x62\x61se_url\x18\x03 \x01(\t\x12\x0f\n\x07\x61pi_key\x18\x04 \x01(\t\x12\x0e\n\x06\x62\x65\x61rer\x18\x05 \x01(\x08\x12\x30\n\x07headers\x18\x06 \x03(\x0b\x32\x1f.omniloop.v1.Route.HeadersEntry\x12\x0e\n\x06region\x18\x07 \x01(\t\x12\x13\n\x0bmax_retries\x18\x08 \x01(\r\x12\x16\n\x0e\x63ontext_window\x18\t \x01(\r\x12\x19\n\x11max_output_tokens\x18\n \x01(\r\x1a.\n\x0cHeadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"Q\n\x13\x43heckSessionRequest\x12*\n\x07session\x18\x01 \x01(\x0b\x32\x19.omniloop.v1.SessionSetup\x12\x0e\n\x06is_new\x18\x02 \x01(\x08\"=\n\x14\x43heckSessionResponse\x12\x0b\n\x03\x63wd\x18\x01 \x01(\t\x12\x18\n\x10spare_session_id\x18\x02 \x01(\t\"C\n\x15InspectSessionRequest\x12*\n\x07session\x18\x01 \x01(\x0b\x32\x19.omniloop.v1.SessionSetup\"q\n\x16InspectSessionResponse\x12&\n\x08\x63ommands\x18\x01 \x03(\x0b\x32\x14.omniloop.v1.Command\x12/\n\rcontext_files\x18\x02 \x03(\x0b\x32\x18.omniloop.v1.ContextFile\"l\n\x12\x43opySessionRequest\x12*\n\x07session\x18\x01 \x01(\x0b\x32\x19.omniloop.v1.SessionSetup\x12\x12\n\ncheckpoint\x18\x02 \x01(\t\x12\x16\n\x0enew_session_id\x18\x03 \x01(\t\"\x15\n\x13\x43opySessionResponse\"\xa9\x01\n\x10SteerTurnRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0f\n\x07turn_id\x18\x02 \x01(\t\x12\x12\n\nmessage_id\x18\x03 \x01(\t\x12*\n\x07\x63ontent\x18\x04 \x03(\x0b\x32\x19.omniloop.v1.ContentBlock\x12\x30\n\x0b\x61ttachments\x18\x05 \x03(\x0b\x32\x1b.omniloop.v1.AttachmentData\"\x13\n\x11SteerTurnResponse\"{\n\x19ResolveInteractionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x16\n\x0einteraction_id\x18\x02 \x01(\t\x12\x32\n\x08response\x18\x03 \x01(\x0b\x32 .omniloop.v1.InteractionResponse\"\x1c\n\x1aResolveInteractionResponse2\xd4\x04\n\rEngineService\x12G\n\x08\x44\x65scribe\x12\x1c.omniloop.v1.DescribeRequest\x1a\x1d.omniloop.v1.DescribeResponse\x12\x45\n\x06\x41ttach\x12\x1a.omniloop.v1.AttachRequest\x1a\x1b.omniloop.v1.AttachResponse(\x01\x30\x01\x12S\n\x0c\x43heckSession\x12 .omniloop.v1.CheckSessionRequest\x1a!.omniloop.v1.CheckSessionResponse\x12Y\n\x0eInspectSession\x12\".omniloop.v1.InspectSessionRequest\x1a#.omniloop.v1.InspectSessionResponse\x12P\n\x0b\x43opySession\x12\x1f.omniloop.v1.CopySessionRequest\x1a .omniloop.v1.CopySessionResponse\x12J\n\tSteerTurn\x12\x1d.omniloop.v1.SteerTurnRequest\x1a\x1e.omniloop.v1.SteerTurnResponse\x12\x65\n\x12ResolveInteraction\x12&.omniloop.v1.ResolveInteractionRequest\x1a\'.omniloop.v1.ResolveInteractionResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18omniloop/v1/engine.proto\x12\x0bomniloop.v1\x1a\x17omniloop/v1/event.proto\x1a\x19omniloop/v1/message.proto\x1a\x19omniloop/v1/session.proto\"\x11\n\x0f\x44\x65scribeRequest\"\xbc\x01\n\x10\x44\x65scribeResponse\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0e\n\x06\x65ngine\x18\x02 \x01(\t\x12\x0f\n\x07home_id\x18\x03 \x01(\t\x12\r\n\x05\x65poch\x18\x04 \x01(\t\x12\x33\n\x0b\x64\x65scription\x18\x05 \x01(\x0b\x32\x1e.omniloop.v1.EngineDescription\x12\x19\n\x11max_open_sessions\x18\x06 \x01(\r\x12\x0e\n\x06in_use\x18\x07 \x01(\x08\"\xfe\x01\n\rAttachRequest\x12#\n\x05hello\x18\x01 \x01(\x0b\x32\x12.omniloop.v1.HelloH\x00\x12\x15\n\x0b\x61\x63knowledge\x18\x02 \x01(\x04H\x00\x12,\n\nstart_turn\x18\x03 \x01(\x0b\x32\x16.omniloop.v1.StartTurnH\x00\x12.\n\x0b\x63\x61ncel_turn\x18\x04 \x01(\x0b\x32\x17.omniloop.v1.CancelTurnH\x00\x12\x18\n\x0e\x64\x65lete_session\x18\x05 \x01(\tH\x00\x12\x31\n\x0cwarm_session\x18\x06 \x01(\x0b\x32\x19.omniloop.v1.SessionSetupH\x00\x42\x06\n\x04kind\"W\n\x05Hello\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\r\n\x05\x65poch\x18\x02 \x01(\t\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\x04\x12\x15\n\ropen_turn_ids\x18\x04 \x03(\t\"\x88\x02\n\tStartTurn\x12*\n\x07session\x18\x01 \x01(\x0b\x32\x19.omniloop.v1.SessionSetup\x12\x0f\n\x07turn_id\x18\x02 \x01(\t\x12*\n\x07\x63ontent\x18\x03 \x03(\x0b\x32\x19.omniloop.v1.ContentBlock\x12\x30\n\x0b\x61ttachments\x18\x04 \x03(\x0b\x32\x1b.omniloop.v1.AttachmentData\x12\x13\n\x0btraceparent\x18\x05 \x01(\t\x12\x0f\n\x07\x63ontext\x18\x06 \x01(\t\x12\x15\n\rresult_schema\x18\x07 \x01(\t\x12#\n\x06\x62udget\x18\x08 \x01(\x0b\x32\x13.omniloop.v1.Budget\"1\n\nCancelTurn\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0f\n\x07turn_id\x18\x02 \x01(\t\"]\n\x0e\x41ttachResponse\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\x04\x12)\n\x07\x65ntries\x18\x02 \x03(\x0b\x32\x18.omniloop.v1.OutboxEntry\x12\x10\n\x08\x64raining\x18\x03 \x01(\x08\"\xa0\x01\n\x0bOutboxEntry\x12#\n\x05\x65vent\x18\x01 \x01(\x0b\x32\x12.omniloop.v1.EventH\x00\x12\x31\n\nattachment\x18\x02 \x01(\x0b\x32\x1b.omniloop.v1.AttachmentDataH\x00\x12\x16\n\x0cturn_refused\x18\x03 \x01(\tH\x00\x12\x19\n\x0fsession_deleted\x18\x04 \x01(\tH\x00\x42\x06\n\x04kind\"K\n\x0e\x41ttachmentData\x12+\n\nattachment\x18\x01 \x01(\x0b\x32\x17.omniloop.v1.Attachment\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\xc2\x02\n\x0cSessionSetup\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0b\n\x03\x63wd\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12!\n\x05route\x18\x04 \x01(\x0b\x32\x12.omniloop.v1.Route\x12\x14\n\x0croute_reason\x18\x05 \x01(\t\x12\x18\n\x10reasoning_effort\x18\x06 \x01(\t\x12-\n\x0bpermissions\x18\x07 \x01(\x0b\x32\x18.omniloop.v1.Permissions\x12\x14\n\x0cinstructions\x18\x08 \x01(\t\x12\x13\n\x0bhas_history\x18\t \x01(\x08\x12$\n\x05tools\x18\n \x03(\x0b\x32\x15.omniloop.v1.HostTool\x12/\n\x0bmcp_servers\x18\x0b \x03(\x0b\x32\x1a.omniloop.v1.McpConnection\"\xc1\x02\n\rMcpConnection\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x63ommand\x18\x02 \x03(\t\x12\x30\n\x03\x65nv\x18\x03 \x03(\x0b\x32#.omniloop.v1.McpConnection.EnvEntry\x12\x12\n\nunconfined\x18\x04 \x01(\x08\x12\x0b\n\x03url\x18\x05 \x01(\t\x12\x38\n\x07headers\x18\x06 \x03(\x0b\x32\'.omniloop.v1.McpConnection.HeadersEntry\x12\x0f\n\x07secrets\x18\x07 \x03(\t\x12\x17\n\x0ftimeout_seconds\x18\x08 \x01(\x01\x1a*\n\x08\x45nvEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a.\n\x0cHeadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x8f\x02\n\x05Route\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03\x61pi\x18\x02 \x01(\t\x12\x10\n\x08\x62\x61se_url\x18\x03 \x01(\t\x12\x0f\n\x07\x61pi_key\x18\x04 \x01(\t\x12\x0e\n\x06\x62\x65\x61rer\x18\x05 \x01(\x08\x12\x30\n\x07headers\x18\x06 \x03(\x0b\x32\x1f.omniloop.v1.Route.HeadersEntry\x12\x0e\n\x06region\x18\x07 \x01(\t\x12\x13\n\x0bmax_retries\x18\x08 \x01(\r\x12\x16\n\x0e\x63ontext_window\x18\t \x01(\r\x12\x19\n\x11max_output_tokens\x18\n \x01(\r\x1a.\n\x0cHeadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"Q\n\x13\x43heckSessionRequest\x12*\n\x07session\x18\x01 \x01(\x0b\x32\x19.omniloop.v1.SessionSetup\x12\x0e\n\x06is_new\x18\x02 \x01(\x08\"=\n\x14\x43heckSessionResponse\x12\x0b\n\x03\x63wd\x18\x01 \x01(\t\x12\x18\n\x10spare_session_id\x18\x02 \x01(\t\"C\n\x15InspectSessionRequest\x12*\n\x07session\x18\x01 \x01(\x0b\x32\x19.omniloop.v1.SessionSetup\"q\n\x16InspectSessionResponse\x12&\n\x08\x63ommands\x18\x01 \x03(\x0b\x32\x14.omniloop.v1.Command\x12/\n\rcontext_files\x18\x02 \x03(\x0b\x32\x18.omniloop.v1.ContextFile\"l\n\x12\x43opySessionRequest\x12*\n\x07session\x18\x01 \x01(\x0b\x32\x19.omniloop.v1.SessionSetup\x12\x12\n\ncheckpoint\x18\x02 \x01(\t\x12\x16\n\x0enew_session_id\x18\x03 \x01(\t\"\x15\n\x13\x43opySessionResponse\"\xa9\x01\n\x10SteerTurnRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0f\n\x07turn_id\x18\x02 \x01(\t\x12\x12\n\nmessage_id\x18\x03 \x01(\t\x12*\n\x07\x63ontent\x18\x04 \x03(\x0b\x32\x19.omniloop.v1.ContentBlock\x12\x30\n\x0b\x61ttachments\x18\x05 \x03(\x0b\x32\x1b.omniloop.v1.AttachmentData\"\x13\n\x11SteerTurnResponse\"{\n\x19ResolveInteractionRequest\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x16\n\x0einteraction_id\x18\x02 \x01(\t\x12\x32\n\x08response\x18\x03 \x01(\x0b\x32 .omniloop.v1.InteractionResponse\"\x1c\n\x1aResolveInteractionResponse2\xd4\x04\n\rEngineService\x12G\n\x08\x44\x65scribe\x12\x1c.omniloop.v1.DescribeRequest\x1a\x1d.omniloop.v1.DescribeResponse\x12\x45\n\x06\x41ttach\x12\x1a.omniloop.v1.AttachRequest\x1a\x1b.omniloop.v1.AttachResponse(\x01\x30\x01\x12S\n\x0c\x43heckSession\x12 .omniloop.v1.CheckSessionRequest\x1a!.omniloop.v1.CheckSessionResponse\x12Y\n\x0eInspectSession\x12\".omniloop.v1.InspectSessionRequest\x1a#.omniloop.v1.InspectSessionResponse\x12P\n\x0b\x43opySession\x12\x1f.omniloop.v1.CopySessionRequest\x1a .omniloop.v1.CopySessionResponse\x12J\n\tSteerTurn\x12\x1d.omniloop.v1.SteerTurnRequest\x1a\x1e.omniloop.v1.SteerTurnResponse\x12\x65\n\x12ResolveInteraction\x12&.omniloop.v1.ResolveInteractionRequest\x1a\'.omniloop.v1.ResolveInteractionResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'omniloop.v1.engine_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_MCPCONNECTION_ENVENTRY']._loaded_options = None
+  _globals['_MCPCONNECTION_ENVENTRY']._serialized_options = b'8\001'
+  _globals['_MCPCONNECTION_HEADERSENTRY']._loaded_options = None
+  _globals['_MCPCONNECTION_HEADERSENTRY']._serialized_options = b'8\001'
   _globals['_ROUTE_HEADERSENTRY']._loaded_options = None
   _globals['_ROUTE_HEADERSENTRY']._serialized_options = b'8\001'
   _globals['_DESCRIBEREQUEST']._serialized_start=120
@@ -45,41 +49,47 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_HELLO']._serialized_start=587
   _globals['_HELLO']._serialized_end=674
   _globals['_STARTTURN']._serialized_start=677
-  _globals['_STARTTURN']._serialized_end=864
-  _globals['_CANCELTURN']._serialized_start=866
-  _globals['_CANCELTURN']._serialized_end=915
-  _globals['_ATTACHRESPONSE']._serialized_start=917
-  _globals['_ATTACHRESPONSE']._serialized_end=1010
-  _globals['_OUTBOXENTRY']._serialized_start=1013
-  _globals['_OUTBOXENTRY']._serialized_end=1173
-  _globals['_ATTACHMENTDATA']._serialized_start=1175
-  _globals['_ATTACHMENTDATA']._serialized_end=1250
-  _globals['_SESSIONSETUP']._serialized_start=1253
-  _globals['_SESSIONSETUP']._serialized_end=1488
-  _globals['_ROUTE']._serialized_start=1491
-  _globals['_ROUTE']._serialized_end=1762
-  _globals['_ROUTE_HEADERSENTRY']._serialized_start=1716
-  _globals['_ROUTE_HEADERSENTRY']._serialized_end=1762
-  _globals['_CHECKSESSIONREQUEST']._serialized_start=1764
-  _globals['_CHECKSESSIONREQUEST']._serialized_end=1845
-  _globals['_CHECKSESSIONRESPONSE']._serialized_start=1847
-  _globals['_CHECKSESSIONRESPONSE']._serialized_end=1908
-  _globals['_INSPECTSESSIONREQUEST']._serialized_start=1910
-  _globals['_INSPECTSESSIONREQUEST']._serialized_end=1977
-  _globals['_INSPECTSESSIONRESPONSE']._serialized_start=1979
-  _globals['_INSPECTSESSIONRESPONSE']._serialized_end=2092
-  _globals['_COPYSESSIONREQUEST']._serialized_start=2094
-  _globals['_COPYSESSIONREQUEST']._serialized_end=2202
-  _globals['_COPYSESSIONRESPONSE']._serialized_start=2204
-  _globals['_COPYSESSIONRESPONSE']._serialized_end=2225
-  _globals['_STEERTURNREQUEST']._serialized_start=2228
-  _globals['_STEERTURNREQUEST']._serialized_end=2397
-  _globals['_STEERTURNRESPONSE']._serialized_start=2399
-  _globals['_STEERTURNRESPONSE']._serialized_end=2418
-  _globals['_RESOLVEINTERACTIONREQUEST']._serialized_start=2420
-  _globals['_RESOLVEINTERACTIONREQUEST']._serialized_end=2543
-  _globals['_RESOLVEINTERACTIONRESPONSE']._serialized_start=2545
-  _globals['_RESOLVEINTERACTIONRESPONSE']._serialized_end=2573
-  _globals['_ENGINESERVICE']._serialized_start=2576
-  _globals['_ENGINESERVICE']._serialized_end=3172
+  _globals['_STARTTURN']._serialized_end=941
+  _globals['_CANCELTURN']._serialized_start=943
+  _globals['_CANCELTURN']._serialized_end=992
+  _globals['_ATTACHRESPONSE']._serialized_start=994
+  _globals['_ATTACHRESPONSE']._serialized_end=1087
+  _globals['_OUTBOXENTRY']._serialized_start=1090
+  _globals['_OUTBOXENTRY']._serialized_end=1250
+  _globals['_ATTACHMENTDATA']._serialized_start=1252
+  _globals['_ATTACHMENTDATA']._serialized_end=1327
+  _globals['_SESSIONSETUP']._serialized_start=1330
+  _globals['_SESSIONSETUP']._serialized_end=1652
+  _globals['_MCPCONNECTION']._serialized_start=1655
+  _globals['_MCPCONNECTION']._serialized_end=1976
+  _globals['_MCPCONNECTION_ENVENTRY']._serialized_start=1886
+  _globals['_MCPCONNECTION_ENVENTRY']._serialized_end=1928
+  _globals['_MCPCONNECTION_HEADERSENTRY']._serialized_start=1930
+  _globals['_MCPCONNECTION_HEADERSENTRY']._serialized_end=1976
+  _globals['_ROUTE']._serialized_start=1979
+  _globals['_ROUTE']._serialized_end=2250
+  _globals['_ROUTE_HEADERSENTRY']._serialized_start=1930
+  _globals['_ROUTE_HEADERSENTRY']._serialized_end=1976
+  _globals['_CHECKSESSIONREQUEST']._serialized_start=2252
+  _globals['_CHECKSESSIONREQUEST']._serialized_end=2333
+  _globals['_CHECKSESSIONRESPONSE']._serialized_start=2335
+  _globals['_CHECKSESSIONRESPONSE']._serialized_end=2396
+  _globals['_INSPECTSESSIONREQUEST']._serialized_start=2398
+  _globals['_INSPECTSESSIONREQUEST']._serialized_end=2465
+  _globals['_INSPECTSESSIONRESPONSE']._serialized_start=2467
+  _globals['_INSPECTSESSIONRESPONSE']._serialized_end=2580
+  _globals['_COPYSESSIONREQUEST']._serialized_start=2582
+  _globals['_COPYSESSIONREQUEST']._serialized_end=2690
+  _globals['_COPYSESSIONRESPONSE']._serialized_start=2692
+  _globals['_COPYSESSIONRESPONSE']._serialized_end=2713
+  _globals['_STEERTURNREQUEST']._serialized_start=2716
+  _globals['_STEERTURNREQUEST']._serialized_end=2885
+  _globals['_STEERTURNRESPONSE']._serialized_start=2887
+  _globals['_STEERTURNRESPONSE']._serialized_end=2906
+  _globals['_RESOLVEINTERACTIONREQUEST']._serialized_start=2908
+  _globals['_RESOLVEINTERACTIONREQUEST']._serialized_end=3031
+  _globals['_RESOLVEINTERACTIONRESPONSE']._serialized_start=3033
+  _globals['_RESOLVEINTERACTIONRESPONSE']._serialized_end=3061
+  _globals['_ENGINESERVICE']._serialized_start=3064
+  _globals['_ENGINESERVICE']._serialized_end=3660
 # @@protoc_insertion_point(module_scope)

@@ -187,10 +187,19 @@ class StartTurn(_message.Message):
     CONTENT_FIELD_NUMBER: _builtins.int
     ATTACHMENTS_FIELD_NUMBER: _builtins.int
     TRACEPARENT_FIELD_NUMBER: _builtins.int
+    CONTEXT_FIELD_NUMBER: _builtins.int
+    RESULT_SCHEMA_FIELD_NUMBER: _builtins.int
+    BUDGET_FIELD_NUMBER: _builtins.int
     turn_id: _builtins.str
     """The turn's id."""
     traceparent: _builtins.str
     """The W3C trace context to continue, or empty."""
+    context: _builtins.str
+    """The session's log so far, as labelled text. With it, the engine starts a blank conversation
+    and gives the model this before the prompt. Needs the "hand-off" capability.
+    """
+    result_schema: _builtins.str
+    """See `PromptRequest`. Needs the "typed-results" capability."""
     @_builtins.property
     def session(self) -> Global___SessionSetup:
         """The session, as it is for this turn."""
@@ -203,6 +212,10 @@ class StartTurn(_message.Message):
     def attachments(self) -> _containers.RepeatedCompositeFieldContainer[Global___AttachmentData]:
         """The bytes of those images."""
 
+    @_builtins.property
+    def budget(self) -> _session_pb2.Budget:
+        """Needs the "budgets" capability."""
+
     def __init__(
         self,
         *,
@@ -211,10 +224,13 @@ class StartTurn(_message.Message):
         content: _abc.Iterable[_message_pb2.ContentBlock] | None = ...,
         attachments: _abc.Iterable[Global___AttachmentData] | None = ...,
         traceparent: _builtins.str = ...,
+        context: _builtins.str = ...,
+        result_schema: _builtins.str = ...,
+        budget: _session_pb2.Budget | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "session", b"session"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "content", b"content", "session", b"session", "traceparent", b"traceparent", "turn_id", b"turn_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attachments", b"attachments", "budget", b"budget", "content", b"content", "context", b"context", "result_schema", b"result_schema", "session", b"session", "traceparent", b"traceparent", "turn_id", b"turn_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -361,6 +377,8 @@ class SessionSetup(_message.Message):
     PERMISSIONS_FIELD_NUMBER: _builtins.int
     INSTRUCTIONS_FIELD_NUMBER: _builtins.int
     HAS_HISTORY_FIELD_NUMBER: _builtins.int
+    TOOLS_FIELD_NUMBER: _builtins.int
+    MCP_SERVERS_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The session's id: letters, digits, "-" and "_"."""
     cwd: _builtins.str
@@ -374,7 +392,7 @@ class SessionSetup(_message.Message):
     instructions: _builtins.str
     """Text to add to the system prompt."""
     has_history: _builtins.bool
-    """The log holds a model's reply. Missing native state is then an error, not a fresh start."""
+    """A model has replied on this engine. Missing native state is then an error, not a fresh start."""
     @_builtins.property
     def route(self) -> Global___Route:
         """Where model calls go. Absent for the engine's own variables or login."""
@@ -382,6 +400,14 @@ class SessionSetup(_message.Message):
     @_builtins.property
     def permissions(self) -> _session_pb2.Permissions:
         """What the agent may do. Every field is set."""
+
+    @_builtins.property
+    def tools(self) -> _containers.RepeatedCompositeFieldContainer[_session_pb2.HostTool]:
+        """With every default filled in. Needs the "host-tools" capability."""
+
+    @_builtins.property
+    def mcp_servers(self) -> _containers.RepeatedCompositeFieldContainer[Global___McpConnection]:
+        """Needs the "mcp" capability."""
 
     def __init__(
         self,
@@ -395,14 +421,114 @@ class SessionSetup(_message.Message):
         permissions: _session_pb2.Permissions | None = ...,
         instructions: _builtins.str = ...,
         has_history: _builtins.bool = ...,
+        tools: _abc.Iterable[_session_pb2.HostTool] | None = ...,
+        mcp_servers: _abc.Iterable[Global___McpConnection] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["permissions", b"permissions", "route", b"route"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "has_history", b"has_history", "instructions", b"instructions", "model", b"model", "permissions", b"permissions", "reasoning_effort", b"reasoning_effort", "route", b"route", "route_reason", b"route_reason", "session_id", b"session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "has_history", b"has_history", "instructions", b"instructions", "mcp_servers", b"mcp_servers", "model", b"model", "permissions", b"permissions", "reasoning_effort", b"reasoning_effort", "route", b"route", "route_reason", b"route_reason", "session_id", b"session_id", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SessionSetup: _TypeAlias = SessionSetup  # noqa: Y015
+
+@_typing.final
+class McpConnection(_message.Message):
+    """How to reach an MCP server. It has either a command or a URL."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class EnvEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class HeadersEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    NAME_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    ENV_FIELD_NUMBER: _builtins.int
+    UNCONFINED_FIELD_NUMBER: _builtins.int
+    URL_FIELD_NUMBER: _builtins.int
+    HEADERS_FIELD_NUMBER: _builtins.int
+    SECRETS_FIELD_NUMBER: _builtins.int
+    TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Its name in the config."""
+    unconfined: _builtins.bool
+    """Run it outside the session's sandbox."""
+    url: _builtins.str
+    """A streamable HTTP endpoint."""
+    timeout_seconds: _builtins.float
+    """How long a call may take."""
+    @_builtins.property
+    def command(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """A program and its arguments, to run in the workspace and talk to on stdio."""
+
+    @_builtins.property
+    def env(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """More variables for that program."""
+
+    @_builtins.property
+    def headers(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """More headers for every request to it."""
+
+    @_builtins.property
+    def secrets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those values, or parts of them, that must reach no event or log."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        command: _abc.Iterable[_builtins.str] | None = ...,
+        env: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        unconfined: _builtins.bool = ...,
+        url: _builtins.str = ...,
+        headers: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        secrets: _abc.Iterable[_builtins.str] | None = ...,
+        timeout_seconds: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "env", b"env", "headers", b"headers", "name", b"name", "secrets", b"secrets", "timeout_seconds", b"timeout_seconds", "unconfined", b"unconfined", "url", b"url"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___McpConnection: _TypeAlias = McpConnection  # noqa: Y015
 
 @_typing.final
 class Route(_message.Message):

@@ -59,11 +59,17 @@ class _TurnEndReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TurnEnd
     TURN_END_REASON_CANCELLED: _TurnEndReason.ValueType  # 2
     """A host called `Cancel`."""
     TURN_END_REASON_MAX_TOKENS: _TurnEndReason.ValueType  # 3
-    """The model reached its output limit."""
+    """The model reached its output limit in one reply."""
     TURN_END_REASON_FAILED: _TurnEndReason.ValueType  # 4
     """See `failure`."""
     TURN_END_REASON_INTERRUPTED: _TurnEndReason.ValueType  # 5
     """It failed because a process died or was lost. The next prompt resumes the session."""
+    TURN_END_REASON_STEP_BUDGET: _TurnEndReason.ValueType  # 6
+    """The agent would have gone on, but `Budget.max_steps` was spent."""
+    TURN_END_REASON_TOKEN_BUDGET: _TurnEndReason.ValueType  # 7
+    """The same, for `Budget.max_tokens`."""
+    TURN_END_REASON_TIME_BUDGET: _TurnEndReason.ValueType  # 8
+    """The same, for `Budget.max_seconds`."""
 
 class TurnEndReason(_TurnEndReason, metaclass=_TurnEndReasonEnumTypeWrapper):
     """How a turn ends."""
@@ -75,11 +81,17 @@ TURN_END_REASON_COMPLETED: TurnEndReason.ValueType  # 1
 TURN_END_REASON_CANCELLED: TurnEndReason.ValueType  # 2
 """A host called `Cancel`."""
 TURN_END_REASON_MAX_TOKENS: TurnEndReason.ValueType  # 3
-"""The model reached its output limit."""
+"""The model reached its output limit in one reply."""
 TURN_END_REASON_FAILED: TurnEndReason.ValueType  # 4
 """See `failure`."""
 TURN_END_REASON_INTERRUPTED: TurnEndReason.ValueType  # 5
 """It failed because a process died or was lost. The next prompt resumes the session."""
+TURN_END_REASON_STEP_BUDGET: TurnEndReason.ValueType  # 6
+"""The agent would have gone on, but `Budget.max_steps` was spent."""
+TURN_END_REASON_TOKEN_BUDGET: TurnEndReason.ValueType  # 7
+"""The same, for `Budget.max_tokens`."""
+TURN_END_REASON_TIME_BUDGET: TurnEndReason.ValueType  # 8
+"""The same, for `Budget.max_seconds`."""
 Global___TurnEndReason: _TypeAlias = TurnEndReason  # noqa: Y015
 
 @_typing.final
@@ -104,13 +116,14 @@ class Event(_message.Message):
     NOTICE_FIELD_NUMBER: _builtins.int
     NATIVE_FIELD_NUMBER: _builtins.int
     TURN_ENDED_FIELD_NUMBER: _builtins.int
+    HANDED_OFF_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The session whose log this is."""
     seq: _builtins.int
     """The place in that log, from 1, with no gap or repeat."""
     turn_id: _builtins.str
-    """The turn it belongs to. Empty between turns, where only `notice`, `native` and
-    `subagent_started` occur.
+    """The turn it belongs to. Empty between turns, where only `notice`, `native`,
+    `subagent_started` and `handed_off` occur.
     """
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp:
@@ -164,6 +177,10 @@ class Event(_message.Message):
     def turn_ended(self) -> Global___TurnEnded:
         """The turn is over. Every turn has exactly one, whatever dies."""
 
+    @_builtins.property
+    def handed_off(self) -> Global___HandedOff:
+        """The events before this one came from elsewhere."""
+
     def __init__(
         self,
         *,
@@ -183,12 +200,13 @@ class Event(_message.Message):
         notice: Global___Notice | None = ...,
         native: Global___Native | None = ...,
         turn_ended: Global___TurnEnded | None = ...,
+        handed_off: Global___HandedOff | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt_discarded", b"attempt_discarded", "chunk", b"chunk", "interaction_requested", b"interaction_requested", "interaction_resolved", b"interaction_resolved", "kind", b"kind", "message", b"message", "native", b"native", "notice", b"notice", "route_selected", b"route_selected", "subagent_started", b"subagent_started", "time", b"time", "tool_output", b"tool_output", "turn_ended", b"turn_ended", "turn_started", b"turn_started"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt_discarded", b"attempt_discarded", "chunk", b"chunk", "handed_off", b"handed_off", "interaction_requested", b"interaction_requested", "interaction_resolved", b"interaction_resolved", "kind", b"kind", "message", b"message", "native", b"native", "notice", b"notice", "route_selected", b"route_selected", "subagent_started", b"subagent_started", "time", b"time", "tool_output", b"tool_output", "turn_ended", b"turn_ended", "turn_started", b"turn_started"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_discarded", b"attempt_discarded", "chunk", b"chunk", "interaction_requested", b"interaction_requested", "interaction_resolved", b"interaction_resolved", "kind", b"kind", "message", b"message", "native", b"native", "notice", b"notice", "route_selected", b"route_selected", "seq", b"seq", "session_id", b"session_id", "subagent_started", b"subagent_started", "time", b"time", "tool_output", b"tool_output", "turn_ended", b"turn_ended", "turn_id", b"turn_id", "turn_started", b"turn_started"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_discarded", b"attempt_discarded", "chunk", b"chunk", "handed_off", b"handed_off", "interaction_requested", b"interaction_requested", "interaction_resolved", b"interaction_resolved", "kind", b"kind", "message", b"message", "native", b"native", "notice", b"notice", "route_selected", b"route_selected", "seq", b"seq", "session_id", b"session_id", "subagent_started", b"subagent_started", "time", b"time", "tool_output", b"tool_output", "turn_ended", b"turn_ended", "turn_id", b"turn_id", "turn_started", b"turn_started"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["turn_started", "chunk", "message", "attempt_discarded", "tool_output", "interaction_requested", "interaction_resolved", "subagent_started", "route_selected", "notice", "native", "turn_ended"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["turn_started", "chunk", "message", "attempt_discarded", "tool_output", "interaction_requested", "interaction_resolved", "subagent_started", "route_selected", "notice", "native", "turn_ended", "handed_off"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -282,8 +300,11 @@ class Interaction(_message.Message):
     TOOL_CALL_ID_FIELD_NUMBER: _builtins.int
     APPROVAL_FIELD_NUMBER: _builtins.int
     QUESTIONS_FIELD_NUMBER: _builtins.int
+    HOST_TOOL_CALL_FIELD_NUMBER: _builtins.int
     id: _builtins.str
-    """To pass to `Respond`."""
+    """To pass to `Respond`. A subagent asks in its parent's turn. If that ends first, the request
+    moves to the subagent's own log, under the same id.
+    """
     tool_call_id: _builtins.str
     """The tool call that waits, if the engine says. It may be a subagent's."""
     @_builtins.property
@@ -294,6 +315,10 @@ class Interaction(_message.Message):
     def questions(self) -> Global___Questions:
         """Answer with `answers`, or decline with a `decision` that does not allow."""
 
+    @_builtins.property
+    def host_tool_call(self) -> Global___HostToolCall:
+        """Answer with a `tool_result`, or refuse with a `decision` that does not allow."""
+
     def __init__(
         self,
         *,
@@ -301,12 +326,13 @@ class Interaction(_message.Message):
         tool_call_id: _builtins.str = ...,
         approval: Global___Approval | None = ...,
         questions: Global___Questions | None = ...,
+        host_tool_call: Global___HostToolCall | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "kind", b"kind", "questions", b"questions"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "host_tool_call", b"host_tool_call", "kind", b"kind", "questions", b"questions"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "id", b"id", "kind", b"kind", "questions", b"questions", "tool_call_id", b"tool_call_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "host_tool_call", b"host_tool_call", "id", b"id", "kind", b"kind", "questions", b"questions", "tool_call_id", b"tool_call_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["approval", "questions"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["approval", "questions", "host_tool_call"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -345,6 +371,38 @@ class Approval(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Approval: _TypeAlias = Approval  # noqa: Y015
+
+@_typing.final
+class HostToolCall(_message.Message):
+    """A call of one of the session's `HostTool`s."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    ARGUMENTS_FIELD_NUMBER: _builtins.int
+    DEADLINE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The tool's name, as it was declared."""
+    arguments: _builtins.str
+    """JSON text, which fits the tool's schema."""
+    @_builtins.property
+    def deadline(self) -> _timestamp_pb2.Timestamp:
+        """When the request is withdrawn and the call fails, by the engine's clock."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        arguments: _builtins.str = ...,
+        deadline: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["deadline", b"deadline"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "deadline", b"deadline", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HostToolCall: _TypeAlias = HostToolCall  # noqa: Y015
 
 @_typing.final
 class Questions(_message.Message):
@@ -436,6 +494,7 @@ class InteractionResponse(_message.Message):
 
     DECISION_FIELD_NUMBER: _builtins.int
     ANSWERS_FIELD_NUMBER: _builtins.int
+    TOOL_RESULT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def decision(self) -> Global___Decision:
         """Allows or refuses."""
@@ -444,21 +503,52 @@ class InteractionResponse(_message.Message):
     def answers(self) -> Global___Answers:
         """Answers questions."""
 
+    @_builtins.property
+    def tool_result(self) -> Global___HostToolResult:
+        """Ends a call of a host's tool."""
+
     def __init__(
         self,
         *,
         decision: Global___Decision | None = ...,
         answers: Global___Answers | None = ...,
+        tool_result: Global___HostToolResult | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["answers", b"answers", "decision", b"decision", "kind", b"kind"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answers", b"answers", "decision", b"decision", "kind", b"kind", "tool_result", b"tool_result"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answers", b"answers", "decision", b"decision", "kind", b"kind"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answers", b"answers", "decision", b"decision", "kind", b"kind", "tool_result", b"tool_result"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["decision", "answers"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["decision", "answers", "tool_result"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
 Global___InteractionResponse: _TypeAlias = InteractionResponse  # noqa: Y015
+
+@_typing.final
+class HostToolResult(_message.Message):
+    """What came of a `HostToolCall`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    IS_ERROR_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """For the model."""
+    is_error: _builtins.bool
+    """The call failed, and the text says why."""
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+        is_error: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_error", b"is_error", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HostToolResult: _TypeAlias = HostToolResult  # noqa: Y015
 
 @_typing.final
 class Decision(_message.Message):
@@ -546,7 +636,9 @@ class InteractionResolved(_message.Message):
     """Which one."""
     @_builtins.property
     def response(self) -> Global___InteractionResponse:
-        """The response that won. Absent if the request was withdrawn, as by a cancel or a crash."""
+        """The response that won. Absent if the request was withdrawn, as by a cancel, a crash or a
+        time limit.
+        """
 
     def __init__(
         self,
@@ -591,6 +683,62 @@ class SubagentStarted(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SubagentStarted: _TypeAlias = SubagentStarted  # noqa: Y015
+
+@_typing.final
+class HandedOff(_message.Message):
+    """The engine is given the log before this event as context: the prompts, the replies and the tool
+    trail, within `Session.context_tokens`. The counts say what that leaves out.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FROM_SESSION_ID_FIELD_NUMBER: _builtins.int
+    FROM_ENGINE_FIELD_NUMBER: _builtins.int
+    TOKENS_FIELD_NUMBER: _builtins.int
+    MESSAGES_KEPT_FIELD_NUMBER: _builtins.int
+    MESSAGES_SHORTENED_FIELD_NUMBER: _builtins.int
+    MESSAGES_LEFT_OUT_FIELD_NUMBER: _builtins.int
+    REASONING_BLOCKS_LEFT_OUT_FIELD_NUMBER: _builtins.int
+    IMAGES_LEFT_OUT_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    from_session_id: _builtins.str
+    """The session that the log came from. Empty if it was imported."""
+    from_engine: _builtins.str
+    """The engine that wrote it."""
+    tokens: _builtins.int
+    """The estimated size of the context, in tokens."""
+    messages_kept: _builtins.int
+    """The messages that it holds, whole or shortened."""
+    messages_shortened: _builtins.int
+    """Those of them that were shortened."""
+    messages_left_out: _builtins.int
+    """The messages that did not fit."""
+    reasoning_blocks_left_out: _builtins.int
+    """The reasoning in the messages that were kept. It is never passed on."""
+    images_left_out: _builtins.int
+    """Nor are their images."""
+    summary: _builtins.str
+    """The above, for a person."""
+    def __init__(
+        self,
+        *,
+        from_session_id: _builtins.str = ...,
+        from_engine: _builtins.str = ...,
+        tokens: _builtins.int = ...,
+        messages_kept: _builtins.int = ...,
+        messages_shortened: _builtins.int = ...,
+        messages_left_out: _builtins.int = ...,
+        reasoning_blocks_left_out: _builtins.int = ...,
+        images_left_out: _builtins.int = ...,
+        summary: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["from_engine", b"from_engine", "from_session_id", b"from_session_id", "images_left_out", b"images_left_out", "messages_kept", b"messages_kept", "messages_left_out", b"messages_left_out", "messages_shortened", b"messages_shortened", "reasoning_blocks_left_out", b"reasoning_blocks_left_out", "summary", b"summary", "tokens", b"tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HandedOff: _TypeAlias = HandedOff  # noqa: Y015
 
 @_typing.final
 class RouteSelected(_message.Message):
@@ -700,10 +848,13 @@ class TurnEnded(_message.Message):
     USAGE_FIELD_NUMBER: _builtins.int
     FAILURE_FIELD_NUMBER: _builtins.int
     CHECKPOINT_FIELD_NUMBER: _builtins.int
+    RESULT_FIELD_NUMBER: _builtins.int
     reason: Global___TurnEndReason.ValueType
     """How it ended."""
     checkpoint: _builtins.str
     """Where the engine would fork from. Opaque, and empty if the turn left it nothing to go by."""
+    result: _builtins.str
+    """For a completed turn whose prompt had a `result_schema`: JSON text that fits the schema."""
     @_builtins.property
     def usage(self) -> _message_pb2.Usage:
         """What the turn's model calls used. A subagent's are in its own session."""
@@ -719,10 +870,11 @@ class TurnEnded(_message.Message):
         usage: _message_pb2.Usage | None = ...,
         failure: Global___Failure | None = ...,
         checkpoint: _builtins.str = ...,
+        result: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "failure", b"failure", "reason", b"reason", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "failure", b"failure", "reason", b"reason", "result", b"result", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -737,22 +889,26 @@ class Failure(_message.Message):
     CODE_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     RETRYABLE_FIELD_NUMBER: _builtins.int
+    SUGGESTS_HAND_OFF_FIELD_NUMBER: _builtins.int
     code: _builtins.str
     """Such as "AUTH" or "RATE_LIMIT": the same on every engine. More may come."""
     message: _builtins.str
     """For a person. It holds the provider's own words where there are any."""
     retryable: _builtins.bool
     """The same prompt may succeed later with nothing changed."""
+    suggests_hand_off: _builtins.bool
+    """`HandOffSession` is a way to go on: a usage limit was reached, or the native state is lost."""
     def __init__(
         self,
         *,
         code: _builtins.str = ...,
         message: _builtins.str = ...,
         retryable: _builtins.bool = ...,
+        suggests_hand_off: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "message", b"message", "retryable", b"retryable"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "message", b"message", "retryable", b"retryable", "suggests_hand_off", b"suggests_hand_off"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -193,7 +193,9 @@ class Source(_message.Message):
     PROVIDER_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
-    """"user", "steer", "model", "tool", "engine", or "parent" for a subagent's task. More may come."""
+    """"user", "steer", "model", "tool", "engine", "parent" for a subagent's task, or "correction"
+    for omniloop's request to put a typed result right. More may come.
+    """
     provider: _builtins.str
     """For "model": the route, or "native" for the engine's own login."""
     model: _builtins.str

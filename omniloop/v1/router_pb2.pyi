@@ -232,6 +232,79 @@ class Model(_message.Message):
 Global___Model: _TypeAlias = Model  # noqa: Y015
 
 @_typing.final
+class ListMcpServersRequest(_message.Message):
+    """Asks for the MCP servers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListMcpServersRequest: _TypeAlias = ListMcpServersRequest  # noqa: Y015
+
+@_typing.final
+class ListMcpServersResponse(_message.Message):
+    """The MCP servers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MCP_SERVERS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def mcp_servers(self) -> _containers.RepeatedCompositeFieldContainer[Global___McpServer]:
+        """In the order of the config file."""
+
+    def __init__(
+        self,
+        *,
+        mcp_servers: _abc.Iterable[Global___McpServer] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["mcp_servers", b"mcp_servers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListMcpServersResponse: _TypeAlias = ListMcpServersResponse  # noqa: Y015
+
+@_typing.final
+class McpServer(_message.Message):
+    """A configured MCP server."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    TRANSPORT_FIELD_NUMBER: _builtins.int
+    PROBLEM_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """As a session takes it."""
+    transport: _builtins.str
+    """"stdio" or "http"."""
+    @_builtins.property
+    def problem(self) -> _session_pb2.Problem:
+        """Why no session can use it now, such as an unset key. Absent if they can."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        transport: _builtins.str = ...,
+        problem: _session_pb2.Problem | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["problem", b"problem"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "problem", b"problem", "transport", b"transport"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___McpServer: _TypeAlias = McpServer  # noqa: Y015
+
+@_typing.final
 class ListCommandsRequest(_message.Message):
     """Asks what can be typed in a session."""
 
@@ -434,6 +507,8 @@ class CreateSessionRequest(_message.Message):
     TITLE_FIELD_NUMBER: _builtins.int
     PARENT_ID_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    TOOLS_FIELD_NUMBER: _builtins.int
+    MCP_SERVERS_FIELD_NUMBER: _builtins.int
     engine: _builtins.str
     """The engine's id. With a parent, it must be the parent's or empty."""
     cwd: _builtins.str
@@ -454,6 +529,14 @@ class CreateSessionRequest(_message.Message):
     def permissions(self) -> _session_pb2.Permissions:
         """What the agent may do. Never inherited."""
 
+    @_builtins.property
+    def tools(self) -> _containers.RepeatedCompositeFieldContainer[_session_pb2.HostTool]:
+        """Tools that the host runs. Never inherited."""
+
+    @_builtins.property
+    def mcp_servers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Names from `ListMcpServers`. Never inherited."""
+
     def __init__(
         self,
         *,
@@ -466,10 +549,12 @@ class CreateSessionRequest(_message.Message):
         title: _builtins.str = ...,
         parent_id: _builtins.str = ...,
         request_id: _builtins.str = ...,
+        tools: _abc.Iterable[_session_pb2.HostTool] | None = ...,
+        mcp_servers: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["permissions", b"permissions"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "engine", b"engine", "instructions", b"instructions", "model", b"model", "parent_id", b"parent_id", "permissions", b"permissions", "reasoning_effort", b"reasoning_effort", "request_id", b"request_id", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "engine", b"engine", "instructions", b"instructions", "mcp_servers", b"mcp_servers", "model", b"model", "parent_id", b"parent_id", "permissions", b"permissions", "reasoning_effort", b"reasoning_effort", "request_id", b"request_id", "title", b"title", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -559,7 +644,7 @@ class ListSessionsRequest(_message.Message):
     page_token: _builtins.str
     """From the page before."""
     parent_id: _builtins.str
-    """Only the children, forks and subagents of this session."""
+    """Only the sessions that came from this one."""
     def __init__(
         self,
         *,
@@ -788,6 +873,164 @@ class ForkSessionResponse(_message.Message):
 Global___ForkSessionResponse: _TypeAlias = ForkSessionResponse  # noqa: Y015
 
 @_typing.final
+class HandOffSessionRequest(_message.Message):
+    """Asks for a hand-off. The new session keeps the source's instructions, tools and MCP servers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    ENGINE_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    TURN_ID_FIELD_NUMBER: _builtins.int
+    CONTEXT_TOKENS_FIELD_NUMBER: _builtins.int
+    CWD_FIELD_NUMBER: _builtins.int
+    REASONING_EFFORT_FIELD_NUMBER: _builtins.int
+    PERMISSIONS_FIELD_NUMBER: _builtins.int
+    TITLE_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    session_id: _builtins.str
+    """The source."""
+    engine: _builtins.str
+    """The engine to go on with. Default: the source's, which is the way out of lost native state."""
+    model: _builtins.str
+    """Default: the source's if the engine can use it, or else the default model if it can use that,
+    or else the engine's own login.
+    """
+    turn_id: _builtins.str
+    """The last turn to keep. Default: the latest that has ended."""
+    context_tokens: _builtins.int
+    """About how many tokens of the log to give the engine, from 1,000 to 300,000. Default: 32,000."""
+    cwd: _builtins.str
+    """Default: the source's."""
+    reasoning_effort: _builtins.str
+    """Default: the source's."""
+    title: _builtins.str
+    """Default: the source's."""
+    request_id: _builtins.str
+    """Makes the call safe to repeat."""
+    @_builtins.property
+    def permissions(self) -> _session_pb2.Permissions:
+        """The fields that are not set are the source's."""
+
+    def __init__(
+        self,
+        *,
+        session_id: _builtins.str = ...,
+        engine: _builtins.str = ...,
+        model: _builtins.str = ...,
+        turn_id: _builtins.str = ...,
+        context_tokens: _builtins.int = ...,
+        cwd: _builtins.str = ...,
+        reasoning_effort: _builtins.str | None = ...,
+        permissions: _session_pb2.Permissions | None = ...,
+        title: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_reasoning_effort", b"_reasoning_effort", "permissions", b"permissions", "reasoning_effort", b"reasoning_effort"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_reasoning_effort", b"_reasoning_effort", "context_tokens", b"context_tokens", "cwd", b"cwd", "engine", b"engine", "model", b"model", "permissions", b"permissions", "reasoning_effort", b"reasoning_effort", "request_id", b"request_id", "session_id", b"session_id", "title", b"title", "turn_id", b"turn_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__reasoning_effort: _TypeAlias = _typing.Literal["reasoning_effort"]  # noqa: Y015
+    _WhichOneofArgType__reasoning_effort: _TypeAlias = _typing.Literal["_reasoning_effort", b"_reasoning_effort"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reasoning_effort) -> _WhichOneofReturnType__reasoning_effort | None: ...
+
+Global___HandOffSessionRequest: _TypeAlias = HandOffSessionRequest  # noqa: Y015
+
+@_typing.final
+class HandOffSessionResponse(_message.Message):
+    """The session to go on in."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def session(self) -> _session_pb2.Session:
+        """It outlives its source. Its log ends with a `handed_off` event."""
+
+    def __init__(
+        self,
+        *,
+        session: _session_pb2.Session | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HandOffSessionResponse: _TypeAlias = HandOffSessionResponse  # noqa: Y015
+
+@_typing.final
+class ImportSessionRequest(_message.Message):
+    """A session from elsewhere."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: _builtins.int
+    EVENTS_FIELD_NUMBER: _builtins.int
+    VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
+    validate_only: _builtins.bool
+    """Check it, and store nothing. Its images need not be there."""
+    @_builtins.property
+    def session(self) -> _session_pb2.Session:
+        """It needs `import_id`, `engine` and `cwd`. Also taken: `title`, `permissions`, the two times,
+        `context_tokens`, `parent_id` with `relation`, and `model` if the engine can use it.
+        """
+
+    @_builtins.property
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[_event_pb2.Event]:
+        """Whole turns: `turn_started`, `message`, `notice` and `turn_ended`, with no `seq`. They must
+        keep the event grammar. Store their images with `PutAttachment` first.
+        """
+
+    def __init__(
+        self,
+        *,
+        session: _session_pb2.Session | None = ...,
+        events: _abc.Iterable[_event_pb2.Event] | None = ...,
+        validate_only: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "session", b"session", "validate_only", b"validate_only"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ImportSessionRequest: _TypeAlias = ImportSessionRequest  # noqa: Y015
+
+@_typing.final
+class ImportSessionResponse(_message.Message):
+    """The imported session."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: _builtins.int
+    EXISTED_FIELD_NUMBER: _builtins.int
+    OUTDATED_FIELD_NUMBER: _builtins.int
+    existed: _builtins.bool
+    """A session had this `import_id` already, and is left as it is."""
+    outdated: _builtins.bool
+    """That session lacks a turn of the request."""
+    @_builtins.property
+    def session(self) -> _session_pb2.Session:
+        """With `validate_only`, it has an id only if it existed."""
+
+    def __init__(
+        self,
+        *,
+        session: _session_pb2.Session | None = ...,
+        existed: _builtins.bool = ...,
+        outdated: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["existed", b"existed", "outdated", b"outdated", "session", b"session"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ImportSessionResponse: _TypeAlias = ImportSessionResponse  # noqa: Y015
+
+@_typing.final
 class DeleteSessionRequest(_message.Message):
     """Asks to delete a session."""
 
@@ -836,15 +1079,25 @@ class PromptRequest(_message.Message):
     CONTENT_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     AFTER_SEQ_FIELD_NUMBER: _builtins.int
+    RESULT_SCHEMA_FIELD_NUMBER: _builtins.int
+    BUDGET_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The session. If it is busy, the prompt waits its turn."""
     request_id: _builtins.str
     """Makes the call safe to repeat. A repeat streams the same turn again."""
     after_seq: _builtins.int
     """Leave out events up to this `seq`, as when repeating the call after a lost connection."""
+    result_schema: _builtins.str
+    """A JSON Schema, as JSON text. The turn then completes only with a `TurnEnded.result` that fits
+    it, and otherwise fails as INVALID_RESULT.
+    """
     @_builtins.property
     def content(self) -> _containers.RepeatedCompositeFieldContainer[_message_pb2.ContentBlock]:
         """Text and image blocks."""
+
+    @_builtins.property
+    def budget(self) -> _session_pb2.Budget:
+        """Caps on the turn."""
 
     def __init__(
         self,
@@ -853,10 +1106,12 @@ class PromptRequest(_message.Message):
         content: _abc.Iterable[_message_pb2.ContentBlock] | None = ...,
         request_id: _builtins.str = ...,
         after_seq: _builtins.int = ...,
+        result_schema: _builtins.str = ...,
+        budget: _session_pb2.Budget | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_seq", b"after_seq", "content", b"content", "request_id", b"request_id", "session_id", b"session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_seq", b"after_seq", "budget", b"budget", "content", b"content", "request_id", b"request_id", "result_schema", b"result_schema", "session_id", b"session_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -51,6 +51,11 @@ class RouterServiceStub:
                 request_serializer=omniloop_dot_v1_dot_router__pb2.ListModelsRequest.SerializeToString,
                 response_deserializer=omniloop_dot_v1_dot_router__pb2.ListModelsResponse.FromString,
                 _registered_method=True)
+        self.ListMcpServers = channel.unary_unary(
+                '/omniloop.v1.RouterService/ListMcpServers',
+                request_serializer=omniloop_dot_v1_dot_router__pb2.ListMcpServersRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_router__pb2.ListMcpServersResponse.FromString,
+                _registered_method=True)
         self.ListCommands = channel.unary_unary(
                 '/omniloop.v1.RouterService/ListCommands',
                 request_serializer=omniloop_dot_v1_dot_router__pb2.ListCommandsRequest.SerializeToString,
@@ -95,6 +100,16 @@ class RouterServiceStub:
                 '/omniloop.v1.RouterService/ForkSession',
                 request_serializer=omniloop_dot_v1_dot_router__pb2.ForkSessionRequest.SerializeToString,
                 response_deserializer=omniloop_dot_v1_dot_router__pb2.ForkSessionResponse.FromString,
+                _registered_method=True)
+        self.HandOffSession = channel.unary_unary(
+                '/omniloop.v1.RouterService/HandOffSession',
+                request_serializer=omniloop_dot_v1_dot_router__pb2.HandOffSessionRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_router__pb2.HandOffSessionResponse.FromString,
+                _registered_method=True)
+        self.ImportSession = channel.unary_unary(
+                '/omniloop.v1.RouterService/ImportSession',
+                request_serializer=omniloop_dot_v1_dot_router__pb2.ImportSessionRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_router__pb2.ImportSessionResponse.FromString,
                 _registered_method=True)
         self.DeleteSession = channel.unary_unary(
                 '/omniloop.v1.RouterService/DeleteSession',
@@ -167,6 +182,13 @@ class RouterServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListMcpServers(self, request, context):
+        """Lists the configured MCP servers, which a session can name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListCommands(self, request, context):
         """Lists a session's slash commands and skills, and the instruction files in force.
         """
@@ -225,6 +247,21 @@ class RouterServiceServicer:
 
     def ForkSession(self, request, context):
         """Copies a session up to an ended turn, on the same engine, from its native state.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def HandOffSession(self, request, context):
+        """Makes a session that goes on from another's log, on any engine. The source is left as it is,
+        and its engine need not be running.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ImportSession(self, request, context):
+        """Makes a session from a log that another product kept. It goes on as after a hand-off.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -306,6 +343,11 @@ def add_RouterServiceServicer_to_server(servicer, server):
                     request_deserializer=omniloop_dot_v1_dot_router__pb2.ListModelsRequest.FromString,
                     response_serializer=omniloop_dot_v1_dot_router__pb2.ListModelsResponse.SerializeToString,
             ),
+            'ListMcpServers': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListMcpServers,
+                    request_deserializer=omniloop_dot_v1_dot_router__pb2.ListMcpServersRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_router__pb2.ListMcpServersResponse.SerializeToString,
+            ),
             'ListCommands': grpc.unary_unary_rpc_method_handler(
                     servicer.ListCommands,
                     request_deserializer=omniloop_dot_v1_dot_router__pb2.ListCommandsRequest.FromString,
@@ -350,6 +392,16 @@ def add_RouterServiceServicer_to_server(servicer, server):
                     servicer.ForkSession,
                     request_deserializer=omniloop_dot_v1_dot_router__pb2.ForkSessionRequest.FromString,
                     response_serializer=omniloop_dot_v1_dot_router__pb2.ForkSessionResponse.SerializeToString,
+            ),
+            'HandOffSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.HandOffSession,
+                    request_deserializer=omniloop_dot_v1_dot_router__pb2.HandOffSessionRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_router__pb2.HandOffSessionResponse.SerializeToString,
+            ),
+            'ImportSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.ImportSession,
+                    request_deserializer=omniloop_dot_v1_dot_router__pb2.ImportSessionRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_router__pb2.ImportSessionResponse.SerializeToString,
             ),
             'DeleteSession': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteSession,
@@ -458,6 +510,33 @@ class RouterService:
             '/omniloop.v1.RouterService/ListModels',
             omniloop_dot_v1_dot_router__pb2.ListModelsRequest.SerializeToString,
             omniloop_dot_v1_dot_router__pb2.ListModelsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListMcpServers(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.RouterService/ListMcpServers',
+            omniloop_dot_v1_dot_router__pb2.ListMcpServersRequest.SerializeToString,
+            omniloop_dot_v1_dot_router__pb2.ListMcpServersResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -701,6 +780,60 @@ class RouterService:
             '/omniloop.v1.RouterService/ForkSession',
             omniloop_dot_v1_dot_router__pb2.ForkSessionRequest.SerializeToString,
             omniloop_dot_v1_dot_router__pb2.ForkSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def HandOffSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.RouterService/HandOffSession',
+            omniloop_dot_v1_dot_router__pb2.HandOffSessionRequest.SerializeToString,
+            omniloop_dot_v1_dot_router__pb2.HandOffSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ImportSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.RouterService/ImportSession',
+            omniloop_dot_v1_dot_router__pb2.ImportSessionRequest.SerializeToString,
+            omniloop_dot_v1_dot_router__pb2.ImportSessionResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -44,6 +44,8 @@ class RouterServiceStub:
     """Lists the engines, with their health and capabilities."""
     ListModels: _grpc.UnaryUnaryMultiCallable[_router_pb2.ListModelsRequest, _router_pb2.ListModelsResponse]
     """Lists the models of the configured routes, and the engines that can use each."""
+    ListMcpServers: _grpc.UnaryUnaryMultiCallable[_router_pb2.ListMcpServersRequest, _router_pb2.ListMcpServersResponse]
+    """Lists the configured MCP servers, which a session can name."""
     ListCommands: _grpc.UnaryUnaryMultiCallable[_router_pb2.ListCommandsRequest, _router_pb2.ListCommandsResponse]
     """Lists a session's slash commands and skills, and the instruction files in force."""
     GetSettings: _grpc.UnaryUnaryMultiCallable[_router_pb2.GetSettingsRequest, _router_pb2.GetSettingsResponse]
@@ -62,6 +64,12 @@ class RouterServiceStub:
     """Changes a session. A running turn keeps what it started with."""
     ForkSession: _grpc.UnaryUnaryMultiCallable[_router_pb2.ForkSessionRequest, _router_pb2.ForkSessionResponse]
     """Copies a session up to an ended turn, on the same engine, from its native state."""
+    HandOffSession: _grpc.UnaryUnaryMultiCallable[_router_pb2.HandOffSessionRequest, _router_pb2.HandOffSessionResponse]
+    """Makes a session that goes on from another's log, on any engine. The source is left as it is,
+    and its engine need not be running.
+    """
+    ImportSession: _grpc.UnaryUnaryMultiCallable[_router_pb2.ImportSessionRequest, _router_pb2.ImportSessionResponse]
+    """Makes a session from a log that another product kept. It goes on as after a hand-off."""
     DeleteSession: _grpc.UnaryUnaryMultiCallable[_router_pb2.DeleteSessionRequest, _router_pb2.DeleteSessionResponse]
     """Stops a session and deletes its log, its subagents and its native state."""
     Prompt: _grpc.UnaryStreamMultiCallable[_router_pb2.PromptRequest, _router_pb2.PromptResponse]
@@ -97,6 +105,8 @@ class RouterServiceAsyncStub(RouterServiceStub):
     """Lists the engines, with their health and capabilities."""
     ListModels: _aio.UnaryUnaryMultiCallable[_router_pb2.ListModelsRequest, _router_pb2.ListModelsResponse]  # type: ignore[assignment]
     """Lists the models of the configured routes, and the engines that can use each."""
+    ListMcpServers: _aio.UnaryUnaryMultiCallable[_router_pb2.ListMcpServersRequest, _router_pb2.ListMcpServersResponse]  # type: ignore[assignment]
+    """Lists the configured MCP servers, which a session can name."""
     ListCommands: _aio.UnaryUnaryMultiCallable[_router_pb2.ListCommandsRequest, _router_pb2.ListCommandsResponse]  # type: ignore[assignment]
     """Lists a session's slash commands and skills, and the instruction files in force."""
     GetSettings: _aio.UnaryUnaryMultiCallable[_router_pb2.GetSettingsRequest, _router_pb2.GetSettingsResponse]  # type: ignore[assignment]
@@ -115,6 +125,12 @@ class RouterServiceAsyncStub(RouterServiceStub):
     """Changes a session. A running turn keeps what it started with."""
     ForkSession: _aio.UnaryUnaryMultiCallable[_router_pb2.ForkSessionRequest, _router_pb2.ForkSessionResponse]  # type: ignore[assignment]
     """Copies a session up to an ended turn, on the same engine, from its native state."""
+    HandOffSession: _aio.UnaryUnaryMultiCallable[_router_pb2.HandOffSessionRequest, _router_pb2.HandOffSessionResponse]  # type: ignore[assignment]
+    """Makes a session that goes on from another's log, on any engine. The source is left as it is,
+    and its engine need not be running.
+    """
+    ImportSession: _aio.UnaryUnaryMultiCallable[_router_pb2.ImportSessionRequest, _router_pb2.ImportSessionResponse]  # type: ignore[assignment]
+    """Makes a session from a log that another product kept. It goes on as after a hand-off."""
     DeleteSession: _aio.UnaryUnaryMultiCallable[_router_pb2.DeleteSessionRequest, _router_pb2.DeleteSessionResponse]  # type: ignore[assignment]
     """Stops a session and deletes its log, its subagents and its native state."""
     Prompt: _aio.UnaryStreamMultiCallable[_router_pb2.PromptRequest, _router_pb2.PromptResponse]  # type: ignore[assignment]
@@ -159,6 +175,14 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_router_pb2.ListModelsResponse, _abc.Awaitable[_router_pb2.ListModelsResponse]]:
         """Lists the models of the configured routes, and the engines that can use each."""
+
+    @_abc_1.abstractmethod
+    def ListMcpServers(
+        self,
+        request: _router_pb2.ListMcpServersRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_router_pb2.ListMcpServersResponse, _abc.Awaitable[_router_pb2.ListMcpServersResponse]]:
+        """Lists the configured MCP servers, which a session can name."""
 
     @_abc_1.abstractmethod
     def ListCommands(
@@ -231,6 +255,24 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_router_pb2.ForkSessionResponse, _abc.Awaitable[_router_pb2.ForkSessionResponse]]:
         """Copies a session up to an ended turn, on the same engine, from its native state."""
+
+    @_abc_1.abstractmethod
+    def HandOffSession(
+        self,
+        request: _router_pb2.HandOffSessionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_router_pb2.HandOffSessionResponse, _abc.Awaitable[_router_pb2.HandOffSessionResponse]]:
+        """Makes a session that goes on from another's log, on any engine. The source is left as it is,
+        and its engine need not be running.
+        """
+
+    @_abc_1.abstractmethod
+    def ImportSession(
+        self,
+        request: _router_pb2.ImportSessionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_router_pb2.ImportSessionResponse, _abc.Awaitable[_router_pb2.ImportSessionResponse]]:
+        """Makes a session from a log that another product kept. It goes on as after a hand-off."""
 
     @_abc_1.abstractmethod
     def DeleteSession(

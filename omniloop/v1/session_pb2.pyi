@@ -35,6 +35,8 @@ class _RelationEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Relation.Val
     """`ForkSession` made it. Its log starts with a copy of the parent's."""
     RELATION_SUBAGENT: _Relation.ValueType  # 3
     """The engine started it. It is view-only, and is deleted with its parent."""
+    RELATION_HAND_OFF: _Relation.ValueType  # 4
+    """`HandOffSession` made it. Its log starts with a copy of the parent's, whose engine may differ."""
 
 class Relation(_Relation, metaclass=_RelationEnumTypeWrapper):
     """How a session relates to its parent."""
@@ -47,6 +49,8 @@ RELATION_FORK: Relation.ValueType  # 2
 """`ForkSession` made it. Its log starts with a copy of the parent's."""
 RELATION_SUBAGENT: Relation.ValueType  # 3
 """The engine started it. It is view-only, and is deleted with its parent."""
+RELATION_HAND_OFF: Relation.ValueType  # 4
+"""`HandOffSession` made it. Its log starts with a copy of the parent's, whose engine may differ."""
 Global___Relation: _TypeAlias = Relation  # noqa: Y015
 
 class _SandboxMode:
@@ -124,6 +128,10 @@ class Session(_message.Message):
     RUNNING_TURN_ID_FIELD_NUMBER: _builtins.int
     QUEUED_TURN_IDS_FIELD_NUMBER: _builtins.int
     OPEN_INTERACTIONS_FIELD_NUMBER: _builtins.int
+    TOOLS_FIELD_NUMBER: _builtins.int
+    MCP_SERVERS_FIELD_NUMBER: _builtins.int
+    CONTEXT_TOKENS_FIELD_NUMBER: _builtins.int
+    IMPORT_ID_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Opaque, and unique."""
     engine: _builtins.str
@@ -147,7 +155,13 @@ class Session(_message.Message):
     running_turn_id: _builtins.str
     """The turn in progress, or empty."""
     open_interactions: _builtins.int
-    """How many approvals and questions the running turn waits on."""
+    """How many interactions the running turn waits on."""
+    context_tokens: _builtins.int
+    """If its log began on another engine or in another product: about how many tokens of that log
+    its engine is given to start from. Otherwise 0.
+    """
+    import_id: _builtins.str
+    """If `ImportSession` made it: its name where it came from, such as "dsh:ID"."""
     @_builtins.property
     def permissions(self) -> Global___Permissions:
         """What the agent may do. Every field is set."""
@@ -162,11 +176,19 @@ class Session(_message.Message):
 
     @_builtins.property
     def usage(self) -> _message_pb2.Usage:
-        """The total of its own ended turns: not those it was forked with, nor its subagents'."""
+        """The total of its own ended turns: not those it began with, nor its subagents'."""
 
     @_builtins.property
     def queued_turn_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The turns that have not started yet, in order."""
+
+    @_builtins.property
+    def tools(self) -> _containers.RepeatedCompositeFieldContainer[Global___HostTool]:
+        """The tools that its host provides. They never change."""
+
+    @_builtins.property
+    def mcp_servers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The MCP servers whose tools it has, by their names in the router's config. They never change."""
 
     def __init__(
         self,
@@ -188,14 +210,82 @@ class Session(_message.Message):
         running_turn_id: _builtins.str = ...,
         queued_turn_ids: _abc.Iterable[_builtins.str] | None = ...,
         open_interactions: _builtins.int = ...,
+        tools: _abc.Iterable[Global___HostTool] | None = ...,
+        mcp_servers: _abc.Iterable[_builtins.str] | None = ...,
+        context_tokens: _builtins.int = ...,
+        import_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "permissions", b"permissions", "update_time", b"update_time", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "cwd", b"cwd", "engine", b"engine", "id", b"id", "instructions", b"instructions", "last_seq", b"last_seq", "model", b"model", "open_interactions", b"open_interactions", "parent_id", b"parent_id", "permissions", b"permissions", "queued_turn_ids", b"queued_turn_ids", "reasoning_effort", b"reasoning_effort", "relation", b"relation", "running_turn_id", b"running_turn_id", "title", b"title", "update_time", b"update_time", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_tokens", b"context_tokens", "create_time", b"create_time", "cwd", b"cwd", "engine", b"engine", "id", b"id", "import_id", b"import_id", "instructions", b"instructions", "last_seq", b"last_seq", "mcp_servers", b"mcp_servers", "model", b"model", "open_interactions", b"open_interactions", "parent_id", b"parent_id", "permissions", b"permissions", "queued_turn_ids", b"queued_turn_ids", "reasoning_effort", b"reasoning_effort", "relation", b"relation", "running_turn_id", b"running_turn_id", "title", b"title", "tools", b"tools", "update_time", b"update_time", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Session: _TypeAlias = Session  # noqa: Y015
+
+@_typing.final
+class HostTool(_message.Message):
+    """A tool that the host runs. A call of it is an `Interaction`, whatever the approval policy."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    INPUT_SCHEMA_FIELD_NUMBER: _builtins.int
+    TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """A letter, then up to 47 letters, digits, "_" and "-"."""
+    description: _builtins.str
+    """Tells the model what the tool does and when to use it."""
+    input_schema: _builtins.str
+    """The JSON Schema of its arguments, of type "object", as JSON text. Default: no arguments."""
+    timeout_seconds: _builtins.float
+    """How long a call waits for `Respond` before it fails. Default: 300. At most 86,400."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        description: _builtins.str = ...,
+        input_schema: _builtins.str = ...,
+        timeout_seconds: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "input_schema", b"input_schema", "name", b"name", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HostTool: _TypeAlias = HostTool  # noqa: Y015
+
+@_typing.final
+class Budget(_message.Message):
+    """Caps on one turn. A field that is 0 sets none. The turn's subagents count towards them."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MAX_STEPS_FIELD_NUMBER: _builtins.int
+    MAX_TOKENS_FIELD_NUMBER: _builtins.int
+    MAX_SECONDS_FIELD_NUMBER: _builtins.int
+    max_steps: _builtins.int
+    """Model calls. The tools that the last one asks for still run."""
+    max_tokens: _builtins.int
+    """Tokens of all four kinds in `Usage`. The model call that passes the cap is the last."""
+    max_seconds: _builtins.float
+    """Time from the turn's start, waits for tools and people included."""
+    def __init__(
+        self,
+        *,
+        max_steps: _builtins.int = ...,
+        max_tokens: _builtins.int = ...,
+        max_seconds: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_seconds", b"max_seconds", "max_steps", b"max_steps", "max_tokens", b"max_tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Budget: _TypeAlias = Budget  # noqa: Y015
 
 @_typing.final
 class Permissions(_message.Message):

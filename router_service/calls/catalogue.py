@@ -12,13 +12,15 @@ from omniloop.text import public_url
 from router_service import policy
 from router_service.calls.base import Calls
 from router_service.instance import Instance
-from router_service.routes import read_key, split_model
+from router_service.keys import read_key
+from router_service.mcp_servers import mcp_connection
+from router_service.routes import split_model
 from router_service.store import Transaction
 from router_service.validation import check_fields, drivable
 
 
 class CatalogueCalls(Calls):
-    """Engines, models, commands and settings."""
+    """Engines, models, MCP servers, commands and settings."""
 
     async def ListEngines(
         self, request: v1.ListEnginesRequest, context: Any
@@ -48,6 +50,20 @@ class CatalogueCalls(Calls):
                     engines=speakers,
                     problem=problem,
                 )
+        return response
+
+    async def ListMcpServers(
+        self, request: v1.ListMcpServersRequest, context: Any
+    ) -> v1.ListMcpServersResponse:
+        config, response = self._core.config.get(), v1.ListMcpServersResponse()
+        for name, server in config.mcp_servers.items():
+            listed = response.mcp_servers.add(
+                name=name, transport="http" if server.url else "stdio"
+            )
+            try:
+                mcp_connection(config, name)
+            except CallError as error:
+                listed.problem.message = str(error)
         return response
 
     async def ListCommands(

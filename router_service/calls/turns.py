@@ -9,7 +9,6 @@ from typing import Any
 from google.protobuf.message import Message
 
 from omniloop import v1
-from omniloop.capabilities import Capability
 from omniloop.ids import new_id
 from omniloop.limits import MAX_RESPONSE_BYTES
 from omniloop.status import CallError, Reason
@@ -20,7 +19,14 @@ from router_service.observability import prompt_span
 from router_service.store import StoredSession, StoredTurn, Tables, Transaction, TurnState
 from router_service.store.requests import Outcome
 from router_service.store.turns import running_turn
-from router_service.validation import check_fields, check_size, checked_content, drivable, invalid
+from router_service.validation import (
+    check_fields,
+    check_size,
+    check_turn_options,
+    checked_content,
+    drivable,
+    invalid,
+)
 
 _TITLE_CHARACTERS = 80
 
@@ -32,6 +38,7 @@ class TurnCalls(Calls):
         self, request: v1.PromptRequest, context: Any
     ) -> AsyncIterator[v1.PromptResponse]:
         check_fields(request)
+        check_turn_options(request)
         session_id, after_seq = request.session_id, request.after_seq
         request.after_seq = 0  # A repeat differs in nothing else.
         watchers = self._core.watchers
@@ -61,7 +68,7 @@ class TurnCalls(Calls):
         message_id = hashlib.sha256((request.request_id or new_id()).encode()).hexdigest()[:24]
 
         def steer(instance: Instance) -> v1.SteerTurnRequest:
-            self._check_images(instance, content)
+            policy.check_prompt(request, instance.identity)
             return v1.SteerTurnRequest(
                 session_id=turn.session_id,
                 turn_id=turn.id,
@@ -118,9 +125,14 @@ class TurnCalls(Calls):
             return earlier.turn_id
         stored = drivable(tables, request.session_id)
         content = _kept_content(tables, request.session_id, request.content)
-        self._check_admission(tables, stored, content)
+        self._check_admission(tables, stored, request)
         turn_id = new_id()
-        prompt = v1.PromptRequest(session_id=request.session_id, content=content)
+        prompt = v1.PromptRequest(
+            session_id=request.session_id,
+            content=content,
+            result_schema=request.result_schema,
+            budget=request.budget,
+        )
         tables.turns.queue(turn_id, prompt, traceparent)
         tables.requests.remember(request.request_id, request, Outcome(request.session_id, turn_id))
         if not stored.session.title:
@@ -131,7 +143,7 @@ class TurnCalls(Calls):
         return turn_id
 
     def _check_admission(
-        self, tables: Tables, stored: StoredSession, content: Sequence[v1.ContentBlock]
+        self, tables: Tables, stored: StoredSession, request: v1.PromptRequest
     ) -> None:
         config = self._core.config.get().router
         policy.check_workspace(config, stored.session.cwd)
@@ -141,15 +153,11 @@ class TurnCalls(Calls):
             raise CallError(Reason.QUEUE_FULL, message)
         if instance := self._core.instances.serving(stored.home_id):
             self._setup(stored, instance)
-            self._check_images(instance, content)
+            policy.check_prompt(request, instance.identity)
             limit = instance.identity.max_open_sessions
             if not pending and limit and tables.turns.busy_sessions(stored.home_id) >= limit:
                 message = f"The engine has {limit} busy sessions, which is its max_open_sessions."
                 raise CallError(Reason.TOO_MANY_SESSIONS, message)
-
-    def _check_images(self, instance: Instance, content: Sequence[v1.ContentBlock]) -> None:
-        if any(block.HasField("image") for block in content):
-            policy.require(instance.identity, Capability.IMAGES)
 
     def _aim_steer(
         self, request: v1.SteerRequest, transaction: Transaction

@@ -104,7 +104,7 @@ class Events(Table):
             self.add(compressed, packed=True)
 
     def copy(self, session_id: str, up_to_seq: int, new_session_id: str) -> None:
-        """Gives a fork the log up to the end of a turn."""
+        """Gives another session the log up to the end of a turn."""
         self._run(
             """INSERT INTO events SELECT ?, first_seq, last_seq, packed, data FROM events
             WHERE session_id = ? AND last_seq <= ?""",

@@ -37,13 +37,24 @@ class Messages(Table):
             for own_seq, data in rows:
                 yield own_seq, v1.Message.FromString(zlib.decompress(data))
 
+    def roles(self, session_id: str) -> list[tuple[int, str]]:
+        """The `seq` and the role of each message, oldest first."""
+        return self._all(
+            "SELECT seq, role FROM messages WHERE session_id = ? ORDER BY seq", session_id
+        )
+
+    def get(self, session_id: str, seq: int) -> v1.Message:
+        """The message that has this `seq`."""
+        sql = "SELECT data FROM messages WHERE session_id = ? AND seq = ?"
+        return v1.Message.FromString(zlib.decompress(self._value(sql, session_id, seq)))
+
     def has(self, session_id: str, after_seq: int, message_id: str) -> bool:
         """Whether the log has this message after a `seq`."""
         sql = "SELECT 1 FROM messages WHERE session_id = ? AND seq > ? AND id = ?"
         return bool(self._value(sql, session_id, after_seq, message_id))
 
     def copy(self, session_id: str, up_to_seq: int, new_session_id: str) -> None:
-        """Gives a fork the messages up to a `seq`."""
+        """Gives another session the messages up to a `seq`."""
         self._run(
             """INSERT INTO messages SELECT ?, seq, turn_id, id, role, text, data FROM messages
             WHERE session_id = ? AND seq <= ?""",

@@ -17,6 +17,10 @@ CREATE TABLE sessions (
     approvals TEXT NOT NULL,
     trust_workspace INTEGER NOT NULL,
     instructions TEXT NOT NULL,
+    tools TEXT NOT NULL,
+    mcp_servers TEXT NOT NULL,
+    context_tokens INTEGER NOT NULL,
+    import_id TEXT,
     title TEXT NOT NULL,
     parent_id TEXT,
     relation TEXT,
@@ -31,6 +35,7 @@ CREATE TABLE sessions (
     cost_usd REAL
 ) STRICT;
 CREATE INDEX sessions_by_parent ON sessions (parent_id) WHERE parent_id IS NOT NULL;
+CREATE UNIQUE INDEX sessions_by_import ON sessions (import_id) WHERE import_id IS NOT NULL;
 CREATE INDEX sessions_by_home ON sessions (home_id);
 
 CREATE TABLE turns (

@@ -1,14 +1,15 @@
 """The sessions, each bound to an engine and a home."""
 
+import json
 import sqlite3
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 from omniloop import v1
 from omniloop.status import CallError, Reason
-from router_service.store.table import Table, enum_value, enum_word, now
+from router_service.store.table import Table, enum_value, enum_word, now, time_text
 
 _TOKEN_COLUMNS = (
     "input_tokens",
@@ -17,6 +18,7 @@ _TOKEN_COLUMNS = (
     "cache_write_tokens",
     "reasoning_tokens",
 )
+_TOOL_KEYS = ("name", "description", "input_schema", "timeout_seconds")
 _LARGEST_INTEGER = 2**63 - 1
 
 
@@ -45,6 +47,11 @@ class Sessions(Table):
         if stored := self.find(session_id):
             return stored
         raise CallError(Reason.SESSION_NOT_FOUND, f"There is no session {session_id[:100]!r}.")
+
+    def imported_as(self, import_id: str) -> str | None:
+        """The id of the session that has this `import_id`."""
+        found: str | None = self._value("SELECT id FROM sessions WHERE import_id = ?", import_id)
+        return found
 
     def home_of(self, session_id: str) -> str | None:
         """The session's home, if the session exists."""
@@ -86,6 +93,12 @@ class Sessions(Table):
             "home_id": stored.home_id,
             "cwd": session.cwd,
             "instructions": session.instructions,
+            "tools": json.dumps(
+                [{key: getattr(t, key) for key in _TOOL_KEYS} for t in session.tools]
+            ),
+            "mcp_servers": json.dumps(list(session.mcp_servers)),
+            "context_tokens": session.context_tokens,
+            "import_id": session.import_id or None,
             "parent_id": session.parent_id or None,
             "relation": enum_word(v1.Relation, session.relation) if session.relation else None,
             "has_history": stored.has_history,
@@ -105,6 +118,13 @@ class Sessions(Table):
     def touch(self, session_id: str) -> None:
         """Notes that a turn began."""
         self._run("UPDATE sessions SET update_time = ? WHERE id = ?", now(), session_id)
+
+    def backdate(self, session: v1.Session) -> None:
+        """Stores the times that an imported session has."""
+        for column in ("create_time", "update_time"):
+            if session.HasField(column):
+                time = time_text(getattr(session, column).ToDatetime(UTC))
+                self._run(f"UPDATE sessions SET {column} = ? WHERE id = ?", time, session.id)
 
     def note_history(self, session_id: str) -> None:
         """Notes that a model has replied."""
@@ -155,6 +175,10 @@ def _read(row: sqlite3.Row) -> StoredSession:
             trust_workspace=bool(row["trust_workspace"]),
         ),
         instructions=row["instructions"],
+        tools=json.loads(row["tools"]),
+        mcp_servers=json.loads(row["mcp_servers"]),
+        context_tokens=row["context_tokens"],
+        import_id=row["import_id"],
         title=row["title"],
         parent_id=row["parent_id"],
         relation=row["relation"] and enum_value(v1.Relation, row["relation"]),

@@ -34,8 +34,13 @@ class Table:
 
 
 def now(later_by: timedelta = timedelta()) -> str:
-    """The time, as text that people can read and SQL can compare."""
-    return (datetime.now(UTC) + later_by).isoformat(timespec="microseconds")
+    """The time, as it is stored."""
+    return time_text(datetime.now(UTC) + later_by)
+
+
+def time_text(time: datetime) -> str:
+    """A time in UTC, as text that people can read and SQL can compare."""
+    return time.isoformat(timespec="microseconds")
 
 
 @lru_cache

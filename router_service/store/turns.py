@@ -168,7 +168,7 @@ class Turns(Table):
         self._run(f"UPDATE turns SET packed = 1 {_THIS}", turn.session_id, turn.id)
 
     def copy(self, session_id: str, up_to_seq: int, new_session_id: str) -> None:
-        """Gives a fork the ended turns up to a `seq`."""
+        """Gives another session the ended turns up to a `seq`."""
         columns = "id, state, first_seq, last_seq, reason, failure_code, checkpoint, packed"
         self._run(
             f"""INSERT INTO turns (session_id, {columns}) SELECT ?, {columns} FROM turns
@@ -177,6 +177,10 @@ class Turns(Table):
             session_id,
             up_to_seq,
         )
+
+    def clear_checkpoints(self, session_id: str) -> None:
+        """For turns that are no part of the session's native state."""
+        self._run("UPDATE turns SET checkpoint = '' WHERE session_id = ?", session_id)
 
     def _first(self, clauses: str, *parameters: object) -> StoredTurn | None:
         row = self._one(f"{_SELECT} {clauses} LIMIT 1", *parameters)

@@ -47,6 +47,24 @@ def models(as_json: bool) -> None:
 
 @click.command()
 @options.json_option
+def mcp_servers(as_json: bool) -> None:
+    """List the MCP servers that a session can name with --mcp."""
+    with connect() as router:
+        found = router.client.list_mcp_servers()
+        if as_json:
+            print_json(found)
+        elif found:
+            rows: list[list[Piece]] = [
+                [(each.name, "accent"), each.transport, (each.problem.message, "bad")]
+                for each in found
+            ]
+            print_table(router.screen, ("server", "transport", "problem"), rows)
+        else:
+            router.screen.note("There are none. Add an [mcp_servers.NAME] table to omniloop.toml.")
+
+
+@click.command()
+@options.json_option
 @options.session_argument
 def commands(session_id: str, as_json: bool) -> None:
     """List a session's slash commands, skills and instruction files."""

@@ -73,7 +73,11 @@ def _facts(session: v1.Session) -> list[list[Piece]]:
     asks = ", asks for approvals" if permissions.approvals == v1.APPROVAL_POLICY_ASK else ""
     trusts = ", trusts its workspace" if permissions.trust_workspace else ""
     effort = f", {session.reasoning_effort} effort" if session.reasoning_effort else ""
-    origin = {v1.RELATION_FORK: "Fork of", v1.RELATION_SUBAGENT: "Subagent of"}
+    origin = {
+        v1.RELATION_FORK: "Fork of",
+        v1.RELATION_SUBAGENT: "Subagent of",
+        v1.RELATION_HAND_OFF: "Handed off from",
+    }
     facts = {
         "Session": session.id,
         "Title": session.title,
@@ -82,6 +86,9 @@ def _facts(session: v1.Session) -> list[list[Piece]]:
         "Workspace": session.cwd,
         "Permissions": Sandbox.from_wire(permissions.sandbox) + asks + trusts,
         origin.get(session.relation, "Child of"): session.parent_id,
+        "Imported from": session.import_id,
+        "Host tools": ", ".join(tool.name for tool in session.tools),
+        "MCP servers": ", ".join(session.mcp_servers),
         "Updated": age(session.update_time.seconds),
         "Usage": describe_usage(session.usage),
         "Running turn": session.running_turn_id,

@@ -1,6 +1,7 @@
 """`omniloop run`."""
 
 import asyncio
+import json
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,6 +14,7 @@ from omniloop.cli import options
 from omniloop.cli.ask import Response, Terminal
 from omniloop.cli.attend import Ask, Attendant
 from omniloop.cli.exits import Exit
+from omniloop.cli.json_files import read_schema
 from omniloop.cli.output import describe_session, print_json
 from omniloop.cli.printable import one_line
 from omniloop.cli.render import PipeRenderer, Renderer
@@ -20,12 +22,17 @@ from omniloop.cli.router import connect, report_outage
 from omniloop.cli.screen import Screen
 from omniloop.client import AsyncClient, CallError
 from omniloop.client.turn import describe_end
+from omniloop.limits import MAX_BUDGET_SECONDS
 
 _NOBODY_THERE = "Nobody can answer: omniloop run has no terminal."
+_COUNT = click.IntRange(1, 2**32 - 1)
 _STATUSES: dict[int, int] = {
     v1.TURN_END_REASON_COMPLETED: 0,
     v1.TURN_END_REASON_CANCELLED: Exit.TURN_CANCELLED,
     v1.TURN_END_REASON_MAX_TOKENS: Exit.TURN_MAX_TOKENS,
+    v1.TURN_END_REASON_STEP_BUDGET: Exit.TURN_OVER_BUDGET,
+    v1.TURN_END_REASON_TOKEN_BUDGET: Exit.TURN_OVER_BUDGET,
+    v1.TURN_END_REASON_TIME_BUDGET: Exit.TURN_OVER_BUDGET,
 }
 
 
@@ -33,12 +40,27 @@ _STATUSES: dict[int, int] = {
 @click.option("-s", "--session", "session_id", metavar="SESSION", help="Go on in this session.")
 @options.session_options
 @options.image_option
+@click.option(
+    "--schema", metavar="FILE", help="A JSON Schema, or its file. The answer is a value that fits."
+)
+@click.option("--max-steps", type=_COUNT, metavar="N", help="Stop after N model calls.")
+@click.option("--max-tokens", type=_COUNT, metavar="N", help="Stop once N tokens are billed.")
+@click.option(
+    "--max-seconds",
+    type=click.FloatRange(0, MAX_BUDGET_SECONDS, min_open=True),
+    metavar="S",
+    help="Stop after S seconds.",
+)
 @options.verbose_option
 @options.json_option
 @options.words_argument
 def run(
     session_id: str | None,
     images: Sequence[str],
+    schema: str | None,
+    max_steps: int | None,
+    max_tokens: int | None,
+    max_seconds: float | None,
     verbose: bool,
     as_json: bool,
     words: Sequence[str],
@@ -48,10 +70,14 @@ def run(
 
     Stdin is the prompt if there is none, and is added to one that ends in "-". Ctrl-C cancels the
     turn. The exit status is 0 if the turn completed, 3 if it failed, 4 if another host cancelled
-    it and 5 at the model's output limit.
+    it, 5 at the model's output limit and 6 at a budget.
+
+    A new session works in this folder, is read-only, never asks and does not trust its workspace,
+    unless you choose otherwise.
     """
     text = options.read_prompt(words, has_images=bool(images))
     pictures = [options.read_image(path) for path in images]
+    result_schema = None if schema is None else read_schema(schema)
     wanted = options.SessionOptions(**chosen)
     with connect(wanted.engine) as router:
         attachments = [router.client.put_attachment(picture) for picture in pictures]
@@ -59,9 +85,21 @@ def run(
             session = wanted.create(router)
         else:
             session = wanted.apply_to(router, router.session(session_id))
-        view = _View(router.screen, session, verbose=verbose, as_json=as_json)
+        view = _View(
+            router.screen, session, verbose=verbose, as_json=as_json, is_typed=bool(schema)
+        )
+        turn = _run_turn(
+            view,
+            session,
+            text,
+            images=attachments,
+            result_schema=result_schema,
+            max_steps=max_steps,
+            max_tokens=max_tokens,
+            max_seconds=max_seconds,
+        )
         try:
-            status = asyncio.run(_run_turn(view, session, text, attachments))
+            status = asyncio.run(turn)
         except CallError:
             if session_id is None and not view.has_begun:  # Nobody knows of it, so tidy it away.
                 with suppress(CallError):
@@ -74,15 +112,17 @@ class _View:
     """Where a turn's events go, and who answers it."""
 
     def __init__(
-        self, screen: Screen, session: v1.Session, *, verbose: bool, as_json: bool
+        self, screen: Screen, session: v1.Session, *, verbose: bool, as_json: bool, is_typed: bool
     ) -> None:
         self.screen = screen
         self.has_begun = False
         self._session = session
         self._as_json = as_json
         self._terminal = Terminal.find(screen)
-        kind = Renderer if sys.stdout.isatty() else PipeRenderer
-        self._renderer = kind(screen, sys.stderr, session.cwd, answer=sys.stdout, verbose=verbose)
+        # With a schema, the model's words are progress: only the checked value is the answer.
+        kind = Renderer if sys.stdout.isatty() or is_typed else PipeRenderer
+        answer = sys.stderr if is_typed else sys.stdout
+        self._renderer = kind(screen, sys.stderr, session.cwd, answer=answer, verbose=verbose)
 
     @property
     def ask(self) -> Ask | None:
@@ -102,6 +142,9 @@ class _View:
         if not self._as_json:
             self._renderer.show(event)
             self.screen.activity(self._renderer.activity)
+            if event.turn_ended.result:
+                # Escaped, since it may reach a terminal.
+                self.screen.out(json.dumps(json.loads(event.turn_ended.result)))
             return
         print_json([event])
         if self._terminal and event.HasField("interaction_requested"):
@@ -110,16 +153,16 @@ class _View:
             self.screen.note(one_line(describe_end(event.turn_ended)))
 
 
-async def _run_turn(
-    view: _View, session: v1.Session, text: str, images: Sequence[v1.Attachment]
-) -> int:
+async def _run_turn(view: _View, session: v1.Session, text: str, **fields: Any) -> int:
     async with AsyncClient(on_outage=lambda: report_outage(view.screen)) as client:
-        turn = await client.prompt(session.id, text, images=images)
+        turn = await client.prompt(session.id, text, **fields)
         view.begin()
         attendant = Attendant(client, turn, view.screen, view.show, view.ask)
         status = _STATUSES.get((await attendant.attend()).reason, Exit.TURN_FAILED)
     return Exit.INTERRUPTED if status and attendant.was_interrupted else status
 
 
-async def _refuse(_: v1.Interaction) -> Response:
+async def _refuse(interaction: v1.Interaction) -> Response:
+    if interaction.HasField("host_tool_call"):
+        await asyncio.Future()  # Another program may answer, and the call has a time limit.
     return Response(allow=False, message=_NOBODY_THERE)

@@ -9,16 +9,26 @@ import click
 from omniloop import v1
 from omniloop.cli import options
 from omniloop.cli.output import age, print_json, print_table
+from omniloop.cli.printable import one_line
 from omniloop.cli.router import Router, connect
 from omniloop.cli.screen import Piece
-from omniloop.limits import MAX_PAGE_SIZE
+from omniloop.limits import (
+    DEFAULT_CONTEXT_TOKENS,
+    MAX_CONTEXT_TOKENS,
+    MAX_PAGE_SIZE,
+    MIN_CONTEXT_TOKENS,
+)
 
 _DEFAULT_LIMIT = 50
 _RELATIONS = {
     v1.RELATION_CHILD: "(child) ",
     v1.RELATION_FORK: "(fork) ",
     v1.RELATION_SUBAGENT: "(subagent) ",
+    v1.RELATION_HAND_OFF: "(hand-off) ",
 }
+_turn_option = click.option(
+    "--turn", metavar="ID", help="The last turn to keep. Default: the latest that ended."
+)
 
 
 @click.command()
@@ -26,7 +36,10 @@ _RELATIONS = {
 @click.option("--parent", metavar="SESSION", help="Link it under this session, on its engine.")
 @options.json_option
 def new(parent: str | None, as_json: bool, **chosen: Any) -> None:
-    """Make a session, and print its id."""
+    """Make a session, and print its id.
+
+    By default it works in this folder, is read-only, never asks and does not trust its workspace.
+    """
     wanted = options.SessionOptions(**chosen)
     with connect(wanted.engine) as router:
         session = wanted.create(router, None if parent is None else router.session(parent))
@@ -34,7 +47,7 @@ def new(parent: str | None, as_json: bool, **chosen: Any) -> None:
 
 
 @click.command()
-@click.option("--turn", metavar="ID", help="The last turn to keep. Default: the latest that ended.")
+@_turn_option
 @click.option("--title", metavar="TEXT", help="Default: the original's.")
 @options.json_option
 @options.session_argument
@@ -48,7 +61,35 @@ def fork(session_id: str, turn: str | None, title: str | None, as_json: bool) ->
 
 
 @click.command()
-@click.option("--parent", metavar="SESSION", help="Only its children, forks and subagents.")
+@options.hand_off_options
+@_turn_option
+@click.option(
+    "--context-tokens",
+    type=click.IntRange(MIN_CONTEXT_TOKENS, MAX_CONTEXT_TOKENS),
+    metavar="N",
+    help=f"How much of the log to pass on. Default: {DEFAULT_CONTEXT_TOKENS}.",
+)
+@options.json_option
+@options.session_argument
+def handoff(
+    session_id: str, turn: str | None, context_tokens: int | None, as_json: bool, **chosen: Any
+) -> None:
+    """Go on with a session on another engine, and print the new session's id.
+
+    The engine is given the conversation as context. The original stays as it is, and supplies
+    what you do not choose here.
+    """
+    wanted = options.SessionOptions(**chosen)
+    with connect(wanted.engine) as router:
+        source = router.session(session_id)
+        session = wanted.hand_off(router, source, turn and turn.strip(), context_tokens)
+        mark = next(router.client.watch(session.id, after_seq=session.last_seq - 1))
+        router.screen.note((one_line(mark.handed_off.summary), "faint"))
+        _print_new(router, session, as_json)
+
+
+@click.command()
+@click.option("--parent", metavar="SESSION", help="Only the sessions that came from it.")
 @click.option(
     "-n",
     "--limit",

@@ -1,5 +1,6 @@
 """Commands that act on a running turn."""
 
+import sys
 from collections.abc import Sequence
 
 import click
@@ -10,6 +11,7 @@ from omniloop.cli.ask import read_answer
 from omniloop.cli.output import count
 from omniloop.cli.router import Router, connect
 from omniloop.errors import OmniloopError
+from omniloop.limits import MAX_RESPONSE_BYTES
 
 
 @click.command()
@@ -35,6 +37,8 @@ def steer(session_id: str, images: Sequence[str], words: Sequence[str]) -> None:
     metavar="TEXT",
     help="Words, or the numbers of choices. Give one for each question.",
 )
+@click.option("--result", metavar="TEXT", help='What a host tool gave. "-" reads stdin.')
+@click.option("--error", "is_error", is_flag=True, help="With --result: the tool failed.")
 @click.option("--interaction", metavar="ID", help="Which request. Default: the only open one.")
 @options.session_argument
 def respond(
@@ -43,20 +47,28 @@ def respond(
     refuse: bool,
     message: str,
     answers: Sequence[str],
+    result: str | None,
+    is_error: bool,
     interaction: str | None,
 ) -> None:
-    """Answer the approval or the questions that a turn waits for."""
-    if allow + refuse + bool(answers) != 1:
-        raise click.UsageError("Give one of --allow, --refuse and --answer.")
+    """Answer the approval, the questions or the tool call that a turn waits for."""
+    if allow + refuse + bool(answers) + (result is not None) != 1:
+        raise click.UsageError("Give one of --allow, --refuse, --answer and --result.")
+    if result == "-":
+        result = sys.stdin.buffer.read(MAX_RESPONSE_BYTES + 1).decode(errors="replace")
     with connect() as router:
         session = router.session(session_id)
         request = _open_interaction(router, session, interaction)
+        if result is not None:
+            router.client.respond(session.id, request.id, result=result, is_error=is_error)
+            return
         if not answers:
             router.client.respond(session.id, request.id, allow=allow, message=message)
             return
         questions = request.questions.questions
         if len(answers) != len(questions):
             asked = count(len(questions), "question") if questions else "an approval"
+            asked = "a tool's result" if request.HasField("host_tool_call") else asked
             raise OmniloopError(
                 f"The turn waits for {asked}, not for {count(len(answers), 'answer')}."
             )
@@ -80,7 +92,7 @@ def cancel(session_id: str, turn: str | None) -> None:
 
 def _open_interaction(router: Router, session: v1.Session, wanted: str | None) -> v1.Interaction:
     still_open = {}
-    for event in router.client.watch(session.id):
+    for event in router.client.watch(session.id, condensed=True):
         if event.HasField("interaction_requested"):
             still_open[event.interaction_requested.id] = event.interaction_requested
         still_open.pop(event.interaction_resolved.interaction_id, None)

@@ -1,0 +1,41 @@
+"""Files that hold several keys by name: a .env file, or dsh's .credentials.yaml."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+from omniloop.errors import OmniloopError
+from omniloop.home import checked_secret, read_text
+
+
+def read_named_key(path: Path, name: str) -> str:
+    """One key. An error names its source, never its value."""
+    key = named_keys(path).get(name)
+    if not isinstance(key, str):
+        raise OmniloopError(f"{path} has no key named {name}.")
+    return checked_secret(key, f"{name} in {path}")
+
+
+def named_keys(path: Path) -> dict[str, Any]:
+    """Those under `refs` in a file whose name ends in .yaml, or else a .env file's variables."""
+    if path.suffix.lower() != ".yaml":
+        from dotenv import dotenv_values
+
+        return dotenv_values(stream=io.StringIO(read_text(path)), interpolate=False)
+    match read_yaml(path):
+        case {"refs": dict(keys)}:
+            return keys
+    return {}
+
+
+def read_yaml(path: Path) -> Any:
+    """A file's data, in which every scalar is a string and tags mean nothing."""
+    import yaml
+
+    try:
+        return yaml.load(read_text(path), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        # The parser's own words quote the file, which may hold keys.
+        mark = getattr(error, "problem_mark", None)
+        place = f", at line {mark.line + 1}" if mark else ""
+        raise OmniloopError(f"{path} is not valid YAML{place}.") from None
