@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from engine_inprocess.tools import finished_call
-from omniloop import v1
 from omniloop.failures import Code, classify
 from omniloop.kit.native import Json
 from omniloop.kit.reports import (
@@ -32,6 +31,7 @@ from omniloop.kit.reports import (
     TurnDone,
     TurnFailed,
 )
+from omniloop.usage import dsh_usage
 
 # Events that say nothing new to a host.
 _BOOKKEEPING = re.compile(
@@ -246,15 +246,7 @@ def _remarks(kind: str, data: Json) -> Iterator[Report]:
 
 def _billed(data: Json) -> Iterator[Billed]:
     if usage := data.get("usage"):
-        yield Billed(
-            v1.Usage(
-                input_tokens=usage["inputTokens"],
-                output_tokens=usage["outputTokens"],
-                cache_read_tokens=usage.get("cacheReadTokens"),
-                cache_write_tokens=usage.get("cacheWriteTokens"),
-                reasoning_tokens=usage.get("reasoningTokens"),
-            )
-        )
+        yield Billed(dsh_usage(usage))
 
 
 def _outcome(reason: Json) -> TurnDone | TurnFailed:

@@ -215,8 +215,11 @@ def load_config(home: Path) -> Config:
         raise OmniloopError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def parse_config(text: str, path: Path) -> Config:
-    """Parses the text of the file at `path`, against whose folder relative paths resolve."""
+def parse_config(text: str, path: Path, name: str = "") -> Config:
+    """Parses the text of the file at `path`, against whose folder relative paths resolve.
+
+    An error in a value begins with `name`, or else the path.
+    """
 
     def to_path(_: type, value: object) -> Path:
         if not isinstance(value, str) or not value.strip():
@@ -227,7 +230,7 @@ def parse_config(text: str, path: Path) -> Config:
         try:
             return msgspec.convert(table, kind, dec_hook=to_path)
         except msgspec.ValidationError as error:
-            raise OmniloopError(f"{path}: {_explain(error, where)}") from None
+            raise OmniloopError(f"{name or path}: {_explain(error, where)}") from None
 
     try:
         tables = tomllib.loads(text)
@@ -237,8 +240,8 @@ def parse_config(text: str, path: Path) -> Config:
     kinds = {"providers": ProviderConfig, "engines": EngineConfig, "mcp_servers": McpServerConfig}
     for section, kind in kinds.items():
         if isinstance(named := tables.get(section), dict):
-            for name, table in named.items():
-                convert(table, kind, f"{section}.{name}")
+            for key, table in named.items():
+                convert(table, kind, f"{section}.{key}")
     config: Config = convert(tables, Config, "")
     return config
 

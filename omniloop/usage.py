@@ -1,5 +1,8 @@
 """Adding up what models bill."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from omniloop import v1
 
 _LARGEST = 2**64 - 1  # Past it a field would raise, and a provider can claim any number.
@@ -18,4 +21,15 @@ def total_tokens(usage: v1.Usage) -> int:
         + usage.output_tokens
         + usage.cache_read_tokens
         + usage.cache_write_tokens
+    )
+
+
+def dsh_usage(usage: Mapping[str, Any]) -> v1.Usage:
+    """dsh's count for one model call, from the engine or from an imported log."""
+    return v1.Usage(
+        input_tokens=usage["inputTokens"],
+        output_tokens=usage["outputTokens"],
+        cache_read_tokens=usage.get("cacheReadTokens", 0),
+        cache_write_tokens=usage.get("cacheWriteTokens", 0),
+        reasoning_tokens=usage.get("reasoningTokens", 0),
     )

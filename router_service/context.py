@@ -155,9 +155,12 @@ def _fields(message: v1.Message, keep: int) -> tuple[dict[str, object], bool]:
             {"call": fit(call.id), "tool": fit(call.name), "arguments": fit(call.arguments)}
             for call in shown
         ]
+    if len(shown) < len(calls):
+        cuts.append(len(calls) - len(shown))
+        fields["calls_left_out"] = cuts[-1]
     if message.interrupted:
         fields["interrupted"] = True
-    return fields, bool(cuts) or len(shown) < len(calls)
+    return fields, bool(cuts)
 
 
 def _text_of(block: v1.ContentBlock) -> str:

@@ -13,6 +13,8 @@ A prompt is a list of steps with ";" between them. Any other text is echoed.
     ask                 a call that needs an approval; then says "allowed" or "refused"
     subagent            a subagent that says one thing
     background PATH     a subagent that outlives the turn. The file exists for as long as it runs
+    call NAME           calls a host's tool with no arguments; then says its result
+    context             says the context that came with the prompt
     history             says the prompts that its native state holds
     fail                fails the turn
 
@@ -55,10 +57,12 @@ class FakeConversation(Conversation):
         self._turn = None
         self._is_deaf = False
         self._background = None
+        self._context = ""
 
     async def prompt(self, prompt):
         with self._path.open("a") as history:
             print(json.dumps(prompt.text[:200]), file=history)
+        self._context = prompt.context
         self._turn = asyncio.create_task(self._run(prompt.text))
 
     async def interrupt(self):
@@ -156,6 +160,15 @@ class FakeConversation(Conversation):
         self._background = Path(path)
         self._background.touch()
 
+    async def _do_call(self, name):
+        self._call()
+        outcome = await self._host.call_tool(f"host__{name}", {}, "call")
+        self._report(reports.ToolResult("call", outcome.content, outcome.is_error))
+        await self._do_say(outcome.content[0])
+
+    async def _do_context(self):
+        await self._do_say(self._context)
+
     async def _do_history(self):
         await self._do_say("|".join(map(json.loads, self._path.read_text().splitlines())))
 
@@ -179,6 +192,8 @@ class FakeEngine(Engine):
         Capability.IMAGES,
         Capability.APPROVALS,
         Capability.SUBAGENTS,
+        Capability.HAND_OFF,
+        Capability.HOST_TOOLS,
     )
 
     async def describe(self):

@@ -9,7 +9,9 @@ from pathlib import Path
 from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
-PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
 
 server = MCPServer("test", log_level="ERROR")
 
@@ -22,7 +24,7 @@ def add(a: int, b: int) -> str:
 
 @server.tool(name="art.draw")
 def draw() -> Image:
-    return Image(data=base64.b64decode(PNG), format="png")
+    return Image(data=PNG, format="png")
 
 
 @server.tool()

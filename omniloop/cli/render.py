@@ -99,8 +99,8 @@ class Renderer:
             self._tool_line(f"  ↳ Subagent: {one_line(subagent.title)} ", (hint, "faint"))
         elif event.HasField("handed_off"):
             mark = event.handed_off
-            how = "Handed off" if mark.from_session_id else "Imported"
-            self._aside((one_line(f"→ {how} from {mark.from_engine}. {mark.summary}"), "accent"))
+            how = f"Handed off from {mark.from_engine}" if mark.from_session_id else "Imported"
+            self._aside((one_line(f"→ {how}. {mark.summary}"), "accent"))
         elif event.HasField("native") and self._verbose:
             self._aside((one_line(f"{event.native.type} {event.native.json}"), "faint"))
 

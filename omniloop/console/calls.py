@@ -31,6 +31,7 @@ class Calls:
             "get_session": client.get_session,
             "update_session": client.update_session,
             "fork_session": client.fork_session,
+            "hand_off_session": client.hand_off_session,
             "delete_session": client.delete_session,
             "list_commands": client.list_commands,
             "prompt": self._prompt,
@@ -45,12 +46,16 @@ class Calls:
 
     async def _catalogue(self) -> Json:
         client = self._client
-        engines, models, settings = await asyncio.gather(
-            client.list_engines(), client.list_models(), client.get_settings()
+        engines, models, mcp_servers, settings = await asyncio.gather(
+            client.list_engines(),
+            client.list_models(),
+            client.list_mcp_servers(),
+            client.get_settings(),
         )
         return {
             "engines": engines,
             "models": models,
+            "mcp_servers": mcp_servers,
             "settings": settings,
             "workspace": str(self._workspace),
             "is_demo": self._is_demo,
@@ -61,9 +66,11 @@ class Calls:
         typed = "" if self._is_demo else os.path.expanduser(str.strip(cwd))  # noqa: PTH111
         return await self._client.create_session(cwd=self._workspace / typed, **options)
 
-    async def _prompt(self, session_id: str, text: str, images: list[str], request_id: str) -> str:
+    async def _prompt(
+        self, session_id: str, text: str, images: list[str], request_id: str, **budget: Any
+    ) -> str:
         turn = await self._client.prompt(
-            session_id, text, images=_stored(images), request_id=request_id
+            session_id, text, images=_stored(images), request_id=request_id, **budget
         )
         turn.close()  # The page reads it in the session's log.
         return turn.id

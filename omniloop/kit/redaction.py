@@ -15,6 +15,11 @@ _MIN_SECRET_LENGTH = 8
 _MIN_INHERITED_SECRET_LENGTH = 16
 
 
+def is_secret_name(name: str) -> bool:
+    """Whether a header or a variable is named like one that holds a secret."""
+    return bool(_SECRET_NAME.search(name))
+
+
 class Redactor:
     """Knows the service's secret variables, and the keys of the routes that it is shown."""
 
@@ -22,7 +27,7 @@ class Redactor:
         self._secrets = {
             value
             for name, value in os.environ.items()
-            if _SECRET_NAME.search(name)
+            if is_secret_name(name)
             and len(value) >= _MIN_INHERITED_SECRET_LENGTH
             and not value.startswith(("/", "http://", "https://"))
         }
@@ -39,7 +44,7 @@ class Redactor:
     def learn_named(self, *tables: Mapping[str, str]) -> None:
         """Adds the headers or variables that are named like a secret."""
         for table in tables:
-            named = (value for name, value in table.items() if _SECRET_NAME.search(name))
+            named = (value for name, value in table.items() if is_secret_name(name))
             self.learn(*(value.removeprefix("Bearer ") for value in named))
 
     def clean(self, text: str) -> str:

@@ -99,7 +99,8 @@ def test_stdio_and_http_servers_work_confined_and_keep_their_secrets(
     next(event for event in turn if event.message.role == v1.ROLE_ASSISTANT)
     client.cancel(session_id)
     assert read_up_to(turn, "turn_ended").reason == v1.TURN_END_REASON_CANCELLED
-    assert (running := servers_of(system, engine))
+    running = servers_of(system, engine)
+    assert running
     client.delete_session(session_id)
     assert_gone(running)
 
@@ -141,7 +142,8 @@ def test_a_server_that_cannot_be_used_says_why(client, new_session, phrase):
 @pytest.mark.parametrize("engine", ["pi"])
 def test_no_server_outlives_its_engine_service(system, client, new_session, engine, phrase):
     client.prompt(new_session(mcp_servers=["free"]), phrase).result()
-    assert (running := servers_of(system, engine))
+    running = servers_of(system, engine)
+    assert running
 
     system.kill(engine)
 

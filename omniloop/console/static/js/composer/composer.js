@@ -10,6 +10,7 @@ import { optionsOf } from "../state/sessions.js";
 import { html } from "../ui.js";
 import { Problem } from "../widgets/badges.js";
 import { Editor } from "./editor.js";
+import { ExtrasPicker } from "./extras.js";
 import { EnginePicker, ModelPicker, PermissionsPicker, WorkspaceField } from "./pickers.js";
 
 const NEW = "new";
@@ -69,6 +70,7 @@ export function Composer({ session }) {
         }
         <${ModelPicker} options=${options} onChange=${change} />
         <${PermissionsPicker} options=${options} onChange=${change} />
+        <${ExtrasPicker} options=${options} draftKey=${session?.id ?? NEW} onChange=${pick} />
       <//>
       ${!session && html`<${WorkspaceField} options=${options} onChange=${pick} />`}
     </div>`;

@@ -13,6 +13,7 @@ import { html, useState } from "../ui.js";
 import { EngineBadge } from "../widgets/badges.js";
 import { Dialog } from "../widgets/dialog.js";
 import { IconButton } from "../widgets/icon.js";
+import { HandOffDialog } from "./hand-off.js";
 import { Header } from "./header.js";
 
 function SessionHeader({ session }) {
@@ -26,9 +27,15 @@ function SessionHeader({ session }) {
       <${IconButton} icon="pencil" label=${t("Rename")} onClick=${() => open("rename")} />
       ${
         !isSubagent(session) &&
-        html`<${IconButton} icon="trash" label=${t("Delete")} onClick=${() => open("delete")} />`
+        html`
+          <${IconButton} icon="handoff" label=${t("Hand off")} onClick=${() => open("hand-off")} />
+          <${IconButton} icon="trash" label=${t("Delete")} onClick=${() => open("delete")} />`
       }
     <//>
+    ${
+      dialog === "hand-off" &&
+      html`<${HandOffDialog} session=${session} onClose=${() => open("")} />`
+    }
     ${
       dialog === "rename" &&
       html`<${Dialog} title=${t("Rename this session")} action=${t("Rename")} onConfirm=${rename}

@@ -10,7 +10,11 @@ import { Icon } from "../widgets/icon.js";
 const MAX_INDENT = 3;
 
 function Row({ session, depth, isCurrent, isTabStop }) {
-  const relation = { RELATION_FORK: t("Fork"), RELATION_SUBAGENT: t("Subagent") }[session.relation];
+  const relation = {
+    RELATION_FORK: t("Fork"),
+    RELATION_SUBAGENT: t("Subagent"),
+    RELATION_HAND_OFF: t("Hand-off"),
+  }[session.relation];
   return html`
     <li data-depth=${Math.min(depth, MAX_INDENT)}>
       <a href=${link("session", session.id)} aria-current=${isCurrent && "page"}

@@ -6,7 +6,14 @@ import { changed, page, toast } from "./page.js";
 const REFRESH_MS = 10_000;
 export const OWN_LOGIN = "native";
 
-export const catalogue = { engines: [], models: [], settings: null, workspace: "", is_demo: false };
+export const catalogue = {
+  engines: [],
+  models: [],
+  mcp_servers: [],
+  settings: null,
+  workspace: "",
+  is_demo: false,
+};
 
 let latest = 0;
 

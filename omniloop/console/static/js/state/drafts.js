@@ -6,7 +6,7 @@ import { Signal } from "../ui.js";
 export const draftsChanged = new Signal();
 
 const drafts = new Map();
-const blank = () => ({ text: "", images: [], requestId: crypto.randomUUID() });
+const blank = () => ({ text: "", images: [], budget: {}, requestId: crypto.randomUUID() });
 
 export function draftOf(key) {
   if (!drafts.has(key)) drafts.set(key, JSON.parse(sessionStorage.getItem(key)) ?? blank());
@@ -25,16 +25,17 @@ function store(key, draft) {
 
 /** Other content is another request. */
 export function edit(key, changes) {
-  const { text, images } = draftOf(key);
-  store(key, { ...blank(), text, images, ...changes });
+  const { text, images, budget } = draftOf(key);
+  store(key, { ...blank(), text, images, budget, ...changes });
 }
 
-export const clear = (key) => store(key, blank());
+/** The budget stays, for the session's next prompt. */
+export const clear = (key) => edit(key, { text: "", images: [] });
 
 export function move(from, to) {
-  const { text, images } = draftOf(from);
-  if (text || images.length) edit(to, { text, images });
-  clear(from);
+  const { text, images, budget } = draftOf(from);
+  edit(to, text || images.length ? { text, images, budget } : { budget });
+  store(from, blank());
 }
 
 /** Sends a session's draft, to steer `turnId` or else as a prompt. Repeating it is safe. */
@@ -51,7 +52,7 @@ export async function send(sessionId, turnId = "") {
   if (draftOf(sessionId) === draft) clear(sessionId);
 }
 
-export async function deliver(session_id, { text, images, requestId, turnId }) {
+export async function deliver(session_id, { text, images, budget, requestId, turnId }) {
   const content = { session_id, text: text.trim() && text, images };
   const request_id = `${requestId} ${session_id}`;
   if (turnId) {
@@ -61,5 +62,5 @@ export async function deliver(session_id, { text, images, requestId, turnId }) {
       if (error.reason !== "TURN_NOT_RUNNING") throw error;
     }
   }
-  return call("prompt", { ...content, request_id });
+  return call("prompt", { ...content, ...budget, request_id });
 }

@@ -26,6 +26,7 @@ export function plan() {
     sandbox: picked.sandbox ?? "read-only",
     approvals: picked.approvals ?? (can(engine, "approvals") ? "ask" : "never"),
     trust_workspace: picked.trust_workspace ?? false,
+    mcp_servers: (can(engine, "mcp") && picked.mcp_servers) || [],
   };
 }
 

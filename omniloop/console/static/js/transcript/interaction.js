@@ -1,4 +1,4 @@
-// An approval or some questions. The log, and not a click, says how they were answered.
+// An approval, questions or a host's tool call. The log, and not a click, says what came of it.
 
 import { call } from "../channel.js";
 import { focusEditor } from "../composer/editor.js";
@@ -80,6 +80,22 @@ function Questions({ questions, respond }) {
     </form>`;
 }
 
+function HostToolCall({ toolCall, respond }) {
+  const [result, setResult] = useState("");
+  return html`
+    <h3><${Icon} name="tool" />${t("{tool} waits for its result", { tool: toolCall.name })}</h3>
+    <${Arguments} json=${toolCall.arguments} />
+    <div class="actions">
+      <button class="primary" disabled=${!result} onClick=${() => respond({ result })}>
+        ${t("Answer")}
+      </button>
+      <button onClick=${() => respond({ allow: false })}>${t("Refuse")}</button>
+      <input value=${result} onInput=${(event) => setResult(event.target.value)}
+        aria-label=${t("Answer in place of the program")}
+        placeholder=${t("Answer in place of the program")} />
+    </div>`;
+}
+
 function outcome({ decision, answers } = {}) {
   if (answers) {
     const said = answers.answers.map(({ values = [] }) => values.join(", "));
@@ -89,14 +105,16 @@ function outcome({ decision, answers } = {}) {
   return decision ? ["bad", t("Refused"), decision.message] : ["faint", t("Withdrawn")];
 }
 
-function Resolved({ interaction: { approval, questions }, resolved }) {
+function Resolved({ interaction: { approval, questions, host_tool_call: toolCall }, resolved }) {
+  if (toolCall && resolved.response) return null; // The call's own card shows it all.
   const [tone, verdict, words] = outcome(resolved.response);
   const summary = html`
     <${Icon} name=${approval ? "shield" : "question"} /><b class=${tone}>${verdict}</b>
-    <span class="clipped">${dotted(approval?.tool_name, words)}</span>`;
+    <span class="clipped">${dotted(approval?.tool_name ?? toolCall?.name, words)}</span>`;
   return html`
     <${Fold} class="resolved" summary=${summary}>
       ${approval && html`<${Request} approval=${approval} />`}
+      ${toolCall && html`<${Arguments} json=${toolCall.arguments} />`}
       ${questions?.questions.map(({ text }) => html`<p>${text}</p>`)}
     <//>`;
 }
@@ -118,10 +136,11 @@ export function Interaction({ interaction, resolved, session }) {
       toast(error);
     }
   };
-  const { approval, questions } = interaction;
+  const { approval, questions, host_tool_call: toolCall } = interaction;
   return html`
     <section class="interaction" inert=${isSent}>
       ${approval && html`<${Approval} approval=${approval} respond=${respond} />`}
       ${questions && html`<${Questions} questions=${questions.questions} respond=${respond} />`}
+      ${toolCall && html`<${HostToolCall} toolCall=${toolCall} respond=${respond} />`}
     </section>`;
 }

@@ -2,6 +2,7 @@
 
 import { dotted } from "../format.js";
 import { t } from "../language.js";
+import { engineName } from "../state/catalogue.js";
 import { link } from "../state/page.js";
 import { preferences } from "../state/preferences.js";
 import { Component, html } from "../ui.js";
@@ -14,7 +15,11 @@ import { Tool } from "./tool.js";
 import { TurnEnd } from "./turn-end.js";
 
 function Prompt({ message: { content = [], source } }) {
-  const label = { steer: t("Steering"), parent: t("Task from the parent session") }[source?.kind];
+  const label = {
+    steer: t("Steering"),
+    parent: t("Task from the parent session"),
+    correction: t("Correction from omniloop"),
+  }[source?.kind];
   return html`
     <div class="prompt">
       ${label && html`<small>${label}</small>`}
@@ -62,6 +67,26 @@ const Subagent = ({ subagent }) => html`
     <span class="clipped">${subagent.title}</span><${Icon} name="right" />
   </a>`;
 
+function HandOff({ mark }) {
+  const facts = [
+    [t("Messages passed on"), mark.messages_kept],
+    [t("Of those, shortened"), mark.messages_shortened],
+    [t("Messages left out"), mark.messages_left_out],
+    [t("Reasoning left out"), mark.reasoning_blocks_left_out],
+    [t("Images left out"), mark.images_left_out],
+    [t("Tokens, estimated"), mark.tokens],
+  ];
+  const origin = mark.from_session_id
+    ? t("Handed off from {name}", { name: engineName(mark.from_engine) })
+    : t("Imported");
+  return html`
+    <${Fold} class="route" summary=${html`<${Icon} name="handoff" /><b>${origin}</b>`} isOpen>
+      <dl class="facts">
+        ${facts.map(([name, count]) => count && html`<dt>${name}</dt><dd>${count}</dd>`)}
+      </dl>
+    <//>`;
+}
+
 const VIEWS = {
   prompt: Prompt,
   text: Markdown,
@@ -72,6 +97,7 @@ const VIEWS = {
   route: Route,
   notice: Notice,
   subagent: Subagent,
+  handOff: HandOff,
   woke: () => html`<${Notice} notice=${{ text: t("The engine began a turn by itself.") }} />`,
   end: TurnEnd,
 };

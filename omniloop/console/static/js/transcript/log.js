@@ -29,6 +29,7 @@ export class Log {
     else if (event.interaction_requested) this.#ask(event.interaction_requested);
     else if (event.interaction_resolved) this.#resolve(event.interaction_resolved);
     else if (event.notice) this.#push("notice", { notice: event.notice });
+    else if (event.handed_off) this.#push("handOff", { mark: event.handed_off });
     else if (event.subagent_started) this.#push("subagent", { subagent: event.subagent_started });
   }
 

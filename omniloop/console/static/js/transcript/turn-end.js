@@ -3,11 +3,14 @@
 import { call } from "../channel.js";
 import { dotted, duration, usage } from "../format.js";
 import { t } from "../language.js";
+import { HandOffDialog } from "../screens/hand-off.js";
 import { can } from "../state/catalogue.js";
 import { go, toast } from "../state/page.js";
 import { isSubagent, remember } from "../state/sessions.js";
 import { html, useState } from "../ui.js";
+import { Fold } from "../widgets/fold.js";
 import { Icon } from "../widgets/icon.js";
+import { Code } from "./code.js";
 
 const causes = () => ({
   AUTH: t("The provider refused the key"),
@@ -25,20 +28,44 @@ const causes = () => ({
   ENGINE_CRASHED: t("The engine crashed"),
   ENGINE_ERROR: t("The engine failed"),
   NATIVE_STATE_LOST: t("The engine's own record of the session is gone"),
+  MCP_UNAVAILABLE: t("An MCP server is unavailable"),
+  INVALID_RESULT: t("The answer does not fit its schema"),
 });
 
 const verdicts = () => ({
   TURN_END_REASON_COMPLETED: ["good", "check", t("Done")],
   TURN_END_REASON_CANCELLED: ["warning", "stop", t("Stopped")],
   TURN_END_REASON_MAX_TOKENS: ["warning", "alert", t("The model reached its output limit")],
+  TURN_END_REASON_STEP_BUDGET: ["warning", "stop", t("Stopped at its limit of model calls")],
+  TURN_END_REASON_TOKEN_BUDGET: ["warning", "stop", t("Stopped at its limit of tokens")],
+  TURN_END_REASON_TIME_BUDGET: ["warning", "stop", t("Stopped at its limit of time")],
 });
 
-const Failure = ({ code, message, retryable }) => html`
+function HandOffButton({ session, code }) {
+  const [isOpen, setOpen] = useState(false);
+  const isStateLost = code === "NATIVE_STATE_LOST";
+  return html`
+    <div class="actions">
+      <button onClick=${() => setOpen(true)}><${Icon} name="handoff" />${t("Hand off")}</button>
+    </div>
+    ${
+      isOpen &&
+      html`<${HandOffDialog} session=${session} isStateLost=${isStateLost}
+        onClose=${() => setOpen(false)} />`
+    }`;
+}
+
+const Failure = ({ code, message, retryable, suggests_hand_off, session }) => html`
   <div class="callout bad failure">
     <h3><${Icon} name="alert" />${causes()[code] ?? t("Failed")}<code>${code}</code></h3>
     <p>${message}</p>
     ${
       retryable && html`<p class="faint">${t("The same prompt may work if you send it again.")}</p>`
+    }
+    ${
+      suggests_hand_off &&
+      !isSubagent(session) &&
+      html`<${HandOffButton} session=${session} code=${code} />`
     }
   </div>`;
 
@@ -61,7 +88,13 @@ export function TurnEnd({ turn, ended, session }) {
   const [tone, icon, verdict] = verdicts()[ended.reason] ?? ["bad", "close", t("Failed")];
   const mayFork = can(session.engine, "fork") && !isSubagent(session);
   return html`
-    ${ended.failure && html`<${Failure} ...${ended.failure} />`}
+    ${ended.failure && html`<${Failure} ...${ended.failure} session=${session} />`}
+    ${
+      ended.result &&
+      html`<${Fold} class="resolved" summary=${html`<${Icon} name="check" />${t("Checked result")}`}>
+        <${Code} text=${ended.result} language="json" />
+      <//>`
+    }
     <footer class="turn-end">
       <span class="verdict ${tone}"><${Icon} name=${icon} />${verdict}</span>
       <span class="figures">

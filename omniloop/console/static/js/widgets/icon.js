@@ -15,6 +15,7 @@ const PATHS = {
   file: "M6 3h8l5 5v13H6zM14 3v5h5",
   folder: "M3 5h6l2 3h10v11H3z",
   fork: "M7 4v16M7 15c0-5 10-1 10-7V4",
+  handoff: "M4 8h15M15 4l4 4-4 4M20 16H5M9 12l-4 4 4 4",
   image: "M4 5h16v14H4zM4 16l5-5 5 5 2-2 4 4M15.5 9v.2",
   info: `${RING}M12 11v5M12 7.8V8`,
   menu: "M4 7h16M4 12h16M4 17h16",

@@ -1,0 +1,166 @@
+"""dsh's `llm-pi-ai` providers as tables of omniloop.toml, which refer to their keys."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import tomli_w
+
+from omniloop.config import parse_config
+from omniloop.dsh_import.outcome import Outcome, Status
+from omniloop.errors import OmniloopError
+from omniloop.home import make_folder, read_text
+from omniloop.key_files import named_keys, read_yaml
+from omniloop.kit.redaction import is_secret_name
+from omniloop.text import well_formed
+from omniloop.vocabulary import Api
+
+_PLUGIN = "llm-pi-ai"
+_URL_WITH_LOGIN = re.compile(r"[^/]*//[^/]*@")
+_TAKEN = {"api", "baseURL", "apiKeyEnv", "models", "headers", "displayName"}
+
+
+class _Known(NamedTuple):
+    """What dsh fills in for a provider of its catalogue."""
+
+    api: Api
+    base_url: str
+    key_name: str
+
+
+_CATALOGUE = {
+    "anthropic": _Known(Api.ANTHROPIC_MESSAGES, "https://api.anthropic.com", "ANTHROPIC_API_KEY"),
+    "openai": _Known(Api.OPENAI_RESPONSES, "https://api.openai.com/v1", "OPENAI_API_KEY"),
+    "amazon-bedrock": _Known(Api.BEDROCK, "", "AWS_BEARER_TOKEN_BEDROCK"),
+    "deepseek": _Known(Api.OPENAI_COMPLETIONS, "https://api.deepseek.com", "DEEPSEEK_API_KEY"),
+    "groq": _Known(Api.OPENAI_COMPLETIONS, "https://api.groq.com/openai/v1", "GROQ_API_KEY"),
+    "together": _Known(Api.OPENAI_COMPLETIONS, "https://api.together.ai/v1", "TOGETHER_API_KEY"),
+    "xai": _Known(Api.OPENAI_RESPONSES, "https://api.x.ai/v1", "XAI_API_KEY"),
+    "moonshotai": _Known(Api.OPENAI_COMPLETIONS, "https://api.moonshot.ai/v1", "MOONSHOT_API_KEY"),
+    "openrouter": _Known(
+        Api.OPENAI_COMPLETIONS, "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"
+    ),
+}
+
+
+class _Model(msgspec.Struct, rename="camel"):
+    id: str
+    context_window: int = 0
+    max_tokens: int = 0
+
+
+class _Provider(msgspec.Struct, rename="camel"):
+    api: str = ""
+    base_url: str = msgspec.field(default="", name="baseURL")
+    api_key_env: str = ""
+    models: list[_Model] = []
+    headers: dict[str, str] = {}
+    child_env: dict[str, str] = {}
+
+
+def key_files(home: Path) -> list[Path]:
+    """The files in which dsh looks for keys, the strongest first."""
+    return [path for path in (home / ".credentials.yaml", home / ".env") if path.is_file()]
+
+
+def import_routes(home: Path, config_file: Path, *, dry_run: bool) -> Iterator[Outcome]:
+    """Appends the routes that the config lacks. It changes none that it has."""
+    text = read_text(config_file) if config_file.exists() else ""
+    seen: list[tuple[str, object]] = []
+    for path in (home / "settings.yaml", *sorted(home.glob("profiles/*/cordis.patch.yml"))):
+        try:
+            providers = _providers_in(path) if path.exists() else {}
+        except OmniloopError as error:
+            yield Outcome(Status.SKIPPED, str(path.relative_to(home)), [str(error)])
+            continue
+        for name, settings in providers.items():
+            if (name, settings) in seen:  # Several profiles often have the same route.
+                continue
+            seen.append((name, settings))
+            try:
+                table, remarks = _table(home, name, settings)
+                addition = _addition(text, config_file, name, table)
+            except OmniloopError as error:
+                yield Outcome(Status.SKIPPED, name, [str(error), f"It is in {path}."])
+                continue
+            if addition and not dry_run:
+                make_folder(config_file.parent)
+                with config_file.open("a", encoding="utf-8") as file:
+                    file.write(addition)
+            text += addition
+            yield Outcome(Status.IMPORTED if addition else Status.PRESENT, name, remarks)
+
+
+def _providers_in(path: Path) -> dict[str, object]:
+    """settings.yaml has a key for each plugin. A profile has a list of patches."""
+    document = read_yaml(path)
+    if isinstance(document, dict):
+        document = [{"id": _PLUGIN, "config": document.get(_PLUGIN)}]
+    providers: dict[str, object] = {}
+    for patch in document if isinstance(document, list) else ():
+        match patch:
+            case {"id": plugin, "config": {"providers": dict(found)}} if plugin == _PLUGIN:
+                providers |= found
+            case {"id": plugin, "config": {"providers": found}} if (
+                plugin == _PLUGIN and found != ""
+            ):
+                raise OmniloopError("Its providers are not a plain mapping.")
+    return providers
+
+
+def _table(home: Path, name: str, settings: object) -> tuple[dict[str, Any], list[str]]:
+    """The route's table, and what it leaves out."""
+    try:
+        provider = msgspec.convert(settings or {}, _Provider, strict=False)
+    except msgspec.ValidationError as error:
+        raise OmniloopError(f"{error}.") from None
+    known = _CATALOGUE.get(name)
+    if not (known or (provider.api and provider.base_url)):
+        # A guess would send its key to another provider.
+        raise OmniloopError("It has no `api` and `baseURL`, and omniloop does not know its own.")
+    if _URL_WITH_LOGIN.match(provider.base_url):
+        raise OmniloopError("Its baseURL holds a password.")
+    table: dict[str, Any] = {
+        "api": provider.api or (known and known.api.value),
+        "base_url": provider.base_url or (known and known.base_url),
+        "region": provider.child_env.get("AWS_REGION") or provider.headers.pop("AWS_REGION", ""),
+        "models": [model.id for model in provider.models],
+        # A route has one of each, so it takes the least.
+        "context_window": min((model.context_window for model in provider.models), default=0),
+        "max_output_tokens": min((model.max_tokens for model in provider.models), default=0),
+        "headers": {k: v for k, v in provider.headers.items() if not is_secret_name(k)},
+    }
+    remarks = [
+        f"Its header {header} may hold a key, and was not copied."
+        for header in filter(is_secret_name, provider.headers)
+    ]
+    if isinstance(settings, dict) and (ignored := sorted(settings.keys() - _TAKEN)):
+        remarks.append(f"Left out: {', '.join(ignored)}.")
+    if key_name := provider.api_key_env or (known and known.key_name):
+        table |= _key_reference(home, key_name)
+        if "api_key_env" in table and key_name not in os.environ:
+            remarks.append(f"dsh's home has no {key_name}. Set that variable for the router.")
+    return {key: value for key, value in table.items() if value}, remarks
+
+
+def _key_reference(home: Path, key_name: str) -> dict[str, str]:
+    for path in key_files(home):
+        if named_keys(path).get(key_name):
+            return {"api_key_file": str(path), "api_key_name": key_name}
+    return {"api_key_env": key_name}
+
+
+def _addition(text: str, config_file: Path, name: str, table: dict[str, Any]) -> str:
+    """What to append to the config's text, or "" if it has this very route."""
+    addition = well_formed(tomli_w.dumps({"providers": {name: table}}))
+    wanted = parse_config(addition, config_file, "As a route").providers[name]
+    present = parse_config(text, config_file).providers.get(name)
+    if present is None:
+        parse_config(f"{text}\n{addition}", config_file)
+        return f"\n{addition}"
+    if present != wanted:
+        raise OmniloopError(f"{config_file.name} has another route of this name.")
+    return ""

@@ -1,0 +1,3 @@
+version: 1
+refs:
+  WORK_KEY: sk-made-up-dsh-key
