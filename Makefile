@@ -12,6 +12,7 @@ PACKAGES := .venv/.packages
 ENGINES := .venv/.engines
 TEST_TOOLS := .venv/.test-tools
 BENCH_TOOLS := .venv/.bench-tools
+NODE_HOST := .venv/share/omniloop/node_host
 PEER := .venv/share/omniloop/bench
 
 # $(call install,EXTRAS) installs this checkout with those extras.
@@ -53,7 +54,7 @@ lint: $(PACKAGES) ## Style, types, protos, and that the generated code is curren
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/mypy examples/engine
+	$(BIN)/mypy examples
 	$(BIN)/buf lint
 	$(BIN)/buf format --diff --exit-code
 	$(BIN)/buf breaking --against $(SCHEMA_IMAGE)
@@ -99,8 +100,10 @@ $(ENGINES): $(RUNTIME) omniloop/install/pi.py omniloop/install/programs.py
 	@$(BIN)/omniloop install pi
 	@touch $@
 
-$(TEST_TOOLS): $(PACKAGES) tests/tools.py
+$(TEST_TOOLS): $(PACKAGES) tests/tools.py examples/node_host/package.json
 	@$(BIN)/python -m tests.tools
+	@mkdir -p $(NODE_HOST) && cp examples/node_host/package.json $(NODE_HOST)
+	@npm install --silent --prefix $(NODE_HOST) --ignore-scripts --no-audit --no-fund
 	@touch $@
 
 $(BENCH_TOOLS): $(RUNTIME)

@@ -67,6 +67,8 @@ class Chat(Conversation):
         self._turn: asyncio.Task[None] | None = None
 
     async def prompt(self, prompt: Prompt) -> None:
+        if prompt.context:
+            self._remember("user", prompt.context)
         self._remember("user", prompt.text)
         self._turn = asyncio.create_task(self._answer())
 
@@ -136,7 +138,7 @@ class ChatEngine(Engine):
     display_name = "Chat"
     tested_version = "1"
     apis = (Api.OPENAI_COMPLETIONS,)
-    capabilities = (Capability.FORK,)
+    capabilities = (Capability.FORK, Capability.HAND_OFF)
 
     async def describe(self) -> v1.EngineDescription:
         return v1.EngineDescription(runtime_version="1", fallback="Nowhere: it needs a route.")

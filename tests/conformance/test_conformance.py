@@ -46,7 +46,7 @@ def test_the_example_passes_over_mutual_tls_and_what_it_lacks_is_skipped(alone, 
     skipped = verdicts(output, "skipped")
     assert skipped["A prompt's image reaches the model"] == "It does not declare images."
     assert "no bash tool" in skipped["A tool call's result reaches both the log and the model"]
-    assert output.endswith(f"Promises: {len(PROMISES) - 8} kept, 0 broken, 8 skipped.\n")
+    assert output.endswith(f"Promises: {len(PROMISES) - 9} kept, 0 broken, 9 skipped.\n")
     assert cli(*command, *tls).stdout == output
     assert "No engine service answers" in cli.error(*command, *tls[:2])
     wrong = {"OMNILOOP_ENGINE_TOKEN": "wrong"}

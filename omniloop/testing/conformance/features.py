@@ -1,6 +1,7 @@
 """The promises that come with a capability."""
 
 import base64
+import json
 
 from omniloop import v1
 from omniloop.attachments import describe_image
@@ -10,7 +11,8 @@ from omniloop.status import Reason
 from omniloop.testing.conformance.peer import our_id
 from omniloop.testing.conformance.promise import Promises, require, require_refusal
 from omniloop.testing.conformance.trial import Trial
-from omniloop.testing.portable_tools import Shell, WriteFile
+from omniloop.testing.portable_tools import CallTool, Shell, WriteFile
+from omniloop.testing.reply import Fail, Gate, Reply
 
 _RED_SQUARE = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAgAAAAICAIAAABLbSncAAAAEUlEQVR42mP4"
@@ -115,3 +117,47 @@ async def forks(trial: Trial) -> None:
     context = (await trial.run("Forked.")).request.user_text
     require(kept.script.phrase in context, "The fork lacks the turn that it was cut at.")
     require(cut.script.phrase not in context, "The fork has a turn from after its checkpoint.")
+
+
+@promises.add("A context reaches the model once, in a blank conversation", Capability.HAND_OFF)
+async def takes_context(trial: Trial) -> None:
+    trial.session, context = trial.new_session(), f"Record {new_id()}"
+    await (await trial.start(Fail(401), context=context)).end(v1.TURN_END_REASON_FAILED)
+    first = await trial.start("Read.", context=context)
+    await first.end()
+    for turn in (first, await trial.run("Remembered.")):
+        times = turn.request.user_text.count(context)
+        require(times == 1, f"The model was given the context {times} times.")
+    require(context not in first.text(v1.ROLE_USER), "The log has the context as the user's words.")
+
+
+@promises.add("A host's tool is offered, and its call waits for the result", Capability.HOST_TOOLS)
+async def calls_host_tools(trial: Trial) -> None:
+    session = trial.new_session()
+    session.tools.add(name="look", input_schema='{"type": "object"}', timeout_seconds=600)
+    turn = await trial.start(CallTool("look", {"at": "this"}), "Done.", session=session)
+    await turn.until(lambda: turn.of_kind("interaction_requested"), "the call of the tool")
+    asked, result = turn.of_kind("interaction_requested")[0], f"Result {new_id()}"
+    call = asked.host_tool_call
+    is_right = call.name == "look" and json.loads(call.arguments) == {"at": "this"}
+    require(is_right, "The interaction is not the call that the model made.")
+    answer = v1.ResolveInteractionRequest(session_id=session.session_id, interaction_id=asked.id)
+    answer.response.tool_result.text = result
+    await trial.peer.call("ResolveInteraction", answer)
+    await turn.end()
+    require(result in "".join(turn.request.tool_results), "The model did not get the result.")
+
+
+@promises.add("A typed turn completes only with a value that fits", Capability.TYPED_RESULTS)
+async def checks_results(trial: Trial) -> None:
+    schema = '{"type": "integer"}'
+    ended = await (await trial.start("42", result_schema=schema)).end()
+    require(ended.result == "42", f"The result is {ended.result!r}, and the model said 42.")
+    ended = await (await trial.start('"42"', result_schema=schema)).end(v1.TURN_END_REASON_FAILED)
+    require(ended.failure.code == "INVALID_RESULT", f"The code is {ended.failure.code}.")
+
+
+@promises.add("A turn ends when its time is up", Capability.BUDGETS)
+async def keeps_budgets(trial: Trial) -> None:
+    turn = await trial.start(Reply("So far", Gate()), budget=v1.Budget(max_seconds=0.2))
+    await turn.end(v1.TURN_END_REASON_TIME_BUDGET)

@@ -136,6 +136,7 @@ class Trial:
         *replies: ScriptedReply,
         session: v1.SessionSetup | None = None,
         images: Sequence[v1.AttachmentData] = (),
+        **fields: Any,
     ) -> Turn:
         """Hands over a prompt that the model answers with these replies."""
         session = session or self.session
@@ -144,7 +145,9 @@ class Trial:
         script = self.model.on(f"Task {new_id()}", *replies)
         content = [v1.ContentBlock(text=script.phrase)]
         content += [v1.ContentBlock(image=image.attachment) for image in images]
-        order = v1.StartTurn(session=session, turn_id=our_id(), content=content, attachments=images)
+        order = v1.StartTurn(
+            session=session, turn_id=our_id(), content=content, attachments=images, **fields
+        )
         await self.peer.order(start_turn=order)
         return Turn(self.peer, order, script)
 

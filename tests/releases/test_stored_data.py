@@ -1,0 +1,43 @@
+"""What each release stored opens, whole, in this one."""
+
+import gzip
+import json
+
+import pytest
+
+from omniloop.attachments import describe_image
+from omniloop.testing import LocalSystem
+from tests.driver_harness import PNG
+from tests.releases.record import DATABASE, HERE, create, everything
+from tests.systems import fake_config
+
+
+def assert_within(stored, now):
+    """A later release may add fields."""
+    if isinstance(stored, dict):
+        for name, value in stored.items():
+            assert_within(value, now[name])
+    elif isinstance(stored, list):
+        for pair in zip(stored, now, strict=True):
+            assert_within(*pair)
+    else:
+        assert stored == now
+
+
+@pytest.mark.parametrize("release", ["0.1.0"])
+def test_a_released_database_opens_whole_and_its_sessions_go_on(tmp_path, model, release):
+    def unpacked(name):
+        return gzip.decompress((HERE / release / f"{name}.gz").read_bytes())
+
+    system = LocalSystem(tmp_path, model, ["fake"], fake_config(router="unreachable_seconds = 999"))
+    (system.home / DATABASE).write_bytes(unpacked(DATABASE))
+    stored = json.loads(unpacked("readable.json"))
+
+    with system, system.client() as client:
+        assert_within(stored, everything(client))
+        assert client.get_attachment(describe_image(PNG).id) == PNG
+        oldest = stored["sessions"][-1]
+        assert create(client).id == oldest["id"]
+        assert client.cancel(oldest["id"]) == oldest["queued_turn_ids"]
+        context = client.prompt(client.hand_off_session(oldest["id"]).id, "context").result().text
+        assert all(words in context for words in ("你好", "Seen", "Cut short", "Still queued"))
