@@ -3,6 +3,7 @@
 import importlib
 import json
 import pkgutil
+import signal
 import tempfile
 import time
 from dataclasses import asdict
@@ -83,4 +84,5 @@ def main(names, engine, quick, json_file, publish, scratch):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Or the peer's server would stay.
     main()

@@ -9,11 +9,13 @@ from engine_claude import folders, permissions, sandbox, sdk, tool_server
 from engine_claude.route import Provider
 from omniloop.kit.driver import SessionSpec
 from omniloop.kit.environment import child_environment
+from omniloop.limits import MAX_TOOL_SECONDS
 
 _PROTOCOL = (
     *("--input-format=stream-json", "--output-format=stream-json", "--verbose"),
     *("--include-partial-messages", "--permission-prompt-tool=stdio"),
 )
+_NEVER_MS = str(2 * MAX_TOOL_SECONDS * 1000)
 _VARIABLES = {
     "CLAUDE_CODE_ENTRYPOINT": "sdk-py",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",  # telemetry, updates, titles
@@ -21,7 +23,10 @@ _VARIABLES = {
     "CLAUDE_CODE_EAGER_FLUSH": "1",  # a turn can be forked as soon as it has ended
     "CLAUDE_CODE_PROJECT_DIR_NAME": folders.PROJECT_NAME,
     "ENABLE_TOOL_SEARCH": "false",
-    "MAX_MCP_OUTPUT_TOKENS": "100000",  # the whole of a host's largest result
+    # The kit limits the time and the size of its tools' calls.
+    "MAX_MCP_OUTPUT_TOKENS": "100000",
+    "CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS": _NEVER_MS,
+    "CLAUDE_CODE_SDK_MCP_TOOL_IDLE_TIMEOUT": _NEVER_MS,
 }
 _KEEP_TRANSCRIPTS_DAYS = 36_500  # by default it deletes them after 30
 

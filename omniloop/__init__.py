@@ -3,9 +3,16 @@
 TYPE_CHECKING = False  # Importing this package imports nothing else, not even `typing`.
 
 if TYPE_CHECKING:
-    from omniloop.client import AsyncClient, CallError, Client, OmniloopError, Tool, TurnFailedError
+    from omniloop.client import (
+        AsyncClient,
+        CallError,
+        Client,
+        FunctionTool,
+        OmniloopError,
+        TurnFailedError,
+    )
 
-__all__ = ["AsyncClient", "CallError", "Client", "OmniloopError", "Tool", "TurnFailedError"]
+__all__ = ["AsyncClient", "CallError", "Client", "FunctionTool", "OmniloopError", "TurnFailedError"]
 
 if not TYPE_CHECKING:
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from omniloop.capabilities import MEANINGS
 from omniloop.discovery import installed_engines
 from omniloop.kit.driver import Engine
+from omniloop.kit.runtime import capabilities_of
 from omniloop.vocabulary import Api
 
 PAGE = Path(__file__).parents[1] / "docs/capabilities.md"
@@ -31,7 +32,7 @@ def render(engines):
         return "\n".join([lines[0], "|---" * len(head) + "|", *lines[1:], ""])
 
     def marks(name):
-        return ["Yes" if name in (*e.capabilities, *e.apis) else "No" for e in engines]
+        return ["Yes" if name in (*capabilities_of(e), *e.apis) else "No" for e in engines]
 
     features = [[f"`{name}`", meaning, *marks(name)] for name, meaning in MEANINGS.items()]
     apis = [[f"`{api}`", *marks(api)] for api in Api]

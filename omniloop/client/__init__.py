@@ -1,7 +1,7 @@
 """The typed client for hosts, blocking and async. See docs/client.md."""
 
 from omniloop.client.clients import AsyncClient, Client
-from omniloop.client.tools import Tool
+from omniloop.client.tools import FunctionTool
 from omniloop.client.turn import AsyncTurn, Turn, TurnFailedError, TurnResult, text_of
 from omniloop.errors import OmniloopError
 from omniloop.status import CallError
@@ -11,8 +11,8 @@ __all__ = [
     "AsyncTurn",
     "CallError",
     "Client",
+    "FunctionTool",
     "OmniloopError",
-    "Tool",
     "Turn",
     "TurnFailedError",
     "TurnResult",

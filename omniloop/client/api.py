@@ -15,7 +15,7 @@ from omniloop.client.connection import Connection
 from omniloop.client.endpoint import Endpoint
 from omniloop.client.feed import Feed
 from omniloop.client.tool_calls import ToolCalls
-from omniloop.client.tools import Tool, ToolLike, sort_tools
+from omniloop.client.tools import FunctionTool, ToolLike, sort_tools
 from omniloop.client.twins import call, iteration
 from omniloop.home import find_home
 
@@ -53,7 +53,7 @@ class Api(Generic[TurnT]):
         self._connection = self._connection_type(
             endpoint, reconnect_seconds, traceparent, on_outage
         )
-        self._tools: dict[str, dict[str, Tool]] = {}
+        self._tools: dict[str, dict[str, FunctionTool]] = {}
 
     @property
     def address(self) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from omniloop import v1
 from omniloop.client.connection import Connection
 from omniloop.client.feed import Feed
-from omniloop.client.tools import Tool
+from omniloop.client.tools import FunctionTool
 from omniloop.limits import KIB, MAX_RESPONSE_BYTES
 from omniloop.status import CallError, Reason
 from omniloop.text import capped
@@ -19,7 +19,7 @@ _RETRY_SECONDS = 0.5
 class ToolCalls:
     """For the blocking client: one at a time, on the thread that reads the events."""
 
-    def __init__(self, connection: Connection, tools: Mapping[str, Tool]) -> None:
+    def __init__(self, connection: Connection, tools: Mapping[str, FunctionTool]) -> None:
         self._connection = connection
         self._tools = tools
         self._waiting: deque[v1.Event] = deque()
@@ -34,7 +34,7 @@ class ToolCalls:
         while self._waiting:
             await self._serve(self._waiting.popleft())
 
-    async def _invoke(self, tool: Tool, arguments: str) -> Any:
+    async def _invoke(self, tool: FunctionTool, arguments: str) -> Any:
         value = tool.invoke(arguments)
         return asyncio.run(value) if tool.is_async else value
 
@@ -60,7 +60,7 @@ class ToolCalls:
 class AsyncToolCalls(ToolCalls):
     """Each in a task, which is cancelled if the call is withdrawn. Plain functions get a thread."""
 
-    def __init__(self, connection: Connection, tools: Mapping[str, Tool]) -> None:
+    def __init__(self, connection: Connection, tools: Mapping[str, FunctionTool]) -> None:
         super().__init__(connection, tools)
         self._running: dict[str, asyncio.Task[None]] = {}
 
@@ -76,7 +76,7 @@ class AsyncToolCalls(ToolCalls):
             event = self._waiting.popleft()
             self._running[event.interaction_requested.id] = asyncio.create_task(self._serve(event))
 
-    async def _invoke(self, tool: Tool, arguments: str) -> Any:
+    async def _invoke(self, tool: FunctionTool, arguments: str) -> Any:
         if tool.is_async:
             return await tool.invoke(arguments)
         return await asyncio.to_thread(tool.invoke, arguments)

@@ -10,7 +10,7 @@ from omniloop.client.arguments import build
 from omniloop.status import CallError, Reason
 
 
-class Tool:
+class FunctionTool:
     """A function that the model can call. Its annotations give the schema of its arguments.
 
     A plain function serves as well, where its own name and docstring will do.
@@ -47,14 +47,17 @@ class Tool:
         return self._caller.validate_json(arguments)
 
 
-ToolLike = Callable[..., Any] | Tool | v1.HostTool
+ToolLike = Callable[..., Any] | FunctionTool | v1.HostTool
 """A `HostTool` is only declared: answer its calls with `respond`."""
 
 
-def sort_tools(tools: Iterable[ToolLike]) -> tuple[list[v1.HostTool], dict[str, Tool]]:
+def sort_tools(tools: Iterable[ToolLike]) -> tuple[list[v1.HostTool], dict[str, FunctionTool]]:
     """The declarations, and by name the tools that the client can run."""
-    given = [tool if isinstance(tool, Tool | v1.HostTool) else Tool(tool) for tool in tools]
+    given = [
+        tool if isinstance(tool, FunctionTool | v1.HostTool) else FunctionTool(tool)
+        for tool in tools
+    ]
     return (
-        [tool.declaration if isinstance(tool, Tool) else tool for tool in given],
-        {tool.declaration.name: tool for tool in given if isinstance(tool, Tool)},
+        [tool.declaration if isinstance(tool, FunctionTool) else tool for tool in given],
+        {tool.declaration.name: tool for tool in given if isinstance(tool, FunctionTool)},
     )

@@ -25,6 +25,11 @@ _KITS_OWN = (Capability.TYPED_RESULTS, Capability.BUDGETS)
 log = structlog.get_logger()
 
 
+def capabilities_of(engine: type[Engine]) -> list[Capability]:
+    """Those that it declares, and those that the kit gives every engine."""
+    return list(dict.fromkeys([*engine.capabilities, *_KITS_OWN]))
+
+
 class Runtime:
     """One engine on one home, for the life of this process."""
 
@@ -80,5 +85,5 @@ class Runtime:
         description.service_version = version("omniloop")
         description.tested_version = self.engine.tested_version
         description.apis[:] = self.engine.apis
-        description.capabilities[:] = dict.fromkeys([*self.engine.capabilities, *_KITS_OWN])
+        description.capabilities[:] = capabilities_of(type(self.engine))
         return description

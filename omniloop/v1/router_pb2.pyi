@@ -899,7 +899,9 @@ class HandOffSessionRequest(_message.Message):
     turn_id: _builtins.str
     """The last turn to keep. Default: the latest that has ended."""
     context_tokens: _builtins.int
-    """About how many tokens of the log to give the engine, from 1,000 to 300,000. Default: 32,000."""
+    """About how many tokens of the log to give the engine, from 1,000 to 300,000. Default: 32,000.
+    It is lowered to half of the route's context window, if the config gives one.
+    """
     cwd: _builtins.str
     """Default: the source's."""
     reasoning_effort: _builtins.str

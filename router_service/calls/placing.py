@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from omniloop import v1
+from omniloop.limits import MIN_CONTEXT_TOKENS
 from omniloop.status import CallError, Reason
 from router_service import policy
 from router_service.calls.base import Calls
@@ -47,6 +48,10 @@ class Placing(Calls):
         if self._committed.sessions.home_of(checked.spare_session_id) is None:
             session.id = checked.spare_session_id or session.id
         policy.check_workspace(config.router, checked.cwd)
+        route = config.providers.get(session.model.partition("/")[0])
+        if route and route.context_window:
+            room = max(route.context_window // 2, MIN_CONTEXT_TOKENS)
+            session.context_tokens = min(session.context_tokens, room)
         session.cwd, stored.home_id = checked.cwd, instance.home_id
         return stored, instance
 

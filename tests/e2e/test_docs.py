@@ -13,13 +13,15 @@ from omniloop.capabilities import MEANINGS, Capability
 from omniloop.config import parse_config
 from omniloop.failures import Code, failed
 from omniloop.install.programs import GRPCURL, ensure
+from omniloop.kit.runtime import capabilities_of
 from omniloop.status import CallError, Reason
+from omniloop.testing import CallTool
 from omniloop.v1 import router_pb2
 from tests.capability_table import PAGE, declared_engines, render
 from tests.systems import ENGINES
 
 ROOT = Path(__file__).parents[2]
-PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/**/*.md")])
+PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "examples/README.md"])
 API = (ROOT / "docs/api.md").read_text()
 
 
@@ -46,6 +48,31 @@ def test_the_readmes_python_example_streams_an_answer(system, model, workspace):
     assert run_example(system, [sys.executable, "-c"], example, workspace) == "It loops."
 
 
+@pytest.mark.parametrize(
+    ("page", "phrase", "replies", "output"),
+    [
+        (
+            "tools.md",
+            "What does ticket 7 ask for?",
+            [CallTool("get_ticket", {"number": 7}), lambda request: request.tool_results[0]],
+            "The login page is slow.\n",
+        ),
+        (
+            "results-and-budgets.md",
+            "Sum up this repository",
+            ['{"language": "Python", "has_tests": true}'],
+            "Python\n",
+        ),
+    ],
+)
+def test_the_guides_python_examples_run(system, model, workspace, page, phrase, replies, output):
+    model.on(phrase, *replies)
+    (example,) = blocks(ROOT / "docs" / page, "python")
+    example = example.replace('cwd="."', 'cwd=".", engine="codex", model="responses/gpt-5.5"')
+
+    assert run_example(system, [sys.executable, "-c"], example, workspace) == output
+
+
 def test_the_readmes_grpcurl_lines_list_create_and_prompt(system, model, workspace):
     model.on("What is in this folder?", "Scraps.")
     (example,) = (block for block in blocks(ROOT / "README.md", "sh") if "grpcurl" in block)
@@ -69,7 +96,7 @@ def test_the_capability_table_is_what_the_running_engines_declare(client):
     assert set(MEANINGS) == set(Capability)
     assert {engine.id for engine in declared} == set(ENGINES)
     for engine in declared:
-        assert running[engine.id].capabilities == list(engine.capabilities)
+        assert running[engine.id].capabilities == capabilities_of(engine)
 
 
 def test_the_api_page_has_every_call_failure_and_refusal():

@@ -5,7 +5,7 @@ import json
 import pytest
 from pydantic import BaseModel
 
-from omniloop import Tool, v1
+from omniloop import FunctionTool, v1
 from omniloop.status import Reason
 from omniloop.testing import CallTool, Gate, Reply
 from omniloop.vocabulary import Api
@@ -115,7 +115,10 @@ def test_a_call_outlives_the_router(start_system, model, phrase, workspace):
         turns = []
         for engine in ENGINES:
             session = client.create_session(
-                engine=engine, cwd=workspace, model=system.model_for(engine), tools=[Tool(slow)]
+                engine=engine,
+                cwd=workspace,
+                model=system.model_for(engine),
+                tools=[FunctionTool(slow)],
             )
             turns.append(client.prompt(session.id, phrase))
         eventually(lambda: all(s.open_interactions for s in client.list_sessions()))

@@ -66,6 +66,16 @@ def test_it_takes_a_model_that_the_target_can_use(start_system, workspace):
         )
 
 
+def test_the_context_leaves_room_in_a_small_window(client, session, configure):
+    configure(more='[providers.small]\napi = "openai-completions"\ncontext_window = 4000')
+    client.prompt(session, "stream 3000").result()
+
+    small = client.hand_off_session(session, model="small/any")
+
+    assert small.context_tokens == 2000
+    assert len(client.prompt(small.id, "context").result().text) <= 6000
+
+
 @pytest.mark.parametrize(
     ("options", "reason", "words"),
     [

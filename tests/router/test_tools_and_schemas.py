@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from omniloop import Tool, v1
+from omniloop import FunctionTool, v1
 from omniloop.limits import MAX_HOST_TOOLS, MAX_JSON_DEPTH, MAX_RESPONSE_BYTES
 from omniloop.status import Reason
 from omniloop.text import CUT_MARK
@@ -104,7 +104,7 @@ async def test_the_async_client_runs_functions_aside_and_cancels_a_withdrawn_one
         return threading.current_thread() is threading.main_thread()
 
     async with system.async_client() as client:
-        tools = [Tool(forever, name="wait", timeout_seconds=0.5), thread]
+        tools = [FunctionTool(forever, name="wait", timeout_seconds=0.5), thread]
         session = await client.create_session(engine="fake", cwd=workspace, tools=tools)
         result = await (await client.prompt(session.id, "call wait; call thread")).result()
         await stopped.wait()
