@@ -16,12 +16,13 @@ from omniloop.v1 import router_pb2
 from tests.driver_harness import PNG
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "client.md").read_text()
+OWN = {"address", "close", "serve_tools"}
 
 
 def test_every_rpc_has_a_method_and_the_manual_names_it():
     rpcs = router_pb2.DESCRIPTOR.services_by_name["RouterService"].methods
     names = {re.sub(r"(?<=.)([A-Z])", r"_\1", rpc.name).lower() for rpc in rpcs}
-    assert names == {name for name in vars(Api) if name[0] != "_"} - {"address", "close"}
+    assert names == {name for name in vars(Api) if name[0] != "_"} - OWN
     assert [name for name in names if f"`{name}(" not in MANUAL] == []
 
 
@@ -113,7 +114,7 @@ def test_lists_are_fetched_page_by_page(client, session):
         (lambda client: client.prompt("any", "hi", traceparent="a\nb"), "printable"),
         (lambda client: client.put_attachment("missing.png"), "Cannot read missing.png"),
         (lambda client: client.put_attachment(bytes(MAX_ATTACHMENT_BYTES + 1)), "10 MiB"),
-        (lambda client: client.respond("any", "any"), "either allow"),
+        (lambda client: client.respond("any", "any"), "Give one of allow"),
         (lambda client: client.respond("any", "any", answers="yes"), "a list of answers"),
     ],
 )

@@ -230,7 +230,7 @@ def test_resuming_is_never_silently_blank(own_system, model, engine, phrase, wor
         assert ends[-1].HasField("failure")
         for failure in (end.failure for end in ends if end.HasField("failure")):
             assert (failure.code, failure.retryable) == (Code.NATIVE_STATE_LOST, False), failure
-            assert "go on in a new session" in failure.message
+            assert "hand the session off" in failure.message
         with pytest.raises(CallError, match="lost this session's native state"):
             client.fork_session(left_alone)
         assert "Noted." in map(text_of, client.list_messages(left_alone))

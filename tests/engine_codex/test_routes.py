@@ -2,12 +2,13 @@
 
 import json
 import os
+from unittest.mock import AsyncMock, Mock
 import socket
 
 import aiohttp
 import pytest
 
-from engine_codex.relay import Relay
+from engine_codex.relay import Caller, Relay
 from omniloop.failures import Code
 from omniloop.kit.driver import EngineError
 from omniloop.kit.reports import Billed, Notice, ReplyDone, ToolResult, TurnDone
@@ -73,7 +74,7 @@ async def test_the_relay_refuses_a_revoked_token(codex):
     relay = Relay()
     await relay.start()
     token = "made-up-token"
-    relay.admit(token, codex.route(), lambda thread_id, drafts: None)
+    relay.admit(token, Caller(codex.route(), AsyncMock(), Mock()))
     async with aiohttp.ClientSession(headers={"Authorization": f"Bearer {token}"}) as client:
         body = {"model": "scripted", "input": "hello"}
         statuses = []

@@ -74,7 +74,7 @@ def fork(session_id: str, turn: str | None, title: str | None, as_json: bool) ->
 def handoff(
     session_id: str, turn: str | None, context_tokens: int | None, as_json: bool, **chosen: Any
 ) -> None:
-    """Go on with a session on another engine, and print the new session's id.
+    """Go on with a session on another engine, and print the new id.
 
     The engine is given the conversation as context. The original stays as it is, and supplies
     what you do not choose here.

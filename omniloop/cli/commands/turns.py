@@ -51,7 +51,7 @@ def respond(
     is_error: bool,
     interaction: str | None,
 ) -> None:
-    """Answer the approval, the questions or the tool call that a turn waits for."""
+    """Answer the approval, questions or tool call that a turn awaits."""
     if allow + refuse + bool(answers) + (result is not None) != 1:
         raise click.UsageError("Give one of --allow, --refuse, --answer and --result.")
     if result == "-":
