@@ -42,7 +42,7 @@ run: $(ENGINES) ## Serve the router and the engines until Ctrl-C
 
 test: lint $(ENGINES) $(TEST_TOOLS) ## Every check and every test
 	@$(BIN)/python -m compileall -q omniloop router_service engine_*
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(BIN)/pytest -n 3 --dist loadgroup
 
 chaos: $(ENGINES) $(PACKAGES) ## Strike running turns with FAULTS faults, drawn from SEED, and check every promise
 	$(BIN)/python -m tests.chaos $(if $(FAULTS),--faults $(FAULTS)) $(if $(SEED),--seed $(SEED))

@@ -19,7 +19,7 @@ from claude_agent_sdk import (
 from engine_claude import permissions
 from engine_claude.transcript import Transcript
 from engine_claude.translate import Translator
-from omniloop.kit.driver import Host, SessionSpec
+from omniloop.kit.driver import Kit, SessionSpec
 from omniloop.kit.native import Json
 
 _FLUSH_POLL_SECONDS = 0.05
@@ -32,13 +32,13 @@ class Callbacks:
     def __init__(
         self,
         spec: SessionSpec,
-        host: Host,
+        kit: Kit,
         translator: Translator,
         transcript: Transcript,
         before_command: Callable[[], None],
     ) -> None:
         self._spec = spec
-        self._host = host
+        self._kit = kit
         self._translator = translator
         self._transcript = transcript
         self._before_command = before_command
@@ -71,7 +71,7 @@ class Callbacks:
         call_id = "" if tool == "SandboxNetworkAccess" else context.tool_use_id or ""
         subagent = self._translator.subagent_key(context.agent_id)
         if tool == permissions.QUESTION_TOOL and self._spec.ask:
-            response = await self._host.ask(permissions.questions(arguments), call_id, subagent)
+            response = await self._kit.ask(permissions.questions(arguments), call_id, subagent)
             if response.HasField("answers"):
                 answered = permissions.answered(arguments, response.answers)
                 return PermissionResultAllow(updated_input=answered)
@@ -83,13 +83,13 @@ class Callbacks:
         if not self._spec.ask:
             return PermissionResultDeny(message=f"Refused, as nobody can approve it. {reason}")
         approval = permissions.approval(tool, arguments, reason)
-        decision = (await self._host.ask(approval, call_id, subagent)).decision
+        decision = (await self._kit.ask(approval, call_id, subagent)).decision
         if decision.allow:
             return PermissionResultAllow()
         return PermissionResultDeny(message=decision.message or "The user refused this call.")
 
-    async def _before_step(self, _: HookInput, __: str | None, ___: HookContext) -> HookJSONOutput:
-        await self._host.before_model_call()
+    async def _before_step(self, event: Any, _: str | None, __: HookContext) -> HookJSONOutput:
+        await self._kit.before_model_call(self._translator.subagent_key(event.get("agent_id")))
         return {}
 
     async def _bill(self, event: HookInput, _: str | None, __: HookContext) -> HookJSONOutput:
@@ -104,5 +104,5 @@ class Callbacks:
             if new and new[-1].get("stop_reason") != "tool_use":
                 break
             await asyncio.sleep(_FLUSH_POLL_SECONDS)
-        self._host.report(self._translator.bill_subagent(task_id, replies))
+        self._kit.report(self._translator.bill_subagent(task_id, replies))
         return {}

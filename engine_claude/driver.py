@@ -17,7 +17,7 @@ from engine_claude.translate import Translator
 from engine_claude.transport import ChildTransport
 from omniloop import v1
 from omniloop.failures import Code
-from omniloop.kit.driver import Conversation, EngineError, Host, Prompt, SessionSpec, TurnOverError
+from omniloop.kit.driver import Conversation, EngineError, Kit, Prompt, SessionSpec, TurnOverError
 from omniloop.kit.native import Json, translated
 from omniloop.kit.reports import ToolOutput
 
@@ -28,7 +28,7 @@ _OWN_TURN_SECONDS = 3
 class ClaudeConversation(Conversation):
     """Call `start` next, and `kill` if that fails."""
 
-    def __init__(self, spec: SessionSpec, host: Host, footprint: Footprint) -> None:
+    def __init__(self, spec: SessionSpec, kit: Kit, footprint: Footprint) -> None:
         self.native_ref = spec.native_ref or str(uuid4())
         self._transcript = Transcript(spec.folder, self.native_ref)
         if spec.native_ref and not self._transcript.is_whole():
@@ -37,7 +37,7 @@ class ClaudeConversation(Conversation):
             route.configured(spec.route, spec.model) if spec.route else route.fallback(spec.model)
         )
         self.route = provider.selected
-        self._host = host
+        self._kit = kit
         self._resumed = spec.native_ref is not None
         self._started = False
         self._early_loss: EngineError | None = None
@@ -45,7 +45,7 @@ class ClaudeConversation(Conversation):
         self._followers: dict[str, asyncio.Task[None]] = {}
         self._own_turn_deadline: asyncio.TimerHandle | None = None
         self._footprint = footprint
-        self._tool_server = ToolServer(spec.tools, host, self._write, self._translator.caller_of)
+        self._tool_server = ToolServer(spec.tools, kit, self._write, self._translator.caller_of)
         self._transport = ChildTransport(
             launch.prepare(spec, provider, self.native_ref, footprint.scratch),
             self._on_message,
@@ -53,7 +53,7 @@ class ClaudeConversation(Conversation):
             self._tool_server.takes,
         )
         self._leftovers = Leftovers(self._transport.child)
-        callbacks = Callbacks(spec, host, self._translator, self._transcript, self._before_command)
+        callbacks = Callbacks(spec, kit, self._translator, self._transcript, self._before_command)
         self._client = ClaudeSDKClient(callbacks.options(), self._transport)
 
     async def start(self) -> None:
@@ -74,7 +74,7 @@ class ClaudeConversation(Conversation):
 
     async def prompt(self, prompt: Prompt) -> None:
         if (self._resumed or self._translator.checkpoint) and not self._transcript.is_whole():
-            self._host.lost(Code.NATIVE_STATE_LOST, str(self._transcript.lost()))
+            self._kit.lost(Code.NATIVE_STATE_LOST, str(self._transcript.lost()))
         else:
             await self._send(prompt)
 
@@ -125,7 +125,7 @@ class ClaudeConversation(Conversation):
     def _on_message(self, message: Json) -> None:
         if message.get("type") == "system":
             self._track_tasks(message)
-        self._host.report(translated(self._translator, message))
+        self._kit.report(translated(self._translator, message))
         if message.get("type") != "stream_event":
             self._mind_turn()
 
@@ -143,14 +143,14 @@ class ClaudeConversation(Conversation):
     def _give_up(self) -> None:
         self._own_turn_deadline = None
         if self._translator.awaits_own_turn:
-            self._host.report(self._translator.stop_waiting())
+            self._kit.report(self._translator.stop_waiting())
 
     def _before_command(self) -> None:
         self._leftovers.before_command()
 
     def _on_lost(self, code: Code, message: str) -> None:
         if self._started:
-            self._host.lost(code, message)
+            self._kit.lost(code, message)
         else:
             self._early_loss = EngineError(code, message)
 
@@ -166,7 +166,7 @@ class ClaudeConversation(Conversation):
                     follower.cancel()
                 if message.get("status") != "completed":  # then no hook has billed it
                     replies = self._transcript.subagent_replies(task_id)
-                    self._host.report(self._translator.bill_subagent(task_id, replies))
+                    self._kit.report(self._translator.bill_subagent(task_id, replies))
 
     async def _follow_output(self, task_id: str, call_id: str) -> None:
         """Claude Code streams no output, but gives the tail of a command that has run a while."""
@@ -177,7 +177,7 @@ class ClaudeConversation(Conversation):
                 if (new := tail["total_bytes"] - seen) > 0:
                     seen += new
                     text = tail["output"].encode(errors="replace")[-new:].decode(errors="replace")
-                    self._host.report([ToolOutput(call_id, text)])
+                    self._kit.report([ToolOutput(call_id, text)])
                 await asyncio.sleep(_OUTPUT_POLL_SECONDS)
 
 

@@ -11,7 +11,7 @@ from omniloop import v1
 from omniloop.capabilities import Capability
 from omniloop.failures import Code, describe_problem
 from omniloop.install import extra_command
-from omniloop.kit.driver import Conversation, Engine, EngineError, Host, SessionSpec
+from omniloop.kit.driver import Conversation, Engine, EngineError, Kit, SessionSpec
 from omniloop.vocabulary import Api, Sandbox
 
 
@@ -71,14 +71,14 @@ class ClaudeEngine(Engine):
         ):
             raise EngineError(Code.SANDBOX_UNAVAILABLE, describe_problem(problem))
 
-    async def open(self, spec: SessionSpec, host: Host) -> Conversation:
+    async def open(self, spec: SessionSpec, kit: Kit) -> Conversation:
         sdk.load()
         from engine_claude.driver import ClaudeConversation
 
         async with AsyncExitStack() as undo:
             on_disk = footprint.Footprint(self._footprints, spec.cwd)
             undo.callback(on_disk.clear)
-            conversation = ClaudeConversation(spec, host, on_disk)
+            conversation = ClaudeConversation(spec, kit, on_disk)
             undo.push_async_callback(conversation.kill)
             await conversation.start()
             undo.pop_all()

@@ -7,7 +7,7 @@ import asyncio
 import json
 from collections.abc import Callable, Sequence
 
-from omniloop.kit.driver import Host, Tool
+from omniloop.kit.driver import Kit, Tool
 from omniloop.kit.native import Json
 from omniloop.tasks import Tasks
 
@@ -32,12 +32,12 @@ class ToolServer:
     def __init__(
         self,
         tools: Sequence[Tool],
-        host: Host,
+        kit: Kit,
         send: Callable[[Json], None],
         subagent_of: Callable[[str], str | None],
     ) -> None:
         self._tools = tools
-        self._host = host
+        self._kit = kit
         self._send = send
         self._subagent_of = subagent_of
         self._tasks = Tasks()
@@ -86,7 +86,7 @@ class ToolServer:
                 }
             case "tools/call":
                 call_id = params.get("_meta", {}).get(_CALL_ID, "")
-                outcome = await self._host.call_tool(
+                outcome = await self._kit.call_tool(
                     f"{server}__{params['name']}",
                     params.get("arguments", {}),
                     call_id,

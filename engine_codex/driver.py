@@ -16,7 +16,7 @@ from omniloop.failures import Code
 from omniloop.kit.driver import (
     Conversation,
     EngineError,
-    Host,
+    Kit,
     Prompt,
     SessionSpec,
     TurnOverError,
@@ -40,14 +40,14 @@ class CodexConversation(Conversation):
         relay: Relay,
         spec: SessionSpec,
         endpoint: Endpoint,
-        host: Host,
+        kit: Kit,
     ) -> None:
         self.route = endpoint.selected
         self._server = server
         self._relay = relay
         self._spec = spec
         self._endpoint = endpoint
-        self._host = host
+        self._kit = kit
         self._threads: dict[str, Thread] = {}
         self._earlier_subagents: set[str] = set()
         """Those whose work the open turn did not ask for, and so a cancel leaves alone."""
@@ -197,7 +197,7 @@ class CodexConversation(Conversation):
         thread = self._threads[thread_id] = Thread(
             self._server,
             thread_id,
-            self._host,
+            self._kit,
             self._report,
             ask=self._spec.ask,
             is_subagent=is_subagent,
@@ -208,14 +208,14 @@ class CodexConversation(Conversation):
         if self._is_metered:
             if thread := self._threads.get(thread_id):
                 await thread.catch_up()
-            await self._host.before_model_call()
+            await self._kit.before_model_call(None if thread_id == self.native_ref else thread_id)
 
     def _on_drafts(self, thread_id: str, records: list[Json]) -> None:
         if thread := self._threads.get(thread_id):
             thread.receive_drafts(records)
 
     def _report(self, thread: Thread, reports: list[Report]) -> None:
-        self._host.report(
+        self._kit.report(
             [InSubagent(thread.id, each) for each in reports] if thread.is_subagent else reports
         )
         for report in reports:

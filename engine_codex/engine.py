@@ -15,7 +15,7 @@ from omniloop import v1
 from omniloop.capabilities import Capability
 from omniloop.failures import Code
 from omniloop.install import extra_command
-from omniloop.kit.driver import Conversation, Engine, EngineError, Host, SessionSpec
+from omniloop.kit.driver import Conversation, Engine, EngineError, Kit, SessionSpec
 from omniloop.kit.jsonrpc import RemoteError
 from omniloop.vocabulary import Api, Sandbox
 
@@ -79,14 +79,14 @@ class CodexEngine(Engine):
         if confined and (problem := await self._sandbox_problem()):
             raise EngineError(Code.SANDBOX_UNAVAILABLE, problem)
 
-    async def open(self, spec: SessionSpec, host: Host) -> Conversation:
+    async def open(self, spec: SessionSpec, kit: Kit) -> Conversation:
         relay = await self._running_relay()
         if spec.route:
             endpoint = route.routed(spec.route, spec.model, relay.url)
         else:
             endpoint = route.fallback(spec.model)
         server = await self._server(endpoint.access)
-        conversation = CodexConversation(server, relay, spec, endpoint, host)
+        conversation = CodexConversation(server, relay, spec, endpoint, kit)
         loading = asyncio.create_task(conversation.load())
         try:
             # Codex loads the thread even if we stop waiting, and it must then be unloaded.

@@ -12,7 +12,7 @@ from engine_codex.server import AppServer
 from engine_codex.translate import Translator
 from omniloop import v1
 from omniloop.failures import Code
-from omniloop.kit.driver import EngineError, Host
+from omniloop.kit.driver import EngineError, Kit
 from omniloop.kit.jsonrpc import RemoteError
 from omniloop.kit.native import Json, translated
 from omniloop.kit.reports import Native, Report
@@ -38,7 +38,7 @@ class Thread:
         self,
         server: AppServer,
         thread_id: str,
-        host: Host,
+        kit: Kit,
         report: Callable[["Thread", list[Report]], None],
         *,
         ask: bool,
@@ -52,7 +52,7 @@ class Thread:
         """The calls that started commands before the latest turn."""
         self._latest_commands: set[str] = set()
         self._server = server
-        self._host = host
+        self._kit = kit
         self._report = report
         self._ask = ask
         self._translator = Translator()
@@ -135,7 +135,7 @@ class Thread:
         self._end_turn()
         self._began.set()
         if not self.is_subagent:
-            self._host.lost(code, message)
+            self._kit.lost(code, message)
 
     def _track(self, message: Json) -> None:
         match message.get("method"), message.get("params"):
@@ -202,11 +202,11 @@ class Thread:
         task.add_done_callback(lambda _: self._requests.pop(request_id, None))
 
     async def _call_tool(self, request_id: object, params: Json) -> None:
-        outcome = await self._host.call_tool(
+        outcome = await self._kit.call_tool(
             params["tool"], params["arguments"], params["callId"], self._subagent_key
         )
         self._server.rpc.answer(request_id, tools.dynamic_result(outcome))
 
     async def _put_to_host(self, request_id: object, asked: Interaction, call_id: str) -> None:
-        response = await self._host.ask(asked.request, call_id, self._subagent_key)
+        response = await self._kit.ask(asked.request, call_id, self._subagent_key)
         self._server.rpc.answer(request_id, asked.answer(response))

@@ -11,7 +11,7 @@ from engine_inprocess.storage import Storage
 from engine_inprocess.translate import Translator
 from omniloop import v1
 from omniloop.failures import Code
-from omniloop.kit.driver import Conversation, EngineError, Host, Prompt, SessionSpec, TurnOverError
+from omniloop.kit.driver import Conversation, EngineError, Kit, Prompt, SessionSpec, TurnOverError
 from omniloop.kit.native import Json, translated
 from omniloop.kit.strays import kill_strays
 
@@ -22,12 +22,12 @@ _FORCED_CLOSE_SECONDS = 6
 class DshConversation(Conversation):
     """The service's end of the plugin's `Conversation`."""
 
-    def __init__(self, runtime: Runtime, spec: SessionSpec, host: Host, storage: Storage) -> None:
+    def __init__(self, runtime: Runtime, spec: SessionSpec, kit: Kit, storage: Storage) -> None:
         self.native_ref = spec.native_ref or str(uuid.uuid4())
         self.route = route.selected(spec)
         self._runtime = runtime
         self._spec = spec
-        self._host = host
+        self._kit = kit
         self._storage = storage
         self._translator = Translator()
         self._asks: dict[str, asyncio.Task[None]] = {}
@@ -112,13 +112,13 @@ class DshConversation(Conversation):
             case "stored":
                 self._storage.add_image(self.native_ref, params["digest"])
             case method:
-                self._host.report(translated(self._translator.translate, message))
+                self._kit.report(translated(self._translator.translate, message))
                 if method == "subagent":
                     self._storage.add_subagent(self.native_ref, params["subagent"])
 
     def lost(self, code: Code, message: str) -> None:
         """The session cannot go on."""
-        self._host.lost(code, message)
+        self._kit.lost(code, message)
 
     async def _ask(self, message: Json) -> None:
         params = message["params"]
@@ -131,12 +131,12 @@ class DshConversation(Conversation):
         params = message["params"]
         call_id = params.get("callId", "")
         if message["method"] == "step":
-            await self._host.before_model_call()
+            await self._kit.before_model_call(params.get("caller"))
             return {}
         if message["method"] == "tool":
             name, arguments, subagent = params["name"], params["input"], params.get("caller")
-            return (await self._host.call_tool(name, arguments, call_id, subagent)).as_mcp()
-        response = await self._host.ask(interactions.request(message), call_id)
+            return (await self._kit.call_tool(name, arguments, call_id, subagent)).as_mcp()
+        response = await self._kit.ask(interactions.request(message), call_id)
         return interactions.answer(message, response)
 
     def _detach(self) -> None:

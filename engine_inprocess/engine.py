@@ -12,7 +12,7 @@ from omniloop import v1
 from omniloop.capabilities import Capability
 from omniloop.failures import Code, describe_problem
 from omniloop.install import extra_command
-from omniloop.kit.driver import Conversation, Engine, EngineError, Host, SessionSpec
+from omniloop.kit.driver import Conversation, Engine, EngineError, Kit, SessionSpec
 from omniloop.vocabulary import Api, Sandbox
 
 
@@ -68,9 +68,9 @@ class DshEngine(Engine):
         if problem := await self._sandbox_problem():
             raise EngineError(Code.SANDBOX_UNAVAILABLE, describe_problem(problem))
 
-    async def open(self, spec: SessionSpec, host: Host) -> Conversation:
+    async def open(self, spec: SessionSpec, kit: Kit) -> Conversation:
         model = route.model_settings(spec)
-        conversation = DshConversation(await self._runtime(spec), spec, host, self.storage)
+        conversation = DshConversation(await self._runtime(spec), spec, kit, self.storage)
         await conversation.open(model)
         return conversation
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from engine_pi import tools
 from omniloop.kit.child import Child
-from omniloop.kit.driver import Approval, EngineError, Host, Question, SessionSpec
+from omniloop.kit.driver import Approval, EngineError, Kit, Question, SessionSpec
 from omniloop.kit.native import Json
 
 METHODS = ("select", "confirm", "input", "editor")
@@ -22,13 +22,13 @@ class Dialogs:
     def __init__(
         self,
         spec: SessionSpec,
-        host: Host,
+        kit: Kit,
         outside_command: list[str],
         env: dict[str, str],
         on_event: Callable[[Json], None],
     ) -> None:
         self._spec = spec
-        self._host = host
+        self._kit = kit
         self._outside_command = outside_command
         self._env = env
         self._on_event = on_event
@@ -49,18 +49,18 @@ class Dialogs:
         return {"value": json.dumps(await handlers[request["type"]](request))}
 
     async def _tool(self, request: Json) -> Json:
-        outcome = await self._host.call_tool(request["name"], request["input"], request["callId"])
+        outcome = await self._kit.call_tool(request["name"], request["input"], request["callId"])
         return outcome.as_mcp()
 
     async def _step(self, _: Json) -> Json:
-        await self._host.before_model_call()
+        await self._kit.before_model_call()
         return {}
 
     async def _foreign(self, dialog: Json) -> Json:
         is_confirm = dialog["method"] == "confirm"
         labels = [_YES, _NO] if is_confirm else dialog.get("options", [])
         text = "\n".join(filter(None, (dialog["title"], dialog.get("message"))))
-        response = await self._host.ask([Question(text, [(label, "") for label in labels])])
+        response = await self._kit.ask([Question(text, [(label, "") for label in labels])])
         if not response.HasField("answers"):
             return _CANCELLED
         value = ", ".join(response.answers.answers[0].values)
@@ -77,7 +77,7 @@ class Dialogs:
             )
             for asked in request["questions"]
         ]
-        response = await self._host.ask(questions, request["callId"])
+        response = await self._kit.ask(questions, request["callId"])
         if not response.HasField("answers"):
             return _result(f"The user declined to answer. {response.decision.message}", True)
         pairs = zip(questions, response.answers.answers, strict=False)
@@ -87,7 +87,7 @@ class Dialogs:
         tool, arguments, call_id = request["tool"], request["input"], request["callId"]
         _, title = tools.describe(tool, arguments)
         approval = Approval(tool, title, json.dumps(arguments), request["reason"])
-        decision = (await self._host.ask(approval, call_id)).decision
+        decision = (await self._kit.ask(approval, call_id)).decision
         if not decision.allow:
             return _result(f"The user did not allow this. {decision.message}", True)
         async with self._outside:

@@ -6,10 +6,9 @@ from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
 from typing import Any
 
-import psutil
-
 from engine_pi import commands, dialogs, permissions, route, session_file
 from engine_pi.errors import code_of
+from engine_pi.jobs import Jobs
 from engine_pi.rpc import PiRpc
 from engine_pi.runtime import Runtime
 from engine_pi.translate import Translator, own_message
@@ -18,7 +17,7 @@ from omniloop.failures import Code
 from omniloop.kit.driver import (
     Conversation,
     EngineError,
-    Host,
+    Kit,
     NativeStateLostError,
     Prompt,
     SessionSpec,
@@ -37,16 +36,16 @@ class PiConversation(Conversation):
 
     native_ref = session_file.NAME
 
-    def __init__(self, runtime: Runtime, spec: SessionSpec, host: Host) -> None:
+    def __init__(self, runtime: Runtime, spec: SessionSpec, kit: Kit) -> None:
         self._runtime = runtime
         self._spec = spec
-        self._host = host
+        self._kit = kit
         self._env = runtime.environment(*(() if spec.route else PROXY_VARIABLES))
         self._env["TMPDIR"] = str(permissions.scratch(spec))
         self._rpc = PiRpc(self._receive, self._lost)
         self._translate = Translator()
         self._dialogs = dialogs.Dialogs(
-            spec, host, runtime.command("outside.mjs"), self._env, self._receive
+            spec, kit, runtime.command("outside.mjs"), self._env, self._receive
         )
         self._open_dialogs: set[asyncio.Task[None]] = set()
         self._ready: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
@@ -58,8 +57,7 @@ class PiConversation(Conversation):
         self._end: TurnDone | TurnFailed | None = None
         self._refusal: TurnFailed | None = None
         self._interrupted = False
-        self._may_have_jobs = False
-        self._older_jobs: set[psutil.Process] = set()
+        self._jobs = Jobs(self._rpc.child, runtime.node)
 
     async def start(self, launcher: Sequence[str]) -> None:
         """Starts Pi inside this sandbox, and waits until it has loaded the session."""
@@ -85,14 +83,14 @@ class PiConversation(Conversation):
 
     @property
     def has_background_work(self) -> bool:
-        return bool(self._background_jobs())
+        return bool(self._jobs.running())
 
     async def prompt(self, prompt: Prompt) -> None:
         try:
             # Pi would go on from memory, and save nothing that could be resumed.
             session_file.require(self._spec, entries=False)
         except NativeStateLostError as loss:
-            self._host.lost(loss.code, str(loss))
+            self._kit.lost(loss.code, str(loss))
             return
         if prompt.context or prompt.is_metered != self._is_metered:
             self._is_metered = prompt.is_metered
@@ -114,7 +112,7 @@ class PiConversation(Conversation):
         def answered(response: Json) -> None:
             self._steers_on_their_way -= plain
             if not response["success"]:
-                self._host.report([Notice("warning", f"Pi refused a steer: {response['error']}")])
+                self._kit.report([Notice("warning", f"Pi refused a steer: {response['error']}")])
             self._answered(response)
 
         # Pi's own `steer` command, if it came too late, would leak into the next turn.
@@ -190,13 +188,13 @@ class PiConversation(Conversation):
         reports = translated(self._translate, event)
         if reports and isinstance(end := reports[-1], TurnDone | TurnFailed):
             self._end = end
-            self._host.report(reports[:-1])
+            self._kit.report(reports[:-1])
             self._end_turn_if_over()
             return
-        self._host.report(reports)
+        self._kit.report(reports)
         kind = event.get("type")
         if kind == "tool_execution_start":
-            self._may_have_jobs = True
+            self._jobs.may_exist = True
         elif kind == "extension_ui_request":
             if event["method"] in dialogs.METHODS:
                 self._open_dialog(self._answer(event))
@@ -210,11 +208,11 @@ class PiConversation(Conversation):
         self._refusal = self._end = None
         if self._interrupted:
             self._interrupted = False
-            self._kill_new_jobs()
+            self._jobs.kill_new()
         self._withdraw_dialogs()
-        self._host.report([end])
-        if self._may_have_jobs:
-            # Listing processes takes milliseconds. Mostly there are none, and no prompt need wait.
+        self._kit.report([end])
+        if self._jobs.may_exist:
+            # Mostly there are none, and then the next prompt need not wait for a listing.
             asyncio.get_running_loop().call_later(_AFTER_TURN_SECONDS, self._note_older_jobs)
 
     def _open_dialog(self, answering: Coroutine[Any, Any, None]) -> None:
@@ -236,37 +234,9 @@ class PiConversation(Conversation):
         for task in self._open_dialogs:
             task.cancel()
 
-    def _background_jobs(self) -> set[psutil.Process]:
-        """What commands left running: descendants that are neither Pi's own nor its sandbox."""
-        if not self._may_have_jobs:
-            return set()
-        everyone = self._rpc.child.descendants()
-        node = str(self._runtime.node.resolve())
-        for process in everyone:
-            with suppress(psutil.Error):
-                if process.exe() == node:
-                    return set(everyone) - {*process.parents(), process, *process.children(True)}
-        return set()
-
     def _note_older_jobs(self) -> None:
         if not self._is_busy:
-            self._older_jobs = self._background_jobs()
-            self._may_have_jobs = bool(self._older_jobs)
-
-    def _kill_new_jobs(self) -> None:
-        """Pi kills a command's process group, which misses whatever left it."""
-        killed: set[psutil.Process] = set()
-        while jobs := [job for job in self._background_jobs() - killed if self._is_new(job)]:
-            for job in jobs:
-                with suppress(psutil.Error):
-                    job.kill()
-            killed.update(jobs)
-
-    def _is_new(self, job: psutil.Process) -> bool:
-        try:
-            return self._older_jobs.isdisjoint([job, *job.parents()])
-        except psutil.Error:
-            return False
+            self._jobs.note_older()
 
     async def _call(self, command: Json) -> Json:
         response: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
@@ -289,7 +259,7 @@ class PiConversation(Conversation):
             if not reply.done():
                 reply.set_exception(EngineError(code, message))
         if started:
-            self._host.lost(code, message)
+            self._kit.lost(code, message)
 
 
 def _is_compact(prompt: Prompt) -> bool:

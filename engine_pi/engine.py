@@ -10,7 +10,7 @@ from omniloop import v1
 from omniloop.capabilities import Capability
 from omniloop.failures import Code, describe_problem
 from omniloop.install import PI_VERSION, cli_command
-from omniloop.kit.driver import Conversation, Engine, EngineError, Host, SessionSpec
+from omniloop.kit.driver import Conversation, Engine, EngineError, Kit, SessionSpec
 from omniloop.kit.sandbox import Backend, find_backend
 
 _NOT_INSTALLED = "Pi, or a Node.js new enough to run it, is not installed."
@@ -64,7 +64,7 @@ class PiEngine(Engine):
     async def check(self, spec: SessionSpec) -> None:
         await self._backend_for(spec)
 
-    async def open(self, spec: SessionSpec, host: Host) -> Conversation:
+    async def open(self, spec: SessionSpec, kit: Kit) -> Conversation:
         if self._runtime is None:
             raise EngineError(Code.ENGINE_UNAVAILABLE, _NOT_INSTALLED)
         backend = await self._backend_for(spec)
@@ -73,7 +73,7 @@ class PiEngine(Engine):
         else:
             session_file.require(spec)
         permissions.scratch(spec).mkdir(exist_ok=True)
-        conversation = PiConversation(self._runtime, spec, host)
+        conversation = PiConversation(self._runtime, spec, kit)
         await conversation.start(backend.launcher(permissions.writable(spec)) if backend else ())
         return conversation
 

@@ -33,7 +33,7 @@ MEANINGS = {
     Capability.APPROVALS: "With `ask`, tool calls wait for `Respond`",
     Capability.APPROVALS_WIDEN_SANDBOX: "An approved call may write outside the sandbox",
     Capability.QUESTIONS: "With `ask`, the agent can put questions",
-    Capability.SUBAGENTS: "Its subagents appear as child sessions",
+    Capability.SUBAGENTS: "Its subagents appear as linked sessions",
     Capability.COMMANDS: "`ListCommands`, and `/name` in a prompt",
     Capability.COMPACT: "`/compact`",
     Capability.REASONING_EFFORT: "A session's `reasoning_effort`",

@@ -62,7 +62,7 @@ class RouterConfig(_Table):
     workspace_roots: list[Path] | None = None
     max_queued_prompts: Count = 32
     engine_grace_seconds: Seconds = 30
-    unreachable_seconds: Seconds = 30
+    prompt_wait_seconds: Seconds = 30
 
     def __post_init__(self) -> None:
         split_address(self.listen)
@@ -119,7 +119,7 @@ class McpServerConfig(KeyReference):
     command: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
     pass_env: list[str] = field(default_factory=list)
-    sandbox: bool = True
+    unconfined: bool = False
     url: str = ""
     headers: dict[str, str] = field(default_factory=dict)
     timeout_seconds: Annotated[float, Meta(gt=0, le=MAX_TOOL_SECONDS)] = DEFAULT_TOOL_SECONDS
@@ -132,8 +132,8 @@ class McpServerConfig(KeyReference):
             raise ValueError("give either command or url")
         if self.url:
             _check_endpoint("url", self.url, self.headers)
-            if self.env or self.pass_env or not self.sandbox:
-                raise ValueError("env, pass_env and sandbox go with command")
+            if self.env or self.pass_env or self.unconfined:
+                raise ValueError("env, pass_env and unconfined go with command")
         elif self.headers or self.api_key_env or self.api_key_file:
             raise ValueError("headers and a key go with url; give a command its key by pass_env")
         if not all(map(_VARIABLE.fullmatch, (*self.env, *self.pass_env))):

@@ -1,16 +1,20 @@
 """JSON from hosts and models, and the JSON Schemas that it must fit."""
 
+import asyncio
 import json
 import math
-from itertools import islice
-from typing import Any
+import subprocess
+import sys
+from typing import TYPE_CHECKING, Any
 
 from omniloop.errors import OmniloopError
 from omniloop.limits import MAX_JSON_DEPTH, MAX_VALUE_BYTES
 from omniloop.text import head
 
-_PROBLEMS_SHOWN = 5
-_PROBLEM_BYTES = 400
+if TYPE_CHECKING:
+    from jsonschema_rs import Validator
+
+PROBLEM_BYTES = 400
 
 
 class JsonError(OmniloopError):
@@ -41,31 +45,46 @@ class Schema:
     """A checked schema. A `$ref` reaches no file or host, and a pattern's work is bounded."""
 
     def __init__(self, text: str) -> None:
-        import jsonschema_rs  # Most sessions have no schema, and it takes 10 MB.
-
         self.document: dict[str, Any] = parse_json(text)
         if not isinstance(self.document, dict):
             raise JsonError("is not a JSON object")
-        try:
-            self._validator = jsonschema_rs.validator_for(
-                self.document, offline=True, validate_formats=True
-            )
-        except (ValueError, jsonschema_rs.ReferencingError) as error:
-            why = head(str(error).partition("\n")[0], _PROBLEM_BYTES)
-            raise JsonError(f"is not a valid JSON Schema: {why}") from None
+        self._validator = validator_for(self.document)
 
-    def checked(self, text: str) -> str:
+    def checked(self, text: str) -> str | None:
         """The value in `text` if it fits, written anew so that all readers see the same one."""
-        value = parse_json(text)
-        if len((text := json_text(value)).encode()) > MAX_VALUE_BYTES:
-            raise JsonError(f"has more than {MAX_VALUE_BYTES:,} bytes")
-        problems = [
-            head(f"at /{'/'.join(map(str, error.instance_path))}, {error.message}", _PROBLEM_BYTES)
-            for error in islice(self._validator.iter_errors(value), _PROBLEMS_SHOWN)
-        ]
-        if problems:
-            raise JsonError(f"does not fit the schema: {'; '.join(problems)}")
-        return text
+        try:
+            value = _parse_value(text)
+        except JsonError:
+            return None
+        return json_text(value) if self._validator.is_valid(value) else None
+
+    async def why_not(self, text: str) -> str:
+        """What is wrong with a text that `checked` refused, in the form of a `JsonError`."""
+        try:
+            given = json_text([self.document, _parse_value(text)]).encode()
+        except JsonError as error:
+            return str(error)
+        command = [sys.executable, "-P", "-m", "omniloop.schema_problems"]
+        run = await asyncio.to_thread(subprocess.run, command, input=given, capture_output=True)
+        return f"does not fit the schema: {run.stdout.decode()}".removesuffix(": ")
+
+
+def validator_for(schema: dict[str, Any]) -> "Validator":
+    """Raises `JsonError` if the schema is not valid."""
+    import jsonschema_rs  # Most sessions have no schema, and it takes 10 MB.
+
+    try:
+        return jsonschema_rs.validator_for(schema, offline=True, validate_formats=True)
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        why = head(str(error).partition("\n")[0], PROBLEM_BYTES)
+        raise JsonError(f"is not a valid JSON Schema: {why}") from None
+
+
+def _parse_value(text: str) -> Any:
+    value = parse_json(text)
+    if len(json_text(value).encode()) > MAX_VALUE_BYTES:
+        raise JsonError(f"has more than {MAX_VALUE_BYTES:,} bytes")
+    return value
 
 
 def _finite(digits: str) -> float:

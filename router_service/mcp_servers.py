@@ -27,7 +27,7 @@ def _connection(name: str, server: McpServerConfig) -> v1.McpConnection:
         name=name,
         command=server.command,
         env=server.env,
-        unconfined=not server.sandbox,
+        unconfined=server.unconfined,
         url=server.url,
         headers=server.headers,
         timeout_seconds=server.timeout_seconds,

@@ -87,7 +87,7 @@ class Upkeep:
                 # Timed by the turn, so that a retry does not inherit the wait of the last try.
                 pending = core.store.committed.turns.pending(session_id)
                 stranded += ((session_id, turn.id) for turn in pending)
-        patience = core.config.get().router.unreachable_seconds
+        patience = core.config.get().router.prompt_wait_seconds
         for session_id, turn_id in self._stranded.among(stranded, patience):
             if stored := core.store.committed.sessions.find(session_id):
                 why = describe_problem(self._fleet.absence(stored.session.engine))

@@ -41,7 +41,7 @@ def in_subagents(reports):
 
 
 class Session:
-    """A conversation, and the host that it reports to.
+    """A conversation, and the kit that it reports to.
 
     `reports` holds what has come since the last prompt. A loss is there as a `TurnFailed`.
     """
@@ -102,7 +102,7 @@ class Session:
         await self.wait_for(lambda: self.response is not None)
         return self.response
 
-    async def before_model_call(self):
+    async def before_model_call(self, subagent=None):
         pass
 
     def lost(self, code, message):
@@ -143,7 +143,7 @@ class Harness:
         name = uuid.uuid4().hex
         (self.folder / name).mkdir()
         usual = {"cwd": self.cwd, "route": self.route(), **self._spec_fields}
-        return SessionSpec(name, folder=self.folder / name, **usual | fields)
+        return SessionSpec(id=name, folder=self.folder / name, **usual | fields)
 
     async def open(self, spec=None, **fields):
         """Opens a new session, or the one that `spec` describes, with these fields changed."""

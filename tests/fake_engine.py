@@ -50,10 +50,10 @@ async def released(hold):
 
 
 class FakeConversation(Conversation):
-    def __init__(self, path, spec, host):
+    def __init__(self, path, spec, kit):
         self.native_ref = str(path)
         self.route = v1.RouteSelected(model=spec.model)
-        self._path, self._host = path, host
+        self._path, self._kit = path, kit
         self._turn = None
         self._is_deaf = False
         self._background = None
@@ -99,7 +99,7 @@ class FakeConversation(Conversation):
         return str(self._path.stat().st_size)
 
     def _report(self, *batch):
-        self._host.report(batch)
+        self._kit.report(batch)
 
     def _end_reply(self):
         self._report(reports.Billed(USAGE), reports.ReplyDone())
@@ -146,7 +146,7 @@ class FakeConversation(Conversation):
 
     async def _do_ask(self):
         self._call()
-        response = await self._host.ask(Approval("run", "true", "{}"), "call")
+        response = await self._kit.ask(Approval("run", "true", "{}"), "call")
         self._report(reports.ToolResult("call", ["done"]))
         await self._do_say("allowed" if response.decision.allow else "refused")
 
@@ -162,7 +162,7 @@ class FakeConversation(Conversation):
 
     async def _do_call(self, name):
         self._call()
-        outcome = await self._host.call_tool(f"host__{name}", {}, "call")
+        outcome = await self._kit.call_tool(f"host__{name}", {}, "call")
         self._report(reports.ToolResult("call", outcome.content, outcome.is_error))
         await self._do_say(outcome.content[0])
 
@@ -199,12 +199,15 @@ class FakeEngine(Engine):
     async def describe(self):
         return v1.EngineDescription(runtime_version="1")
 
-    async def open(self, spec, host):
+    async def check(self, spec):
+        pass
+
+    async def open(self, spec, kit):
         await released(spec.cwd / "hold-open")
         path = spec.folder / "history"
         if spec.native_ref and not path.exists():
             raise NativeStateLostError("its history is gone")
-        return FakeConversation(path, spec, host)
+        return FakeConversation(path, spec, kit)
 
     def startup_files(self, spec):
         if (spec.cwd / "unlistable").exists():

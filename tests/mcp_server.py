@@ -4,6 +4,7 @@ import asyncio
 import base64
 import os
 import sys
+import threading
 from pathlib import Path
 
 from mcp.server.mcpserver import Context, Image, MCPServer
@@ -48,6 +49,16 @@ def credentials(context: Context) -> str:
 @server.tool()
 async def hang() -> str:
     await asyncio.Event().wait()
+
+
+@server.tool()
+async def freeze() -> str:
+    threading.Event().wait()
+
+
+@server.tool()
+def pid() -> str:
+    return str(os.getpid())
 
 
 @server.tool()

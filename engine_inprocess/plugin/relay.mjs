@@ -127,7 +127,8 @@ function followAgents(ctx, on, send, conversations) {
   on("agent/pre-step", async ({ agent, signal }, next) => {
     const conversation = conversations.get(agent.id);
     if (conversation?.isMetered && !conversation.cancelling) {
-      await conversation.ask("step", {}, signal);
+      const caller = agent.id === conversation.id ? undefined : agent.id;
+      await conversation.ask("step", { caller }, signal);
     }
     return conversation?.cancelling ? { kind: "reject" } : next();
   });

@@ -19,7 +19,7 @@ from omniloop.kit.driver import (
     Conversation,
     Engine,
     EngineError,
-    Host,
+    Kit,
     NativeStateLostError,
     Prompt,
     SessionSpec,
@@ -57,12 +57,12 @@ class Translator:
 class Chat(Conversation):
     """One session. Its native state is a file of messages, and a checkpoint is their count."""
 
-    def __init__(self, path: Path, spec: SessionSpec, route: v1.Route, host: Host) -> None:
+    def __init__(self, path: Path, spec: SessionSpec, route: v1.Route, kit: Kit) -> None:
         self.native_ref = str(path)
         self.route = v1.RouteSelected(
             model=spec.model, api=route.api, base_url=route.base_url, credential="route"
         )
-        self._path, self._spec, self._endpoint, self._host = path, spec, route, host
+        self._path, self._spec, self._endpoint, self._kit = path, spec, route, host
         self._messages = read_messages(path)
         self._turn: asyncio.Task[None] | None = None
 
@@ -74,7 +74,7 @@ class Chat(Conversation):
 
     async def interrupt(self) -> None:
         await self.kill()
-        self._host.report([reports.TurnDone("cancelled", self._checkpoint)])
+        self._kit.report([reports.TurnDone("cancelled", self._checkpoint)])
 
     async def close(self) -> None:
         await self.kill()
@@ -97,13 +97,13 @@ class Chat(Conversation):
             reply = await self._call_model()
             self._remember("assistant", "".join(reply.text))
         except EngineError as error:
-            self._host.report([reports.TurnFailed(error.code, str(error), self._checkpoint)])
+            self._kit.report([reports.TurnFailed(error.code, str(error), self._checkpoint)])
         except Exception as error:
-            self._host.lost(Code.ENGINE_ERROR, repr(error))
+            self._kit.lost(Code.ENGINE_ERROR, repr(error))
         else:
             cut = reply.finish_reason == "length"
             done = reports.TurnDone("max_tokens" if cut else "completed", self._checkpoint)
-            self._host.report([reports.ReplyDone(max_tokens=cut), done])
+            self._kit.report([reports.ReplyDone(max_tokens=cut), done])
 
     async def _call_model(self) -> Translator:
         route, reply = self._endpoint, Translator()
@@ -123,7 +123,7 @@ class Chat(Conversation):
                     raise EngineError(classify(response.status, words), words)
                 async for line in response.content:
                     if line.startswith(b"data: {"):
-                        self._host.report(reply.translate(json.loads(line[len("data: ") :])))
+                        self._kit.report(reply.translate(json.loads(line[len("data: ") :])))
         except aiohttp.ClientError as error:
             raise EngineError(Code.TRANSPORT, str(error)) from error
         if not reply.finish_reason:
@@ -132,7 +132,7 @@ class Chat(Conversation):
 
 
 class ChatEngine(Engine):
-    """With no tools it writes nothing, and so keeps to every sandbox mode."""
+    """A model with no tools."""
 
     id = "chat"
     display_name = "Chat"
@@ -143,13 +143,16 @@ class ChatEngine(Engine):
     async def describe(self) -> v1.EngineDescription:
         return v1.EngineDescription(runtime_version="1", fallback="Nowhere: it needs a route.")
 
-    async def open(self, spec: SessionSpec, host: Host) -> Chat:
+    async def check(self, spec: SessionSpec) -> None:
+        """It writes nothing, and so keeps to every sandbox mode."""
+
+    async def open(self, spec: SessionSpec, kit: Kit) -> Chat:
         if spec.route is None:
             raise EngineError(Code.ROUTE_UNAVAILABLE, "Chat needs an openai-completions route.")
         path = spec.folder / "messages.json"
         if spec.native_ref is None:
             write_messages(path, [])
-        return Chat(path, spec, spec.route, host)
+        return Chat(path, spec, spec.route, kit)
 
     async def fork(self, spec: SessionSpec, checkpoint: str, new: SessionSpec) -> str:
         copy = new.folder / "messages.json"

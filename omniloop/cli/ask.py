@@ -20,7 +20,7 @@ class Response:
     allow: bool | None = None
     answers: list[list[str]] | None = None
     message: str = ""
-    result: str | None = None
+    tool_result: str | None = None
 
 
 class Terminal:
@@ -46,7 +46,7 @@ class Terminal:
         """Anything but a clear yes refuses."""
         if interaction.HasField("host_tool_call"):
             typed = await self._read("Result [one line, or Enter to refuse]")
-            return Response(result=typed) if typed else Response(allow=False)
+            return Response(tool_result=typed) if typed else Response(allow=False)
         if not interaction.HasField("questions"):
             typed = await self._read("Allow? [y/N, or say what to do instead]")
             if typed.lower() in ("y", "yes"):

@@ -148,10 +148,10 @@ class Api(Generic[TurnT]):
             parent_id=parent_id,
             request_id=request_id or _new_request_id(),
         )
-        self.serve_tools(session.id, functions.values())
+        self.set_tools(session.id, functions.values())
         return session
 
-    def serve_tools(self, session_id: str, tools: Iterable[ToolLike]) -> None:
+    def set_tools(self, session_id: str, tools: Iterable[ToolLike]) -> None:
         """Gives this client the functions of a session that was made elsewhere, or earlier."""
         self._tools.pop(session_id, None)
         if functions := sort_tools(tools)[1]:
@@ -222,7 +222,7 @@ class Api(Generic[TurnT]):
             title=title,
             request_id=request_id or _new_request_id(),
         )
-        self.serve_tools(fork.id, self._tools.get(session_id, {}).values())
+        self.set_tools(fork.id, self._tools.get(session_id, {}).values())
         return fork
 
     @call
@@ -256,7 +256,7 @@ class Api(Generic[TurnT]):
             title=title,
             request_id=request_id or _new_request_id(),
         )
-        self.serve_tools(successor.id, self._tools.get(session_id, {}).values())
+        self.set_tools(successor.id, self._tools.get(session_id, {}).values())
         return successor
 
     @call
@@ -344,7 +344,7 @@ class Api(Generic[TurnT]):
         allow: bool | None = None,
         answers: Sequence[str | Sequence[str]] | None = None,
         message: str = "",
-        result: str | None = None,
+        tool_result: str | None = None,
         is_error: bool = False,
     ) -> None:
         """Allows, refuses (with a `message`), answers each question, or gives a tool's result."""
@@ -353,7 +353,7 @@ class Api(Generic[TurnT]):
             repeatable=False,
             session_id=session_id,
             interaction_id=interaction_id,
-            response=arguments.response(allow, message, answers, result, is_error),
+            response=arguments.response(allow, message, answers, tool_result, is_error),
         )
 
     @iteration

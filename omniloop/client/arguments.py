@@ -53,7 +53,7 @@ def response(
     """A decision, an answer to each question, or a tool's result."""
     if sum(each is not None for each in (allow, answers, result)) != 1 or isinstance(answers, str):
         raise _invalid(
-            "Give one of allow, result, and a list of answers with one for each question."
+            "Give one of allow, tool_result, and a list of answers with one for each question."
         )
     if result is not None:
         return v1.InteractionResponse(

@@ -1,6 +1,7 @@
 """Runs the calls of a host's functions that a stream of events asks for."""
 
 import asyncio
+import inspect
 from collections import deque
 from collections.abc import Mapping
 from typing import Any
@@ -36,7 +37,7 @@ class ToolCalls:
 
     async def _invoke(self, tool: FunctionTool, arguments: str) -> Any:
         value = tool.invoke(arguments)
-        return asyncio.run(value) if tool.is_async else value
+        return asyncio.run(_awaited(value)) if inspect.isawaitable(value) else value
 
     async def _serve(self, event: v1.Event) -> None:
         if await _is_resolved(self._connection, event):
@@ -79,7 +80,12 @@ class AsyncToolCalls(ToolCalls):
     async def _invoke(self, tool: FunctionTool, arguments: str) -> Any:
         if tool.is_async:
             return await tool.invoke(arguments)
-        return await asyncio.to_thread(tool.invoke, arguments)
+        return await _awaited(await asyncio.to_thread(tool.invoke, arguments))
+
+
+async def _awaited(value: object) -> Any:
+    """A decorator can make an async function look like a plain one."""
+    return await value if inspect.isawaitable(value) else value
 
 
 async def _is_resolved(connection: Connection, event: v1.Event) -> bool:

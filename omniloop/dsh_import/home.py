@@ -94,7 +94,8 @@ def open_log(home: Path, folder: Path) -> Log:
         raise OmniloopError(f"{folder} holds no log.")
     try:
         header = msgspec.convert(next(_entries(path), None), Header)
-    except msgspec.ValidationError:
+        msgspec.json.encode(header)  # An escape can spell half of a surrogate pair.
+    except (msgspec.ValidationError, UnicodeError):
         raise OmniloopError(f"{path} does not begin as a dsh log does.") from None
     if header.version > NEWEST_FORMAT:
         raise OmniloopError(

@@ -3,8 +3,10 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
 
 import msgspec
 import tomli_w
@@ -14,12 +16,13 @@ from omniloop.dsh_import.outcome import Outcome, Status
 from omniloop.errors import OmniloopError
 from omniloop.home import make_folder, read_text
 from omniloop.key_files import named_keys, read_yaml
-from omniloop.kit.redaction import is_secret_name
+from omniloop.kit.redaction import Redactor, is_secret_name
 from omniloop.text import well_formed
 from omniloop.vocabulary import Api
 
 _PLUGIN = "llm-pi-ai"
 _URL_WITH_LOGIN = re.compile(r"[^/]*//[^/]*@")
+_OAUTH_TOKENS = ("access", "refresh")
 _TAKEN = {"api", "baseURL", "apiKeyEnv", "models", "headers", "displayName"}
 
 
@@ -61,18 +64,44 @@ class _Provider(msgspec.Struct, rename="camel"):
     child_env: dict[str, str] = {}
 
 
-def key_files(home: Path) -> list[Path]:
+def _key_files(home: Path) -> list[Path]:
     """The files in which dsh looks for keys, the strongest first."""
     return [path for path in (home / ".credentials.yaml", home / ".env") if path.is_file()]
+
+
+def redactor_for(home: Path) -> Redactor:
+    """One that knows the home's secrets. `import_routes` reports a file that cannot be read."""
+    redactor = Redactor()
+    key_names = set()
+    for path in _settings_files(home):
+        with suppress(OmniloopError):
+            for settings in _providers_in(path).values():
+                for name, text in _texts_in(settings):
+                    if name == "apiKeyEnv":
+                        key_names.add(text)
+                    else:
+                        redactor.learn_named(_query(text) if name == "baseURL" else {name: text})
+    for path in _key_files(home):
+        with suppress(OmniloopError):
+            keys = named_keys(path)
+            redactor.learn_named(keys)
+            redactor.learn(*(keys.get(name, "") for name in key_names))
+            if path.suffix == ".yaml":
+                redactor.learn(*keys.values())
+                for name, text in _texts_in(read_yaml(path)):
+                    if is_secret_name(name) or name in _OAUTH_TOKENS:
+                        redactor.learn(text)
+    redactor.learn(*(os.environ.get(name, "") for name in key_names))
+    return redactor
 
 
 def import_routes(home: Path, config_file: Path, *, dry_run: bool) -> Iterator[Outcome]:
     """Appends the routes that the config lacks. It changes none that it has."""
     text = read_text(config_file) if config_file.exists() else ""
     seen: list[tuple[str, object]] = []
-    for path in (home / "settings.yaml", *sorted(home.glob("profiles/*/cordis.patch.yml"))):
+    for path in _settings_files(home):
         try:
-            providers = _providers_in(path) if path.exists() else {}
+            providers = _providers_in(path)
         except OmniloopError as error:
             yield Outcome(Status.SKIPPED, str(path.relative_to(home)), [str(error)])
             continue
@@ -92,6 +121,25 @@ def import_routes(home: Path, config_file: Path, *, dry_run: bool) -> Iterator[O
                     file.write(addition)
             text += addition
             yield Outcome(Status.IMPORTED if addition else Status.PRESENT, name, remarks)
+
+
+def _settings_files(home: Path) -> list[Path]:
+    paths = (home / "settings.yaml", *sorted(home.glob("profiles/*/cordis.patch.yml")))
+    return [path for path in paths if path.exists()]
+
+
+def _texts_in(document: object) -> Iterator[tuple[str, str]]:
+    """Each string in nested mappings, with its key."""
+    tables, seen = [document], set()
+    while tables:
+        if isinstance(table := tables.pop(), dict) and id(table) not in seen:
+            seen.add(id(table))  # YAML can name one mapping many times.
+            tables += table.values()
+            yield from ((name, text) for name, text in table.items() if isinstance(text, str))
+
+
+def _query(url: str) -> dict[str, str]:
+    return dict(parse_qsl(url.partition("?")[2]))
 
 
 def _providers_in(path: Path) -> dict[str, object]:
@@ -121,16 +169,19 @@ def _table(home: Path, name: str, settings: object) -> tuple[dict[str, Any], lis
     if not (known or (provider.api and provider.base_url)):
         # A guess would send its key to another provider.
         raise OmniloopError("It has no `api` and `baseURL`, and omniloop does not know its own.")
-    if _URL_WITH_LOGIN.match(provider.base_url):
-        raise OmniloopError("Its baseURL holds a password.")
+    url = provider.base_url
+    if _URL_WITH_LOGIN.match(url) or any(map(is_secret_name, _query(url))):
+        raise OmniloopError("Its baseURL holds a password or a key.")
+    windows = (model.context_window for model in provider.models)
+    output_limits = (model.max_tokens for model in provider.models)
     table: dict[str, Any] = {
         "api": provider.api or (known and known.api.value),
         "base_url": provider.base_url or (known and known.base_url),
         "region": provider.child_env.get("AWS_REGION") or provider.headers.pop("AWS_REGION", ""),
         "models": [model.id for model in provider.models],
         # A route has one of each, so it takes the least.
-        "context_window": min((model.context_window for model in provider.models), default=0),
-        "max_output_tokens": min((model.max_tokens for model in provider.models), default=0),
+        "context_window": min(filter(None, windows), default=0),
+        "max_output_tokens": min(filter(None, output_limits), default=0),
         "headers": {k: v for k, v in provider.headers.items() if not is_secret_name(k)},
     }
     remarks = [
@@ -147,7 +198,7 @@ def _table(home: Path, name: str, settings: object) -> tuple[dict[str, Any], lis
 
 
 def _key_reference(home: Path, key_name: str) -> dict[str, str]:
-    for path in key_files(home):
+    for path in _key_files(home):
         if named_keys(path).get(key_name):
             return {"api_key_file": str(path), "api_key_name": key_name}
     return {"api_key_env": key_name}

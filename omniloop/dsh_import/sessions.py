@@ -1,7 +1,6 @@
 """Gives the router a dsh home's sessions."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -10,10 +9,8 @@ from omniloop.client import CallError, Client
 from omniloop.dsh_import.convert import Converted, convert
 from omniloop.dsh_import.home import Log, open_log, session_folders
 from omniloop.dsh_import.outcome import Outcome, Status
-from omniloop.dsh_import.routes import key_files
+from omniloop.dsh_import.routes import redactor_for
 from omniloop.errors import OmniloopError
-from omniloop.key_files import named_keys
-from omniloop.kit.redaction import Redactor
 from omniloop.status import Reason
 
 # These would stop every other session too.
@@ -40,14 +37,7 @@ class SessionImport:
         self._dry_run = dry_run
         self._ids: dict[str, str] = {}
         """Ours, by dsh's. Empty for a session that only a dry run has taken."""
-        self._redactor = Redactor()
-        for path in key_files(home):
-            with suppress(OmniloopError):  # The routes report it.
-                keys = named_keys(path)
-                if path.suffix == ".yaml":
-                    self._redactor.learn(*keys.values())
-                else:
-                    self._redactor.learn_named(keys)
+        self._redactor = redactor_for(home)
 
     def run(self) -> Iterator[Outcome]:
         """Oldest first, so that a parent comes before what came from it."""
@@ -64,6 +54,9 @@ class SessionImport:
                 if isinstance(error, CallError) and error.reason in _FATAL:
                     raise
                 yield Outcome(Status.SKIPPED, log.header.id, [str(error)])
+            except OSError as error:
+                why = f"Cannot read {error.filename}: {error.strerror}."
+                yield Outcome(Status.SKIPPED, log.header.id, [why])
 
     def _import(self, log: Log) -> Outcome:
         engine = log.engine()

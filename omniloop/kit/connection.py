@@ -18,11 +18,11 @@ from omniloop.kit.driver import (
     EngineError,
     NativeStateLostError,
     Question,
-    SessionSpec,
     ToolOutcome,
 )
 from omniloop.kit.interactions import Interactions
 from omniloop.kit.record import SessionRecord
+from omniloop.kit.requests import FullSpec
 from omniloop.kit.runtime import Runtime
 from omniloop.kit.session_log import SessionLog
 from omniloop.kit.toolbox import Toolbox
@@ -52,19 +52,19 @@ class TurnRules(Protocol):
     def takes_end(self, done: reports.TurnDone) -> bool:
         """Whether it deals with the engine's end of the turn, which is then not logged."""
 
-    async def before_model_call(self) -> None:
-        """See `Host`."""
+    async def before_model_call(self, subagent: str | None) -> None:
+        """See `Kit`."""
 
 
 class Connection:
-    """One conversation's life. It is that conversation's `Host`."""
+    """One conversation's life. It is that conversation's `Kit`."""
 
     conversation: Conversation
 
     def __init__(
         self,
         runtime: Runtime,
-        spec: SessionSpec,
+        spec: FullSpec,
         record: SessionRecord,
         session_log: SessionLog,
         interactions: Interactions,
@@ -181,8 +181,8 @@ class Connection:
 
         return await self._toolbox.call(full_name, arguments, ask_host)
 
-    async def before_model_call(self) -> None:
-        await self._rules.before_model_call()
+    async def before_model_call(self, subagent: str | None = None) -> None:
+        await self._rules.before_model_call(subagent)
 
     def lost(self, code: Code, message: str) -> None:
         if code is Code.NATIVE_STATE_LOST:

@@ -78,7 +78,7 @@ class ToolOutcome:
         return {"content": content, "isError": self.is_error}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SessionSpec:
     """How to run one session. When it changes, the kit closes the conversation and reopens it."""
 
@@ -94,16 +94,11 @@ class SessionSpec:
     reasoning_effort: str = ""
     sandbox: Sandbox = Sandbox.READ_ONLY
     ask: bool = False
-    """Approvals and questions go to `Host.ask`. If not, refuse them at once."""
+    """Approvals and questions go to `Kit.ask`. If not, refuse them at once."""
     trust_workspace: bool = False
     instructions: str = ""
     tools: Sequence[Tool] = ()
-    """For `Capability.HOST_TOOLS` and `MCP`. Offer them, and pass calls to `Host.call_tool`."""
-    host_tools: Sequence[v1.HostTool] = ()
-    mcp_servers: Sequence[v1.McpConnection] = ()
-    """The kit makes `tools` from these two, for `Engine.open`."""
-    cwd_inode: int = 0
-    """Tells a workspace that was made anew, since a process stays in the old folder."""
+    """For `Capability.HOST_TOOLS` and `MCP`. Offer them, and pass calls to `Kit.call_tool`."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +113,7 @@ class Prompt:
     It must stay in the native history, and no command, mention or skill in it may be expanded.
     """
     is_metered: bool = False
-    """Await `Host.before_model_call` before each later model call of the turn, if you can."""
+    """Await `Kit.before_model_call` before each later model call, if you can."""
 
     @property
     def command(self) -> tuple[str, str] | None:
@@ -147,7 +142,7 @@ class Question:
     multiple: bool = False
 
 
-class Host(Protocol):
+class Kit(Protocol):
     """The kit's side of one conversation. After `close` or `kill`, calls to it do nothing."""
 
     def report(self, reports: Iterable[Report]) -> None:
@@ -166,11 +161,11 @@ class Host(Protocol):
     ) -> ToolOutcome:
         """Runs one of `SessionSpec.tools`. Cancel the task if the call is aborted."""
 
-    async def before_model_call(self) -> None:
-        """Returns at once, unless the turn's budget is spent. Report all that came before first.
+    async def before_model_call(self, subagent: str | None = None) -> None:
+        """Returns at once, unless the caller's budget is spent. Report all that came before first.
 
-        The kit then interrupts the turn, and this returns after its end. An engine that does not
-        ask is interrupted all the same, but may have begun one more model call.
+        The kit then stops the turn, and this returns after its end. An engine that does not
+        ask is stopped all the same, but may have begun one more model call.
         """
 
     def lost(self, code: Code, message: str) -> None:
@@ -249,11 +244,12 @@ class Engine(ABC):
         Called at start, and again while there is a `problem`. It calls no model.
         """
 
-    async def check(self, spec: SessionSpec) -> None:  # noqa: B027
+    @abstractmethod
+    async def check(self, spec: SessionSpec) -> None:
         """Raises `EngineError` if the session's permissions cannot be enforced here."""
 
     @abstractmethod
-    async def open(self, spec: SessionSpec, host: Host) -> Conversation:
+    async def open(self, spec: SessionSpec, kit: Kit) -> Conversation:
         """Starts or resumes a session, calling no model. If cancelled, it leaves nothing behind."""
 
     def startup_files(self, spec: SessionSpec) -> Iterable[Path] | None:

@@ -18,6 +18,7 @@ from omniloop import v1
 from omniloop.attachments import describe_image
 from omniloop.failures import Code
 from omniloop.kit.child import Child
+from omniloop.kit.content import Clean
 from omniloop.kit.driver import EngineError, SessionSpec, Tool, ToolOutcome
 from omniloop.kit.environment import child_environment
 from omniloop.kit.native import Json
@@ -25,22 +26,29 @@ from omniloop.kit.reports import Image
 from omniloop.kit.sandbox import find_backend
 from omniloop.limits import MAX_ATTACHMENT_BYTES, MAX_MCP_TOOLS, MAX_MESSAGE_BYTES
 from omniloop.schemas import json_text
-from omniloop.text import Budget, well_formed
+from omniloop.text import Budget
 from omniloop.vocabulary import Sandbox
 
 _CONNECT_SECONDS = 60
+_PROBE_SECONDS = 2
 
 
 class McpClient:
     """It connects when it is needed, and again after the server has gone."""
 
-    def __init__(self, server: v1.McpConnection, spec: SessionSpec) -> None:
+    def __init__(self, server: v1.McpConnection, spec: SessionSpec, clean: Clean) -> None:
         self.server = server
         self._spec = spec
+        self._clean = clean
         self._holder: asyncio.Task[None] | None = None
         self._client: asyncio.Future[Client] = asyncio.Future()
         self._last_words = ""
         """How the server's process ended, or the HTTP status that it last refused with."""
+        self._calls = 0
+        self._is_suspect = False
+        """A call failed or was given up, so the server may be stuck, or may have forgotten us."""
+        self._is_closed = False
+        self._checking = asyncio.Lock()
 
     async def list_tools(self) -> list[Tool]:
         """Its tools, under its own names. Raises `EngineError` if it does not work."""
@@ -50,25 +58,46 @@ class McpClient:
         except EngineError:
             raise
         except Exception as error:
-            raise EngineError(Code.MCP_UNAVAILABLE, self._explain(error)) from error
+            raise EngineError(Code.MCP_UNAVAILABLE, self._explain(error)) from None
 
     async def call(self, name: str, arguments: Json) -> ToolOutcome:
         """Runs one of its tools."""
+        await self._drop_if_broken()
+        self._calls += 1
         try:
             result = await (await self._connected()).call_tool(name, arguments)
-            return ToolOutcome(list(_content(result)), bool(result.is_error))
+            return ToolOutcome(list(_content(result, self._clean)), bool(result.is_error))
+        except asyncio.CancelledError:
+            self._is_suspect = True
+            raise
         except Exception as error:
-            outcome = ToolOutcome([self._explain(error)], is_error=True)
-            if self._last_words:  # It may have restarted, and forgotten this session.
-                await self.close()
-            return outcome
+            self._is_suspect = True
+            return ToolOutcome([self._explain(error)], is_error=True)
+        finally:
+            self._calls -= 1
 
     async def close(self) -> None:
-        """Disconnects, and ends its process."""
+        """Disconnects for good, and ends its process."""
+        self._is_closed = True
+        await self._disconnect()
+
+    async def _disconnect(self) -> None:
         if holder := self._holder:
             if not holder.cancelling():
                 holder.cancel()
             await asyncio.wait([holder])
+
+    async def _drop_if_broken(self) -> None:
+        """A server that still answers keeps its state, and the calls that it is working on."""
+        async with self._checking:
+            if not self._is_suspect or self._calls or not self._client.done():
+                return
+            try:
+                async with asyncio.timeout(min(_PROBE_SECONDS, self.server.timeout_seconds / 2)):
+                    await self._client.result().list_tools(cache_mode="bypass")
+            except Exception:
+                await self._disconnect()
+            self._is_suspect = False
 
     async def _all_tools(self, client: Client) -> list[Tool]:
         tools: list[Tool] = []
@@ -87,9 +116,12 @@ class McpClient:
         return tools
 
     async def _connected(self) -> Client:
+        if self._is_closed:
+            raise ConnectionError("The session has been closed.")
         if (
             self._holder is None
             or self._holder.done()
+            or self._holder.cancelling()
             or (self.server.command and self._last_words)
         ):
             if self._holder:
@@ -104,7 +136,11 @@ class McpClient:
         transport = self._over_stdio() if self.server.command else self._over_http()
         failure: Exception = ConnectionError("The connection was closed.")
         try:
-            async with Client(transport, validate_tool_results=False) as client:
+            async with (
+                asyncio.timeout(_CONNECT_SECONDS) as patience,
+                Client(transport, validate_tool_results=False) as client,
+            ):
+                patience.reschedule(None)
                 ready.set_result(client)
                 await asyncio.Future()
         except Exception as error:
@@ -152,12 +188,16 @@ class McpClient:
             async for item in to_send:
                 child.send(item.message.model_dump(mode="json", by_alias=True, exclude_unset=True))
 
+        async def let_go() -> None:
+            if not self._is_suspect:  # One that is stuck would not notice.
+                await child.close()
+
         child = Child("Its process", receive, lost)
         async with AsyncExitStack() as stack:
             for stream in (deliver, incoming, outgoing, to_send):
                 stack.enter_context(stream)
             stack.push_async_callback(child.kill)
-            stack.push_async_callback(child.close)
+            stack.push_async_callback(let_go)
             await self._start(child)
             stack.callback(asyncio.create_task(send_all()).cancel)
             yield incoming, outgoing
@@ -171,7 +211,7 @@ class McpClient:
             if (backend := await asyncio.to_thread(find_backend)) is None:
                 message = (
                     f"Nothing here can confine the MCP server {self.server.name}. Run `omniloop "
-                    "install sandbox`, or set sandbox = false in its table."
+                    "install sandbox`, or set unconfined = true in its table."
                 )
                 raise EngineError(Code.SANDBOX_UNAVAILABLE, message)
             workspace = [spec.cwd] if spec.sandbox is Sandbox.WORKSPACE_WRITE else []
@@ -184,14 +224,14 @@ class McpClient:
         words = self._last_words or str(cause) or type(cause).__name__
         if isinstance(cause, TimeoutError):
             words = f"It did not answer in {_CONNECT_SECONDS} s."
-        return f"The MCP server {self.server.name} failed. {words}"
+        return self._clean(f"The MCP server {self.server.name} failed. {words}")
 
 
 def _first_cause(error: Exception) -> Exception:
     return _first_cause(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error
 
 
-def _content(result: mcp_types.CallToolResult) -> Iterator[str | Image]:
+def _content(result: mcp_types.CallToolResult, clean: Clean) -> Iterator[str | Image]:
     text_room, image_room = Budget(MAX_MESSAGE_BYTES), MAX_ATTACHMENT_BYTES
     for block in result.content:
         match block:
@@ -205,8 +245,8 @@ def _content(result: mcp_types.CallToolResult) -> Iterator[str | Image]:
                 | mcp_types.EmbeddedResource(resource=mcp_types.TextResourceContents(text=text))
                 | mcp_types.ResourceLink(uri=text)
             ):
-                yield text_room.take(well_formed(text))
+                yield text_room.take(clean(text))
             case _:
                 yield f"[{block.type} content was left out]"
     if not result.content and result.structured_content is not None:
-        yield text_room.take(well_formed(json_text(result.structured_content)))
+        yield text_room.take(clean(json_text(result.structured_content)))

@@ -10,8 +10,8 @@ import structlog
 from omniloop import v1
 from omniloop.failures import CANCELLED, Code, failed
 from omniloop.kit.connection import state_lost
-from omniloop.kit.driver import EngineError, NativeStateLostError, SessionSpec
-from omniloop.kit.requests import read_spec
+from omniloop.kit.driver import EngineError, NativeStateLostError
+from omniloop.kit.requests import FullSpec, read_spec
 from omniloop.kit.runtime import Runtime
 from omniloop.kit.session import Session
 from omniloop.kit.spares import Spares
@@ -91,7 +91,7 @@ class Pool:
         ):
             self.session(setup.session_id).warm(setup)
 
-    def claim_spare(self, spec: SessionSpec) -> str:
+    def claim_spare(self, spec: FullSpec) -> str:
         """The id of an open session that a new one with this spec can become, or ""."""
         spare_id, is_current = self._spares.take(spec) or ("", False)
         if session := self.sessions.get(spare_id):

@@ -1,7 +1,8 @@
 """Reads what the router sends into the types that drivers take."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from omniloop import v1
@@ -12,6 +13,16 @@ from omniloop.status import CallError, Reason
 from omniloop.vocabulary import Sandbox
 
 _ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FullSpec(SessionSpec):
+    """With what only the kit needs. It makes `tools` from the first two."""
+
+    host_tools: Sequence[v1.HostTool]
+    mcp_servers: Sequence[v1.McpConnection]
+    cwd_inode: int
+    """Tells a workspace that was made anew, since a process stays in the old folder."""
 
 
 def checked_id(text: str) -> str:
@@ -34,11 +45,11 @@ def _workspace(cwd: str) -> tuple[Path, int]:
     raise CallError(Reason.BAD_WORKSPACE, f"cwd {cwd!r} is not a folder on the engine's machine.")
 
 
-def read_spec(setup: v1.SessionSetup, record: SessionRecord) -> SessionSpec:
+def read_spec(setup: v1.SessionSetup, record: SessionRecord) -> FullSpec:
     """The spec, with no native reference yet."""
     permissions = setup.permissions
     cwd, inode = _workspace(setup.cwd)
-    return SessionSpec(
+    return FullSpec(
         id=setup.session_id,
         cwd=cwd,
         cwd_inode=inode,

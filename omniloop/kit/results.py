@@ -8,7 +8,7 @@ import re
 
 from omniloop import v1
 from omniloop.failures import Code, failed
-from omniloop.schemas import JsonError, Schema, json_text
+from omniloop.schemas import Schema, json_text
 
 MAX_CORRECTIONS = 2
 
@@ -24,7 +24,7 @@ class ResultCheck:
 
     def __init__(self, schema_text: str) -> None:
         self._schema = Schema(schema_text)
-        self._answer = ""
+        self._answer = self._judged = ""
         self._corrections = 0
         self.request = _REQUEST.format(schema=json_text(self._schema.document))
         """What to tell the model after the prompt."""
@@ -34,17 +34,21 @@ class ResultCheck:
         is_reply = message.role == v1.ROLE_ASSISTANT and not message.interrupted
         self._answer = "".join(block.text for block in message.content) if is_reply else ""
 
-    def judge(self) -> v1.TurnEnded | str:
-        """The agent has finished. Returns the turn's end, or else a correction for the model."""
-        try:
-            result = self._schema.checked(_json_in(self._answer))
-        except JsonError as error:
-            if self._corrections == MAX_CORRECTIONS:
-                words = f"After {MAX_CORRECTIONS} corrections, the model's answer {error}."
-                return failed(Code.INVALID_RESULT, words)
-            self._corrections += 1
-            return f"Your last message {error}.\n\n{self.request}"
-        return v1.TurnEnded(reason=v1.TURN_END_REASON_COMPLETED, result=result)
+    def judge(self) -> v1.TurnEnded | None:
+        """The agent has finished. Returns the turn's end, if its answer fits."""
+        self._judged = _json_in(self._answer)
+        if result := self._schema.checked(self._judged):
+            return v1.TurnEnded(reason=v1.TURN_END_REASON_COMPLETED, result=result)
+        return None
+
+    async def objection(self) -> v1.TurnEnded | str:
+        """For an answer that did not fit: a correction for the model, or at last a failure."""
+        why = await self._schema.why_not(self._judged)
+        if self._corrections == MAX_CORRECTIONS:
+            words = f"After {MAX_CORRECTIONS} corrections, the model's answer {why}."
+            return failed(Code.INVALID_RESULT, words)
+        self._corrections += 1
+        return f"Your last message {why}.\n\n{self.request}"
 
 
 def _json_in(answer: str) -> str:

@@ -1,13 +1,10 @@
 """One session that this process holds: its turns, one at a time, each to its end."""
 
 import asyncio
-import math
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import TypeVar
 
 import structlog
@@ -16,11 +13,12 @@ from omniloop import grammar, v1
 from omniloop.errors import OmniloopError
 from omniloop.failures import CANCELLED, Code, failed
 from omniloop.kit import reports
-from omniloop.kit.budget import Meter
+from omniloop.kit.budget import Budgets
 from omniloop.kit.connection import Connection
-from omniloop.kit.driver import EngineError, NativeStateLostError, Prompt, TurnOverError
+from omniloop.kit.connector import Connector
+from omniloop.kit.driver import EngineError, Prompt, TurnOverError
 from omniloop.kit.interactions import Interactions
-from omniloop.kit.requests import read_prompt, read_spec
+from omniloop.kit.requests import FullSpec, read_prompt
 from omniloop.kit.results import ResultCheck
 from omniloop.kit.runtime import Runtime
 from omniloop.kit.session_log import SessionLog
@@ -32,7 +30,6 @@ from omniloop.tasks import Tasks, first_of
 T = TypeVar("T")
 
 _REMEMBERED_TURNS = 16
-_OUT_OF_TIME = v1.TurnEnded(reason=v1.TURN_END_REASON_TIME_BUDGET)
 _ALWAYS_RESERVED = {
     "clear": "To start afresh, make a new session.",
     "model": "To change the model, use UpdateSession (omniloop run -s SESSION -m MODEL).",
@@ -51,10 +48,11 @@ class Session:
         self.used_at = time.monotonic()
         self.has_run = False
         self.has_logged = False
-        self.connection: Connection | None = None
         self._runtime = runtime
         self._make_room = make_room
         self._log = SessionLog(session_id, runtime.outbox, runtime.redactor, self._on_event)
+        self._connector = Connector(runtime, self.record, self._new_connection)
+        self._budgets = Budgets(self._log, self._stop_spender)
         self._tracer = SessionTracer(runtime.engine.id)
         self._turns: dict[str, Turn] = {}
         self._running: Turn | None = None
@@ -63,12 +61,16 @@ class Session:
         self._tasks = Tasks()
         self._stoppers = Tasks()
         self._in_order = asyncio.Lock()
-        self._connecting = asyncio.Lock()
+
+    @property
+    def connection(self) -> Connection | None:
+        """The latest one, which may be opening or closed."""
+        return self._connector.latest
 
     @property
     def is_open(self) -> bool:
         """Whether it has a conversation, or is opening one."""
-        return self.connection is not None and self.connection.alive
+        return self._connector.live is not None
 
     @property
     def is_busy(self) -> bool:
@@ -78,10 +80,8 @@ class Session:
     @property
     def is_idle(self) -> bool:
         """Whether closing it would end nothing."""
-        connection = self.connection
-        return not self.is_busy and not (
-            connection and connection.alive and connection.conversation.has_background_work
-        )
+        live = self._connector.live
+        return not self.is_busy and not (live and live.conversation.has_background_work)
 
     def knows(self, turn_id: str) -> bool:
         """Whether this process has taken the turn already."""
@@ -112,7 +112,7 @@ class Session:
                 self.stop_subagent(subagent.turn.id)
 
     def stop_subagent(self, turn_id: str) -> bool:
-        """Stops a subagent's turn that the router does not log. False if there is no such turn."""
+        """Stops a subagent's turn. False if there is no such turn."""
         if not self._log.has_subagent_turn(turn_id):
             return False
         if turn_id not in self._unwanted_turn_ids:
@@ -139,8 +139,8 @@ class Session:
 
     def release(self) -> None:
         """Closes an idle conversation. The next prompt reopens it."""
-        if self.connection and self.connection.alive:
-            self.connection.begin_close(gently=True)
+        if live := self._connector.live:
+            live.begin_close(gently=True)
 
     def abandon(self, code: Code, message: str) -> None:
         """Kills the conversation and fails what it was doing."""
@@ -166,21 +166,25 @@ class Session:
         if not (turn and turn.result_check and done.outcome == "completed") or turn.is_over:
             return False
         self._log.main.apply(reports.ReplyDone())
-        verdict = turn.result_check.judge()
-        if isinstance(verdict, v1.TurnEnded):
-            self._log.main.end(verdict, done.checkpoint)
+        if completed := turn.result_check.judge():
+            self._log.main.end(completed, done.checkpoint)
         else:
             assert self.connection
             self.connection.expects_turn_end = False
             turn.delivered.clear()
-            correcting = self._correct(turn, turn.delivery, verdict, done.checkpoint)
-            turn.delivery = self._tasks.spawn(correcting)
+            turn.delivery = self._tasks.spawn(self._correct(turn, turn.delivery, done.checkpoint))
         return True
 
-    async def before_model_call(self) -> None:
-        """Holds back a call that the budget does not cover. See `TurnRules`."""
-        if (turn := self._running) and turn.meter and not turn.meter.admit_step():
-            await turn.ended.wait()
+    async def before_model_call(self, subagent: str | None) -> None:
+        """Holds back a call that its budget does not cover. See `TurnRules`."""
+        await self._budgets.before_model_call(subagent)
+
+    def _stop_spender(self, turn_id: str, verdict: v1.TurnEnded) -> None:
+        if turn_id in self._turns:
+            self.stop_turn(turn_id, verdict)
+        elif subagent := self._log.with_turn(turn_id):
+            subagent.verdict = verdict
+            self.stop_subagent(turn_id)
 
     async def _run_prompt(self, turn: Turn, order: v1.StartTurn) -> None:
         work = self._tasks.spawn(self._take_turn(turn, order))
@@ -198,8 +202,7 @@ class Session:
             # It runs after the lines below, but before the outbox that they wake: the engine gets
             # its prompt first, and the turn's opening events go as one batch.
             turn.delivery = None if problem else self._tasks.spawn(self._deliver(turn, order))
-            if order.budget.max_steps or order.budget.max_tokens:
-                turn.meter = Meter(order.budget, self._log, partial(self.stop_turn, turn.id))
+            self._budgets.open_account(order.budget)
             self._tracer.continue_trace(order.traceparent)
             self._log.main.begin(turn.id, v1.TURN_ORIGIN_PROMPT)
             self._log.main.emit(v1.Event(message=grammar.user_message(order.content, "user")))
@@ -210,7 +213,7 @@ class Session:
             if self.connection:
                 self.connection.expects_turn_end = False
             try:
-                await self._supervise(turn, order.budget.max_seconds or math.inf)
+                await self._supervise(turn)
                 if turn.sent:
                     # The driver may have more to do for this prompt, before it gets the next.
                     await asyncio.wait([turn.delivery], timeout=self._runtime.config.cancel_seconds)
@@ -243,14 +246,14 @@ class Session:
         try:
             prompt = read_prompt(order.content, order.attachments)
             self._refuse_reserved(prompt)
-            prompt = replace(prompt, context=order.context, is_metered=turn.is_metered)
+            prompt = replace(prompt, context=order.context)
             if order.result_schema:
                 turn.result_check = ResultCheck(order.result_schema)
                 prompt = replace(prompt, text=f"{prompt.text}\n\n{turn.result_check.request}")
             if not self.record.claim_turn(turn.id):
                 raise EngineError(Code.ENGINE_CRASHED, "An earlier process had started this turn.")
             if order.context:
-                await asyncio.shield(self._tasks.spawn(self._discard_native_state()))
+                await asyncio.shield(self._tasks.spawn(self._connector.discard_native_state()))
             connection = await self._connected(order.session)
             if turn.is_over:
                 return
@@ -264,31 +267,36 @@ class Session:
             self._fail(turn, error)
 
     async def _correct(
-        self, turn: Turn, earlier: asyncio.Task[None] | None, words: str, checkpoint: str
+        self, turn: Turn, earlier: asyncio.Task[None] | None, checkpoint: str
     ) -> None:
         """Prompts the engine again, within the same turn."""
         connection = self.connection
         assert connection
         assert earlier
+        assert turn.result_check
         try:
             await earlier
             turn.delivered.clear()
+            words = await turn.result_check.objection()
             if turn.ended.is_set():
                 return
-            if turn.stop.is_set() or (turn.meter and not turn.meter.admit_step()):
+            if isinstance(words, v1.TurnEnded):
+                self._log.main.end(words, checkpoint)
+                return
+            if turn.stop.is_set() or not self._budgets.admits_step(turn.id):
                 self._log.main.end(CANCELLED, checkpoint)
                 return
             if not connection.alive:
                 raise EngineError(Code.ENGINE_CRASHED, "The engine's process ended in mid-turn.")
             content = [v1.ContentBlock(text=self._runtime.redactor.clean(words))]
             self._log.main.emit(v1.Event(message=grammar.user_message(content, "correction")))
-            await self._send(turn, connection, Prompt(words, is_metered=turn.is_metered))
+            await self._send(turn, connection, Prompt(words))
         except Exception as error:
             self._fail(turn, error)
 
     async def _send(self, turn: Turn, connection: Connection, prompt: Prompt) -> None:
         turn.sent = connection.expects_turn_end = True
-        await connection.conversation.prompt(prompt)
+        await connection.conversation.prompt(replace(prompt, is_metered=self._budgets.is_metered))
         turn.delivered.set()
 
     def _fail(self, turn: Turn, error: Exception) -> None:
@@ -297,74 +305,34 @@ class Session:
                 self.connection.begin_close(gently=False)
             self._log.main.end(_ending(error))
 
-    async def _discard_native_state(self) -> None:
-        """A prompt that brings the whole log as context must find no part of it there already."""
-        async with self._connecting:
-            if (native_ref := self.record.native_ref()) is None:
-                return
-            if self.connection:
-                self.connection.begin_close(gently=True)
-                await self.connection.closed()
-            self.record.forget_native_ref()
-            with suppress(NativeStateLostError):
-                await self._runtime.engine.delete(native_ref)
-
     async def _connected(self, setup: v1.SessionSetup) -> Connection:
-        if (connection := self._reusable(setup)) and not self._connecting.locked():
-            return connection
         # Shielded, since a cancelled turn is no reason to waste a start.
-        return await asyncio.shield(self._tasks.spawn(self._connect(setup)))
-
-    def _reusable(self, setup: v1.SessionSetup) -> Connection | None:
-        connection = self.connection
-        if connection and connection.alive and connection.spec == read_spec(setup, self.record):
-            return connection
-        return None
+        return self._connector.ready(setup) or await asyncio.shield(
+            self._tasks.spawn(self._connect(setup))
+        )
 
     async def _connect(self, setup: v1.SessionSetup) -> Connection:
-        async with self._connecting:
-            if connection := self._reusable(setup):
-                return connection
-            spec = read_spec(setup, self.record)
-            if str(spec.cwd) != setup.cwd:
-                # The router stores the real path, and held that one against its workspace_roots.
-                message = f"cwd {setup.cwd!r} now leads through a link, to {str(spec.cwd)!r}."
-                raise CallError(Reason.BAD_WORKSPACE, message)
-            self._runtime.redactor.learn_route(setup.route)
-            if self.connection:
-                self.connection.begin_close(gently=True)
-                await self.connection.closed()
-            await self.record.lock()
-            await self._runtime.require_usable()
-            await self._runtime.engine.check(spec)
-            self._make_room()
-            connection = self.connection = Connection(
-                self._runtime, spec, self.record, self._log, self.interactions, self._stoppers, self
-            )
-            connection.expects_turn_end = self._log.main.turn is None
-            patience = self._runtime.config.open_seconds
-            try:
-                # Or else every later turn would queue behind this start.
-                async with asyncio.timeout(patience):
-                    await connection.open(setup.has_history)
-            except TimeoutError:
-                message = f"The engine did not open the session in {patience:g} s."
-                raise EngineError(Code.STALLED, message) from None
-            self.used_at = time.monotonic()
-            return connection
+        connection = await self._connector.connect(setup)
+        self.used_at = time.monotonic()
+        return connection
 
-    async def _supervise(self, turn: Turn, max_seconds: float = math.inf) -> None:
+    def _new_connection(self, spec: FullSpec) -> Connection:
+        self._make_room()
+        connection = Connection(
+            self._runtime, spec, self.record, self._log, self.interactions, self._stoppers, self
+        )
+        connection.expects_turn_end = self._log.main.turn is None
+        return connection
+
+    async def _supervise(self, turn: Turn) -> None:
         config = self._runtime.config
         begun_at = time.monotonic()
-        deadline = begun_at + max_seconds
         while not turn.is_over:
             heard_at = max(begun_at, self.connection.heard_at if self.connection else 0)
             patience = heard_at + config.stall_seconds - time.monotonic()
             state = self._log.main.turn
-            if (time_left := deadline - time.monotonic()) <= 0:
-                self.stop_turn(turn.id, _OUT_OF_TIME)
-            elif patience > 0:
-                await first_of(turn.stop, turn.ended, timeout=min(patience, time_left))
+            if patience > 0:
+                await first_of(turn.stop, turn.ended, timeout=patience)
             elif state and (state.open_calls or state.open_interactions):
                 begun_at = time.monotonic()
             else:
@@ -409,9 +377,7 @@ class Session:
             # A turn keeps the spec that it began with, so this must not reopen under it.
             turn = next(iter(self._turns.values()))
             await turn.until_delivered()
-        connection = self.connection
-        if not (self._turns and connection and connection.alive and not self._connecting.locked()):
-            connection = await self._connected(setup)
+        connection = (self._turns and self._connector.ready()) or await self._connected(setup)
         commands, files = await connection.conversation.inspect()
         reserved = {*_ALWAYS_RESERVED, *self._runtime.engine.reserved_commands}
         allowed = [command for command in commands if command.name not in reserved]
@@ -452,8 +418,7 @@ class Session:
             self.used_at = time.monotonic()
             if self.connection:
                 self.connection.expects_turn_end = True
-        if self._running and self._running.meter:
-            self._running.meter.observe(event)
+        self._budgets.observe(event)
 
 
 async def _outcome(task: asyncio.Task[T]) -> T:

@@ -37,7 +37,12 @@ class SessionLog:
 
     def has_subagent_turn(self, turn_id: str) -> bool:
         """Whether a subagent is in this turn."""
-        return any(each.turn and each.turn.id == turn_id for each in self.subagents.values())
+        return self.with_turn(turn_id) not in (None, self.main)
+
+    def with_turn(self, turn_id: str) -> Transcript | None:
+        """The transcript, the session's own or a subagent's, that is in this turn."""
+        everyone = (self.main, *self.subagents.values())
+        return next((each for each in everyone if each.turn and each.turn.id == turn_id), None)
 
     def apply(self, report: reports.Report) -> None:
         """Logs one report."""

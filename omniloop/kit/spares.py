@@ -15,7 +15,7 @@ import structlog
 
 from omniloop import v1
 from omniloop.ids import new_id
-from omniloop.kit.driver import SessionSpec
+from omniloop.kit.requests import FullSpec
 from omniloop.kit.runtime import Runtime
 
 Fingerprint = list[tuple[object, ...]]
@@ -32,7 +32,7 @@ class Spare:
     """A spare that is wanted, or once it has a fingerprint, open."""
 
     setup: v1.SessionSetup
-    spec: SessionSpec
+    spec: FullSpec
     modelled_on: str
     due_at: float
     fingerprint: Fingerprint | None = None
@@ -46,7 +46,7 @@ class Spares:
         self._engine = runtime.engine
         self._limit = 0 if os.environ.get("OMNILOOP_NO_SPARES") else runtime.config.spare_sessions
 
-    def want(self, setup: v1.SessionSetup, spec: SessionSpec) -> None:
+    def want(self, setup: v1.SessionSetup, spec: FullSpec) -> None:
         """Asks for a spare like a new session. Only a real one may start the user's programs."""
         starts_programs = spec.trust_workspace or spec.mcp_servers
         if self._limit and not starts_programs and self._find(spec) is None:
@@ -69,7 +69,7 @@ class Spares:
             log.exception("startup_files_failed")
             return None
 
-    def take(self, spec: SessionSpec) -> tuple[str, bool] | None:
+    def take(self, spec: FullSpec) -> tuple[str, bool] | None:
         """Gives up the open spare that is like `spec`: its id, and whether it is up to date."""
         spare_id = self._find(spec)
         if spare_id is None or self.by_id[spare_id].fingerprint is None:
@@ -77,7 +77,7 @@ class Spares:
         spare = self.by_id.pop(spare_id)
         return spare_id, spare.fingerprint == self.fingerprint(spare)
 
-    def _find(self, spec: SessionSpec) -> str | None:
+    def _find(self, spec: FullSpec) -> str | None:
         for spare_id, spare in self.by_id.items():
             if replace(spare.spec, id=spec.id, folder=spec.folder) == spec:
                 return spare_id

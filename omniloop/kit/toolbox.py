@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 
 from omniloop import v1
 from omniloop.kit.content import HostCall
-from omniloop.kit.driver import SessionSpec, Tool, ToolOutcome
+from omniloop.kit.driver import Tool, ToolOutcome
 from omniloop.kit.redaction import Redactor
-from omniloop.schemas import JsonError, Schema, json_text
+from omniloop.kit.requests import FullSpec
+from omniloop.schemas import Schema, json_text
 from omniloop.vocabulary import HOST_SERVER
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class _Entry:
 class Toolbox:
     """For one conversation. Every engine gets the same names, checks and time limits."""
 
-    def __init__(self, spec: SessionSpec, redactor: Redactor) -> None:
+    def __init__(self, spec: FullSpec, redactor: Redactor) -> None:
         self._spec = spec
         self._redactor = redactor
         self._entries: dict[str, _Entry] = {}
@@ -63,10 +64,8 @@ class Toolbox:
         except TimeoutError:
             late = f"The tool gave no result in {entry.timeout_seconds:g} s. It may still have run."
             return ToolOutcome([late], is_error=True)
-        clean = self._redactor.clean
-        content = [clean(part) if isinstance(part, str) else part for part in outcome.content]
         # Some providers refuse an empty result.
-        return replace(outcome, content=list(filter(None, content)) or ["(no output)"])
+        return replace(outcome, content=list(filter(None, outcome.content)) or ["(no output)"])
 
     async def close(self) -> None:
         """Ends the servers' processes and connections."""
@@ -80,7 +79,7 @@ class Toolbox:
         for server in self._spec.mcp_servers:
             self._redactor.learn(*server.secrets)
             self._redactor.learn_named(server.env, server.headers)
-            self._clients.append(McpClient(server, self._spec))
+            self._clients.append(McpClient(server, self._spec, self._redactor.clean))
         listings = await asyncio.gather(*(client.list_tools() for client in self._clients))
         for client, tools in zip(self._clients, listings, strict=True):
             for tool in tools:
@@ -108,10 +107,9 @@ class Toolbox:
 async def _ask_host(
     declared: v1.HostTool, schema: Schema, arguments: object, ask_host: AskHost
 ) -> ToolOutcome:
-    try:
-        checked = schema.checked(json_text(arguments))
-    except JsonError as error:
-        return ToolOutcome([f"The call's input {error}."], is_error=True)
+    given = json_text(arguments)
+    if (checked := schema.checked(given)) is None:
+        return ToolOutcome([f"The call's input {await schema.why_not(given)}."], is_error=True)
     response = await ask_host(HostCall(declared.name, checked, declared.timeout_seconds))
     if response.HasField("tool_result"):
         return ToolOutcome([response.tool_result.text], response.tool_result.is_error)

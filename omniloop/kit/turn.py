@@ -3,7 +3,6 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from omniloop.kit.budget import Meter
 from omniloop.kit.results import ResultCheck
 from omniloop.tasks import first_of
 
@@ -25,18 +24,12 @@ class Turn:
     stop: asyncio.Event = field(default_factory=asyncio.Event)
     ended: asyncio.Event = field(default_factory=asyncio.Event)
     steers: dict[str, asyncio.Task[None]] = field(default_factory=dict)
-    meter: Meter | None = None
     result_check: ResultCheck | None = None
 
     @property
     def is_over(self) -> bool:
         """Whether it has ended, or is being stopped."""
         return self.stop.is_set() or self.ended.is_set()
-
-    @property
-    def is_metered(self) -> bool:
-        """See `Prompt.is_metered`."""
-        return self.meter is not None
 
     async def until_delivered(self, *or_else: asyncio.Event) -> None:
         """Waits until the engine can take an interrupt or a steer, or the turn has ended."""

@@ -59,7 +59,7 @@ class _TurnEndReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TurnEnd
     TURN_END_REASON_CANCELLED: _TurnEndReason.ValueType  # 2
     """A host called `Cancel`."""
     TURN_END_REASON_MAX_TOKENS: _TurnEndReason.ValueType  # 3
-    """The model reached its output limit in one reply."""
+    """The model reached its output limit in one reply. For `Budget.max_tokens`, see `TOKEN_BUDGET`."""
     TURN_END_REASON_FAILED: _TurnEndReason.ValueType  # 4
     """See `failure`."""
     TURN_END_REASON_INTERRUPTED: _TurnEndReason.ValueType  # 5
@@ -81,7 +81,7 @@ TURN_END_REASON_COMPLETED: TurnEndReason.ValueType  # 1
 TURN_END_REASON_CANCELLED: TurnEndReason.ValueType  # 2
 """A host called `Cancel`."""
 TURN_END_REASON_MAX_TOKENS: TurnEndReason.ValueType  # 3
-"""The model reached its output limit in one reply."""
+"""The model reached its output limit in one reply. For `Budget.max_tokens`, see `TOKEN_BUDGET`."""
 TURN_END_REASON_FAILED: TurnEndReason.ValueType  # 4
 """See `failure`."""
 TURN_END_REASON_INTERRUPTED: TurnEndReason.ValueType  # 5
@@ -704,7 +704,7 @@ class HandedOff(_message.Message):
     from_session_id: _builtins.str
     """The session that the log came from. Empty if it was imported."""
     from_engine: _builtins.str
-    """The engine that wrote it."""
+    """That session's engine. Empty if it was imported."""
     tokens: _builtins.int
     """The estimated size of the context, in tokens."""
     messages_kept: _builtins.int

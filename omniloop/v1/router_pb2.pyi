@@ -893,8 +893,8 @@ class HandOffSessionRequest(_message.Message):
     engine: _builtins.str
     """The engine to go on with. Default: the source's, which is the way out of lost native state."""
     model: _builtins.str
-    """Default: the source's if the engine can use it, or else the default model if it can use that,
-    or else the engine's own login.
+    """Default: the source's. Another engine that cannot use it takes the default model if it can use
+    that, or else its own login.
     """
     turn_id: _builtins.str
     """The last turn to keep. Default: the latest that has ended."""
@@ -912,7 +912,7 @@ class HandOffSessionRequest(_message.Message):
     """Makes the call safe to repeat."""
     @_builtins.property
     def permissions(self) -> _session_pb2.Permissions:
-        """The fields that are not set are the source's."""
+        """The fields that are not set are the source's, but another `cwd` does not inherit trust."""
 
     def __init__(
         self,
@@ -976,7 +976,8 @@ class ImportSessionRequest(_message.Message):
     @_builtins.property
     def session(self) -> _session_pb2.Session:
         """It needs `import_id`, `engine` and `cwd`. Also taken: `title`, `permissions`, the two times,
-        `context_tokens`, `parent_id` with `relation`, and `model` if the engine can use it.
+        `context_tokens`, `parent_id` with `relation`, and `model` if the engine can use it. Other
+        fields that a host could set are refused.
         """
 
     @_builtins.property

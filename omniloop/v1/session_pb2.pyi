@@ -127,7 +127,7 @@ class Session(_message.Message):
     USAGE_FIELD_NUMBER: _builtins.int
     RUNNING_TURN_ID_FIELD_NUMBER: _builtins.int
     QUEUED_TURN_IDS_FIELD_NUMBER: _builtins.int
-    OPEN_INTERACTIONS_FIELD_NUMBER: _builtins.int
+    OPEN_INTERACTION_COUNT_FIELD_NUMBER: _builtins.int
     TOOLS_FIELD_NUMBER: _builtins.int
     MCP_SERVERS_FIELD_NUMBER: _builtins.int
     CONTEXT_TOKENS_FIELD_NUMBER: _builtins.int
@@ -139,7 +139,9 @@ class Session(_message.Message):
     cwd: _builtins.str
     """The workspace: a real, absolute path on the engine's machine."""
     model: _builtins.str
-    """"route/model", or "native/model" or empty for the engine's own login."""
+    """"route/model". For the engine's own login: "native/model", or for that login's default model,
+    "native" or empty.
+    """
     reasoning_effort: _builtins.str
     """"low", "medium" or "high". Empty for the engine's default."""
     instructions: _builtins.str
@@ -154,7 +156,7 @@ class Session(_message.Message):
     """The `seq` of its newest event, or 0."""
     running_turn_id: _builtins.str
     """The turn in progress, or empty."""
-    open_interactions: _builtins.int
+    open_interaction_count: _builtins.int
     """How many interactions the running turn waits on."""
     context_tokens: _builtins.int
     """If its log began on another engine or in another product: about how many tokens of that log
@@ -209,7 +211,7 @@ class Session(_message.Message):
         usage: _message_pb2.Usage | None = ...,
         running_turn_id: _builtins.str = ...,
         queued_turn_ids: _abc.Iterable[_builtins.str] | None = ...,
-        open_interactions: _builtins.int = ...,
+        open_interaction_count: _builtins.int = ...,
         tools: _abc.Iterable[Global___HostTool] | None = ...,
         mcp_servers: _abc.Iterable[_builtins.str] | None = ...,
         context_tokens: _builtins.int = ...,
@@ -217,7 +219,7 @@ class Session(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "permissions", b"permissions", "update_time", b"update_time", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_tokens", b"context_tokens", "create_time", b"create_time", "cwd", b"cwd", "engine", b"engine", "id", b"id", "import_id", b"import_id", "instructions", b"instructions", "last_seq", b"last_seq", "mcp_servers", b"mcp_servers", "model", b"model", "open_interactions", b"open_interactions", "parent_id", b"parent_id", "permissions", b"permissions", "queued_turn_ids", b"queued_turn_ids", "reasoning_effort", b"reasoning_effort", "relation", b"relation", "running_turn_id", b"running_turn_id", "title", b"title", "tools", b"tools", "update_time", b"update_time", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_tokens", b"context_tokens", "create_time", b"create_time", "cwd", b"cwd", "engine", b"engine", "id", b"id", "import_id", b"import_id", "instructions", b"instructions", "last_seq", b"last_seq", "mcp_servers", b"mcp_servers", "model", b"model", "open_interaction_count", b"open_interaction_count", "parent_id", b"parent_id", "permissions", b"permissions", "queued_turn_ids", b"queued_turn_ids", "reasoning_effort", b"reasoning_effort", "relation", b"relation", "running_turn_id", b"running_turn_id", "title", b"title", "tools", b"tools", "update_time", b"update_time", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -259,7 +261,9 @@ Global___HostTool: _TypeAlias = HostTool  # noqa: Y015
 
 @_typing.final
 class Budget(_message.Message):
-    """Caps on one turn. A field that is 0 sets none. The turn's subagents count towards them."""
+    """Caps on what one prompt spends. A field that is 0 sets none. The subagents that its turn starts
+    count towards them, and so do the turns that the engine begins by itself before the next prompt.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 

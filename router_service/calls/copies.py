@@ -89,6 +89,8 @@ class CopyCalls(Placing):
             title=request.title,
             context_tokens=request.context_tokens or DEFAULT_CONTEXT_TOKENS,
         )
+        if session.cwd != source.cwd:  # It was the source's workspace that was trusted.
+            session.permissions.trust_workspace = request.permissions.trust_workspace
         if request.HasField("reasoning_effort"):
             session.reasoning_effort = request.reasoning_effort
         models = []

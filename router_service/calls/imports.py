@@ -11,6 +11,7 @@ from router_service.store import Tables, Transaction
 from router_service.validation import check_fields, check_size, invalid
 
 _KINDS = ("turn_started", "message", "notice", "turn_ended")
+_NOT_TAKEN = ("reasoning_effort", "instructions", "tools", "mcp_servers")
 
 
 class ImportCalls(Placing):
@@ -56,7 +57,7 @@ class ImportCalls(Placing):
             log = self._core.journal.log(transaction, session.id)
             for event in request.events:
                 log.adopt(event)
-            self._mark_hand_off(transaction, session, "", session.engine)
+            self._mark_hand_off(transaction, session, "", "")
             given.id = session.id
             tables.sessions.backdate(given)
             return v1.ImportSessionResponse(session=tables.session(session.id))
@@ -79,6 +80,8 @@ def _check_session(session: v1.Session) -> None:
     check_fields(session)
     if not session.import_id:
         raise invalid("import_id is missing. It makes the call safe to repeat.")
+    if unfit := [field.name for field, _ in session.ListFields() if field.name in _NOT_TAKEN]:
+        raise invalid(f"An imported session cannot have {', '.join(unfit)}.")
     if session.relation not in v1.Relation.values() or bool(session.relation) != bool(
         session.parent_id
     ):

@@ -38,7 +38,7 @@ class Tables:
         session.last_seq = self.events.last_seq(session.id)
         if running := running_turn(pending):
             session.running_turn_id = running.id
-            session.open_interactions = running.open_interactions
+            session.open_interaction_count = running.open_interactions
         session.queued_turn_ids.extend(t.id for t in pending if t.id != session.running_turn_id)
         return session
 

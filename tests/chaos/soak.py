@@ -27,7 +27,7 @@ _AT_ONCE = 6
 _HUNG_SECONDS = 600
 _DELETION_SECONDS = 60
 # However slowly a busy machine starts a service, no prompt may fail for that.
-_CONFIG = "[router]\nunreachable_seconds = 3600\n"
+_CONFIG = "[router]\nprompt_wait_seconds = 3600\n"
 
 
 async def soak(folder, faults, seed, on_struck):

@@ -53,12 +53,12 @@ def test_a_tool_is_answered_by_another_command_or_at_the_terminal(cli, model, ph
     )
 
     run = cli.start("run", *ON_CODEX, "--tools", tools, phrase)
-    (session,) = eventually(lambda: [s for s in cli.sessions() if s.open_interactions])
+    (session,) = eventually(lambda: [s for s in cli.sessions() if s.open_interaction_count])
     assert session.tools == [
         v1.HostTool(name="ask", input_schema='{"type":"object"}', timeout_seconds=60)
     ]
     assert "a tool's result" in cli.error("respond", session.id, "--answer", "yes")
-    cli("respond", session.id, "--result", "-", stdin=b"From a pipe")
+    cli("respond", session.id, "--tool-result", "-", stdin=b"From a pipe")
     assert run.wait().out == "From a pipe\n"
 
     run = cli.start("run", *ON_CODEX, "--tools", tools, phrase, at_terminal=True)

@@ -16,7 +16,7 @@ from omniloop.v1 import router_pb2
 from tests.driver_harness import PNG
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "client.md").read_text()
-OWN = {"address", "close", "serve_tools"}
+OWN = {"address", "close", "set_tools"}
 
 
 def test_every_rpc_has_a_method_and_the_manual_names_it():

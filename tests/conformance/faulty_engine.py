@@ -25,8 +25,8 @@ class FaultyChat(Chat):
 class FaultyEngine(ChatEngine):
     capabilities = (Capability.FORK, Capability.STEER, Capability.IMAGES)
 
-    async def open(self, spec, host):
-        return FaultyChat(Path((await super().open(spec, host)).native_ref), spec, spec.route, host)
+    async def open(self, spec, kit):
+        return FaultyChat(Path((await super().open(spec, kit)).native_ref), spec, spec.route, kit)
 
     async def fork(self, spec, checkpoint, new):
         """Copies all, whatever the checkpoint."""

@@ -12,7 +12,7 @@ from omniloop.config import load_config
 from omniloop.dsh_import.convert import convert
 from omniloop.dsh_import.home import open_log, session_folders
 from omniloop.dsh_import.outcome import Status
-from omniloop.dsh_import.routes import import_routes
+from omniloop.dsh_import.routes import import_routes, redactor_for
 from omniloop.kit.redaction import Redactor
 from router_service.keys import read_key
 from tests.driver_harness import write
@@ -61,6 +61,7 @@ def test_the_newest_generation_is_read_up_to_where_a_crash_cut_it(tmp_path):
     ("name", "text", "words"),
     [
         ("session.v5.jsonl", lines(HEADER | {"version": 5}), "log format 5"),
+        ("session.v4.jsonl", lines(HEADER | {"id": "\ud800"}), "does not begin as"),
         ("session.v5.jsonl.zstd", "not compressed", "damaged after line 0"),
         ("session.v5.jsonl", lines(HEADER) + "{]\n" + lines(said("a")), "damaged at line 2"),
         ("session.jsonl.loop-engine.json", "", "is damaged"),
@@ -134,12 +135,13 @@ llm-pi-ai:
       apiKeyEnv: GATE
       headers: {X-Team: blue, X-Api-Key: made-up-secret}
       timeoutMs: 5
-      models: [{id: 4.10, contextWindow: 9000}, {id: big, contextWindow: 99000}]
+      models: [{id: 4.10, contextWindow: 9000}, {id: big, contextWindow: 99000}, {id: c}]
     google: {apiKeyEnv: GATE}
     vague: {api: openai-completions, apiKeyEnv: GATE}
     computed: {api: openai-completions, baseURL: !!js process.env.URL }
     odd: {api: google-generative-ai, baseURL: "http://127.0.0.1:1"}
     login: {api: openai-completions, baseURL: "http://me:made-up-secret@127.0.0.1:1"}
+    query: {api: openai-completions, baseURL: "http://127.0.0.1:1?key=made-up-secret"}
     mine: {api: openai-completions, baseURL: "http://127.0.0.1:1"}
 """.replace("\n", "\r\n")
 
@@ -150,7 +152,7 @@ llm-pi-ai:
     assert read_key(providers["anthropic"]) == "12345678"
     assert "eu-west-1" in providers["amazon-bedrock"].base_url
     gate = providers["gate"]
-    assert (gate.models, gate.context_window) == (["4.10", "big"], 9000)
+    assert (gate.models, gate.context_window) == (["4.10", "big", "c"], 9000)
     assert (read_key(gate), gate.headers) == ("from-env-file", {"X-Team": "blue"})
     for name, words in {
         "amazon-bedrock": "has no NOWHERE",
@@ -160,6 +162,7 @@ llm-pi-ai:
         "computed": "got `JavaScript`",
         "odd": "unknown value",
         "login": "holds a password",
+        "query": "holds a password or a key",
         "mine": "another route of this name",
     }.items():
         assert words in outcomes[name][1]
@@ -173,3 +176,22 @@ llm-pi-ai:
 def test_settings_that_do_not_parse_are_named_and_never_quoted(tmp_path):
     status, remark = routes(tmp_path, "a: b\nkey: made-up-secret: c\n")["settings.yaml"]
     assert (status, remark.endswith("is not valid YAML, at line 2.")) == (Status.SKIPPED, True)
+
+
+def test_every_secret_of_the_home_is_kept_out_of_its_sessions(tmp_path):
+    write(tmp_path / ".env", "GATE=made-up-1\nOTHER_TOKEN=made-up-2\nEDITOR=not-a-secret\n")
+    logins = "refs: {A: made-up-3}\nrecords: {b: {payload: {refresh: made-up-4, key: made-up-5}}}"
+    write(tmp_path / ".credentials.yaml", logins)
+    provider = {
+        "apiKeyEnv": "GATE",
+        "baseURL": "http://127.0.0.1:1?key=made-up-6",
+        "headers": {"Authorization": "Bearer made-up-7"},
+        "childEnv": {"AWS_SECRET_ACCESS_KEY": "made-up-8"},
+    }
+    write(tmp_path / "settings.yaml", json.dumps({"llm-pi-ai": {"providers": {"p": provider}}}))
+
+    printed = " ".join(f"made-up-{number}" for number in range(1, 9))
+
+    assert redactor_for(tmp_path).clean(f"{printed} not-a-secret") == (
+        "[redacted] " * 8 + "not-a-secret"
+    )

@@ -21,7 +21,7 @@ from tests.systems import ENGINES
 pytestmark = [pytest.mark.xdist_group("crashes"), pytest.mark.timeout(300)]
 
 # Far beyond any test's patience: a death must be noticed, and not waited out.
-CONFIG = "[router]\nengine_grace_seconds = 3600\nunreachable_seconds = 3600\n"
+CONFIG = "[router]\nengine_grace_seconds = 3600\nprompt_wait_seconds = 3600\n"
 
 
 @pytest.fixture(scope="module")

@@ -81,13 +81,13 @@ def test_a_call_can_time_out_be_refused_or_be_cancelled(client, model, new_sessi
     late = read_up_to(turn, "interaction_requested")
     assert not read_up_to(turn, "interaction_resolved").HasField("response")
     with refused(Reason.INTERACTION_NOT_OPEN):
-        client.respond(session_id, late.id, result="Too late")
+        client.respond(session_id, late.id, tool_result="Too late")
     asked = read_up_to(turn, "interaction_requested")
     with refused(Reason.INVALID_FIELD, "the tool's result"):
         client.respond(session_id, asked.id, allow=True)
     client.respond(session_id, asked.id, allow=False, message="Not today")
     largest = "x " * 49_000
-    client.respond(session_id, read_up_to(turn, "interaction_requested").id, result=largest)
+    client.respond(session_id, read_up_to(turn, "interaction_requested").id, tool_result=largest)
     read_up_to(turn, "interaction_requested")
     client.cancel(session_id)
 
@@ -121,7 +121,7 @@ def test_a_call_outlives_the_router(start_system, model, phrase, workspace):
                 tools=[FunctionTool(slow)],
             )
             turns.append(client.prompt(session.id, phrase))
-        eventually(lambda: all(s.open_interactions for s in client.list_sessions()))
+        eventually(lambda: all(s.open_interaction_count for s in client.list_sessions()))
 
         for turn in turns:
             assert results(turn.result().events) == [("Worth the wait", False)]

@@ -47,7 +47,14 @@ def system(tmp_path_factory, model, url):
         timeout_seconds = 0.2
         [mcp_servers.free]
         command = {json.dumps(COMMAND)}
-        sandbox = false
+        unconfined = true
+        [mcp_servers.slow]
+        command = {json.dumps(COMMAND)}
+        unconfined = true
+        timeout_seconds = 3
+        [mcp_servers.blabbing]
+        command = ["sh", "-c", "echo Bad key $NOTES_PASSPHRASE >&2"]
+        pass_env = ["NOTES_PASSPHRASE"]
         [mcp_servers.missing]
         command = ["no-such-program"]
         [mcp_servers.astray]
@@ -125,18 +132,37 @@ def test_a_server_that_hangs_or_dies_costs_one_call(client, model, new_session, 
 
 
 @pytest.mark.parametrize("engine", ["pi"])
-def test_a_server_that_cannot_be_used_says_why(client, new_session, phrase):
+def test_a_server_is_restarted_only_if_it_no_longer_answers(client, model, new_session, phrase):
+    session_id = new_session(mcp_servers=["slow"])
+    # A call's time includes the new start, which on a busy machine takes more than one.
+    names = ("pid", "hang", "pid", "freeze", *["pid"] * 4)
+    model.on(phrase, *(CallTool(name, server="slow") for name in names), "Done")
+
+    first, _, second, *_, third = messages(
+        client.prompt(session_id, phrase).result().events, v1.ROLE_TOOL
+    )
+
+    assert int(text_of(first)) == int(text_of(second)) != int(text_of(third))
+
+
+@pytest.mark.parametrize("engine", ["pi"])
+def test_a_server_that_cannot_be_used_says_why(system, client, new_session, phrase):
     problems = {each.name: each.problem.message for each in client.list_mcp_servers()}
     assert {name for name, problem in problems.items() if problem} == {"keyless"}
     with refused(Reason.MCP_UNAVAILABLE, "$UNSET_KEY"):
         new_session(mcp_servers=["keyless"])
     with refused(Reason.UNKNOWN_MCP_SERVER, "notes, web"):
         new_session(mcp_servers=["nope"])
-    for name, words in (("missing", "no-such-program"), ("astray", "HTTP 404")):
+    for name, words in (
+        ("missing", "no-such-program"),
+        ("astray", "HTTP 404"),
+        ("blabbing", "Bad key [redacted]"),
+    ):
         failure = client.prompt(new_session(mcp_servers=[name]), phrase).result().ended.failure
         assert failure.code == Code.MCP_UNAVAILABLE
         assert name in failure.message
         assert words in failure.message
+    assert SECRETS["NOTES_PASSPHRASE"] not in system.log("pi")
 
 
 @pytest.mark.parametrize("engine", ["pi"])

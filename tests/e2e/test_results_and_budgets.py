@@ -8,8 +8,8 @@ from pydantic import BaseModel
 from omniloop import TurnFailedError, v1
 from omniloop.failures import Code
 from omniloop.testing import Gate, Reply, Shell, Tokens
-from tests.e2e.test_subagents import DELEGATE
-from tests.support import eventually, messages, of_kind, text_of
+from tests.e2e.test_subagents import BACKGROUND, DELEGATE, WAKING, until_its_turn_ends
+from tests.support import eventually, messages, of_kind, read_up_to, text_of
 
 
 class Verdict(BaseModel):
@@ -104,3 +104,44 @@ def test_a_subagents_steps_count(client, model, new_session, engine, phrase):
     (child,) = client.list_sessions(parent_id=session_id)
     eventually(lambda: not client.get_session(child.id).running_turn_id)
     assert len(helper.requests) in (3, 4)  # The parent's next reply may not have begun yet.
+
+
+@pytest.mark.parametrize("engine", DELEGATE)
+def test_a_subagent_that_outlives_its_turn_spends_that_turns_budget_and_no_other(
+    client, model, new_session, engine, phrase
+):
+    session_id, late, thinking = new_session(), Gate(), Gate()
+    steps = [*DELEGATE[engine](f"{phrase} subtask"), "Sent"]
+    model.on(f"{phrase} delegate", *steps, "Heard")
+    helper = model.on(f"{phrase} subtask", Reply(late, Shell("true")), Shell("true"))
+    model.on(f"{phrase} next", Reply("Next", thinking))
+    first = client.prompt(session_id, f"{phrase} delegate", max_steps=len(steps) + 2)
+    child = read_up_to(first, "subagent_started").session_id
+    assert first.result().completed
+    second = client.prompt(session_id, f"{phrase} next", max_steps=1)
+    read_up_to(second, "chunk")
+
+    late.open()
+    eventually(lambda: len(messages(client.watch(child), v1.ROLE_TOOL)) == 2)
+    thinking.open()
+
+    assert (second.result().completed, second.result().text) == (True, "Next")
+    ended = until_its_turn_ends(client, child)[-1].turn_ended
+    assert (ended.reason, len(helper.requests)) == (v1.TURN_END_REASON_STEP_BUDGET, 2)
+    model.on(f"{phrase} last", "Still here")
+    assert client.prompt(session_id, f"{phrase} last").result().text == "Still here"
+
+
+@pytest.mark.parametrize("engine", WAKING)
+def test_a_turn_that_the_engine_begins_spends_the_last_prompts_budget(
+    client, model, new_session, engine, phrase, workspace
+):
+    session_id = new_session()
+    waiting = BACKGROUND[engine]("until [ -e go ]; do sleep 0.05; done")
+    script = model.on(phrase, waiting, "Started", Shell("true"))
+    last_seq = client.prompt(session_id, phrase, max_steps=4).result().events[-1].seq
+
+    (workspace / "go").touch()
+
+    ended = until_its_turn_ends(client, session_id, last_seq)[-1].turn_ended
+    assert (ended.reason, len(script.requests)) == (v1.TURN_END_REASON_STEP_BUDGET, 4)

@@ -2,8 +2,8 @@
 
 import json
 import os
-from unittest.mock import AsyncMock, Mock
 import socket
+from unittest.mock import AsyncMock, Mock
 
 import aiohttp
 import pytest

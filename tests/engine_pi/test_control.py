@@ -24,11 +24,11 @@ from tests.driver_harness import PATIENCE, PNG, of, write
 from tests.engine_pi.harness import tap
 
 
-def started_here(*command):
+def started_in(folder, *command):
     found = []
     for process in psutil.Process().children(recursive=True):
         try:
-            if process.cmdline()[: len(command)] == list(command):
+            if process.cmdline()[: len(command)] == list(command) and process.cwd() == str(folder):
                 found.append(process)
         except psutil.Error:
             continue
@@ -81,12 +81,12 @@ async def test_a_cancel_kills_this_turns_commands_but_not_an_earlier_turns(pi, s
 
     await session.begin("Second")
     await session.until(ToolOutput)
-    (earlier,), (current,) = started_here("sleep", "601"), started_here("sleep", "602")
+    (earlier,), (current,) = started_in(pi.cwd, "sleep", "601"), started_in(pi.cwd, "sleep", "602")
     await session.conversation.interrupt()
     await session.end()
 
     current.wait(PATIENCE)
-    assert started_here("sleep", "601") == [earlier]
+    assert started_in(pi.cwd, "sleep", "601") == [earlier]
     await session.conversation.close()
     assert not earlier.is_running()
 
@@ -118,7 +118,7 @@ async def test_a_killed_pi_resumes_and_forks_from_its_own_file_which_must_be_the
     copy = pi.spec()
     copy = replace(copy, native_ref=await pi.engine.fork(session.spec, checkpoint, copy))
 
-    (process,) = started_here("pi")
+    (process,) = started_in(pi.cwd, "pi")
     os.kill(process.pid, signal.SIGKILL)
     assert (await session.end()).code == Code.ENGINE_CRASHED
     path = session_file.path_of(session.spec)

@@ -1,5 +1,6 @@
 """Which answers count as a typed result."""
 
+import asyncio
 import json
 
 import pytest
@@ -14,12 +15,12 @@ SCHEMA = {
 }
 
 
-def judged(*said):
-    check = ResultCheck(json.dumps(SCHEMA))
+def judged(*said, schema=SCHEMA):
+    check = ResultCheck(json.dumps(schema))
     for each in said:
         reply = v1.Message(role=v1.ROLE_ASSISTANT, content=[{"text": str(each)}])
         check.observe(reply if isinstance(each, str) else each)
-    return check.judge()
+    return check.judge() or asyncio.run(check.objection())
 
 
 @pytest.mark.parametrize(
@@ -57,3 +58,16 @@ def test_any_other_answer_gets_a_correction(answer, words):
 
 def test_a_value_that_is_not_the_last_word_does_not_count():
     assert "is not JSON" in judged('{"n": 1}', grammar.tool_result("call", [], is_error=False))
+
+
+def test_a_mismatch_that_would_take_ages_to_explain_gets_few_words():
+    operations = [
+        {"properties": {"a": {"$ref": "#"}, "op": {"const": op}}, "type": "object"} for op in "+-*/"
+    ]
+    schema = {"anyOf": [{"type": "number"}, *operations]}
+
+    def nested(leaf):
+        return '{"op":"/","a":' * 40 + leaf + "}" * 40
+
+    assert judged(nested("1"), schema=schema).result == nested("1")
+    assert "does not fit the schema.\n" in judged(nested('"one"'), schema=schema)

@@ -41,7 +41,7 @@ def fill(system, client):
     client.update_settings(default_engine="fake", show_engine_picker=False)
     session = create(client).id
     client.prompt(session, "say 你好; stream 300; tool 3; subagent", images=PNG).result()
-    for step, response in (("ask", {"allow": True}), ("call look", {"result": "Seen"})):
+    for step, response in (("ask", {"allow": True}), ("call look", {"tool_result": "Seen"})):
         asking = client.prompt(session, step)
         client.respond(session, read_up_to(asking, "interaction_requested").id, **response)
         asking.result()

@@ -29,7 +29,7 @@ def test_a_released_database_opens_whole_and_its_sessions_go_on(tmp_path, model,
     def unpacked(name):
         return gzip.decompress((HERE / release / f"{name}.gz").read_bytes())
 
-    system = LocalSystem(tmp_path, model, ["fake"], fake_config(router="unreachable_seconds = 999"))
+    system = LocalSystem(tmp_path, model, ["fake"], fake_config(router="prompt_wait_seconds = 999"))
     (system.home / DATABASE).write_bytes(unpacked(DATABASE))
     stored = json.loads(unpacked("readable.json"))
 

@@ -43,9 +43,9 @@ class StillLoop(asyncio.SelectorEventLoop):
 class Agent(Conversation):
     """A conversation that says what the test tells it to."""
 
-    def __init__(self, process, host):
+    def __init__(self, process, kit):
         self.native_ref, self.route = "ref", v1.RouteSelected()
-        self.process, self.host, self.prompt_text = process, host, None
+        self.process, self.kit, self.prompt_text = process, kit, None
 
     async def prompt(self, prompt):
         self.prompt_text = prompt.text
@@ -61,7 +61,7 @@ class Agent(Conversation):
 
     def end(self, outcome):
         self.prompt_text = None
-        self.host.report([reports.TurnDone(outcome)])
+        self.kit.report([reports.TurnDone(outcome)])
 
 
 class Process:
@@ -78,8 +78,11 @@ class Process:
             async def describe(self):
                 return v1.EngineDescription()
 
-            async def open(self, spec, host):
-                process.agents.append(Agent(process, host))
+            async def check(self, spec):
+                pass
+
+            async def open(self, spec, kit):
+                process.agents.append(Agent(process, kit))
                 return process.agents[-1]
 
         self.runtime = Runtime(Simulated, home, EngineConfig())

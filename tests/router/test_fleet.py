@@ -74,7 +74,7 @@ def test_a_fifth_engine_is_added_moved_and_removed_by_config(
 
 def test_sessions_go_to_the_least_loaded_home_and_stay_there(client, remote, point_at, workspace):
     engines = [remote("one"), remote("two")]
-    point_at(*(engine.at for engine in engines), router="unreachable_seconds = 0.2")
+    point_at(*(engine.at for engine in engines), router="prompt_wait_seconds = 0.2")
 
     def place():
         session_id = client.create_session(engine="far", cwd=workspace).id

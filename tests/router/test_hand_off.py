@@ -47,6 +47,18 @@ def test_it_takes_the_log_up_to_an_ended_turn_and_outlives_its_source(client, ne
         client.delete_session(session.id)
 
 
+def test_trust_does_not_follow_it_to_another_workspace(client, new_session, tmp_path_factory):
+    source, other = new_session(trust_workspace=True), tmp_path_factory.mktemp("other")
+    client.prompt(source, "say one").result()
+
+    def is_trusted(**options):
+        return client.hand_off_session(source, **options).permissions.trust_workspace
+
+    assert is_trusted()
+    assert not is_trusted(cwd=other)
+    assert is_trusted(cwd=other, trust_workspace=True)
+
+
 def test_it_takes_a_model_that_the_target_can_use(start_system, workspace):
     system = start_system(["codex", "pi"])
     with system.client() as client:
@@ -131,6 +143,7 @@ def test_an_import_is_made_once_and_says_when_its_source_has_gone_on(client, wor
     ("fields", "events", "reason", "words"),
     [
         ({"import_id": ""}, turn("a"), Reason.INVALID_FIELD, "import_id"),
+        ({"instructions": "x"}, turn("a"), Reason.INVALID_FIELD, "cannot have instructions"),
         ({"parent_id": "x"}, turn("a"), Reason.INVALID_FIELD, "go together"),
         ({"parent_id": "x", "relation": 2}, turn("a"), Reason.SESSION_NOT_FOUND, "'x'"),
         ({"create_time": {"seconds": 2**60}}, turn("a"), Reason.INVALID_FIELD, "out of range"),

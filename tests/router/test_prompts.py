@@ -183,7 +183,7 @@ def test_a_prompt_waits_for_its_home_and_then_fails_with_the_fix(
 ):
     system.stop("fake")
     try:
-        configure("unreachable_seconds = 0.2")
+        configure("prompt_wait_seconds = 0.2")
         failure = client.prompt(session, "say lost").result().ended.failure
         configure()
         waiting = client.prompt(session, "history")
@@ -196,7 +196,7 @@ def test_a_prompt_waits_for_its_home_and_then_fails_with_the_fix(
 
 
 def test_each_prompt_gets_the_whole_wait_for_its_home(system, client, session, configure):
-    configure("unreachable_seconds = 0.5")
+    configure("prompt_wait_seconds = 0.5")
     system.stop("fake")
     try:
         client.prompt(session, "say first").result()

@@ -1,6 +1,7 @@
 """What the router takes as tools, schemas and budgets, and how the client serves functions."""
 
 import asyncio
+import functools
 import threading
 
 import pytest
@@ -87,8 +88,23 @@ def test_a_function_runs_once_however_often_its_turn_is_read(system, client, new
         assert runs == [0]
         events = later.watch(session, follow=True, tools=[count])
         next(e for e in events if e.turn_id == turn.id and e.HasField("turn_ended"))
-        later.serve_tools(session, [count])
+        later.set_tools(session, [count])
         assert later.prompt(session, "call count").result().text == "[0,1,2]"
+
+
+async def test_an_async_function_behind_a_plain_decorator_is_awaited(system, client, new_session):
+    async def answer() -> str:
+        return "Awaited"
+
+    decorated = functools.wraps(answer)(lambda: answer())  # noqa: PLW0108
+    session = new_session(tools=[decorated])
+
+    blocking = await asyncio.to_thread(lambda: client.prompt(session, "call answer").result())
+    async with system.async_client() as other:
+        other.set_tools(session, [decorated])
+        result = await (await other.prompt(session, "call answer")).result()
+
+    assert (blocking.text, result.text) == ("Awaited", "Awaited")
 
 
 async def test_the_async_client_runs_functions_aside_and_cancels_a_withdrawn_one(system, workspace):

@@ -127,7 +127,7 @@ def test_a_watcher_of_sessions_sees_each_change_and_is_told_of_an_outage(
     client.update_session(session_id, title="Renamed")
     until(lambda session: session.title == "Renamed")
     turn = client.prompt(session_id, "ask; hang")
-    assert until(lambda session: session.open_interactions == 1).running_turn_id == turn.id
+    assert until(lambda session: session.open_interaction_count == 1).running_turn_id == turn.id
     queued = client.prompt(session_id, "say later")
     until(lambda session: session.queued_turn_ids == [queued.id])
 
@@ -135,9 +135,9 @@ def test_a_watcher_of_sessions_sees_each_change_and_is_told_of_an_outage(
     system.start("router")
 
     assert any(each.began for each in changes)
-    assert client.get_session(session_id).open_interactions == 1
+    assert client.get_session(session_id).open_interaction_count == 1
     client.respond(session_id, read_up_to(turn, "interaction_requested").id, allow=True)
-    assert until(lambda session: not session.open_interactions).running_turn_id == turn.id
+    assert until(lambda session: not session.open_interaction_count).running_turn_id == turn.id
     client.cancel(session_id)
     until(lambda session: not session.running_turn_id and not session.queued_turn_ids)
     client.delete_session(session_id)

@@ -97,6 +97,9 @@ def _system(router: Router, engines: Sequence[v1.Engine], routes: dict[str, v1.M
         if route.HasField("problem"):
             message = f"Route {name}: {route.problem.message}"
             section.fault(v1.Problem(message=message, fix=route.problem.fix))
+    for server in router.client.list_mcp_servers():
+        if server.HasField("problem"):
+            section.fault(server.problem)
     return section
 
 

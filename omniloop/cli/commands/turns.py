@@ -37,8 +37,10 @@ def steer(session_id: str, images: Sequence[str], words: Sequence[str]) -> None:
     metavar="TEXT",
     help="Words, or the numbers of choices. Give one for each question.",
 )
-@click.option("--result", metavar="TEXT", help='What a host tool gave. "-" reads stdin.')
-@click.option("--error", "is_error", is_flag=True, help="With --result: the tool failed.")
+@click.option(
+    "--tool-result", "result", metavar="TEXT", help='What a host tool gave. "-" reads stdin.'
+)
+@click.option("--error", "is_error", is_flag=True, help="With --tool-result: the tool failed.")
 @click.option("--interaction", metavar="ID", help="Which request. Default: the only open one.")
 @options.session_argument
 def respond(
@@ -53,14 +55,14 @@ def respond(
 ) -> None:
     """Answer the approval, questions or tool call that a turn awaits."""
     if allow + refuse + bool(answers) + (result is not None) != 1:
-        raise click.UsageError("Give one of --allow, --refuse, --answer and --result.")
+        raise click.UsageError("Give one of --allow, --refuse, --answer and --tool-result.")
     if result == "-":
         result = sys.stdin.buffer.read(MAX_RESPONSE_BYTES + 1).decode(errors="replace")
     with connect() as router:
         session = router.session(session_id)
         request = _open_interaction(router, session, interaction)
         if result is not None:
-            router.client.respond(session.id, request.id, result=result, is_error=is_error)
+            router.client.respond(session.id, request.id, tool_result=result, is_error=is_error)
             return
         if not answers:
             router.client.respond(session.id, request.id, allow=allow, message=message)

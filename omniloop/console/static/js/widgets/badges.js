@@ -12,7 +12,7 @@ export const EngineBadge = ({ id }) =>
 export const EngineDot = ({ id }) => html`<span class="dot" data-engine=${id} />`;
 
 export function Status({ session }) {
-  if (session.open_interactions) return html`<span class="status warning">${t("Needs you")}</span>`;
+  if (session.open_interaction_count) return html`<span class="status warning">${t("Needs you")}</span>`;
   if (session.running_turn_id) {
     return html`<span class="status busy"><span class="spinner" />${t("Working")}</span>`;
   }
