@@ -84,6 +84,8 @@ class Relay:
         route, before_call, on_drafts = self._admitted[token]
         body = await request.read()
         await before_call(request.headers.get("thread-id", ""))
+        if token not in self._admitted:  # The session was closed while the call was held.
+            raise web.HTTPUnauthorized
         if route.max_output_tokens:
             body = b'%b,"max_output_tokens":%d}' % (body[:-1], route.max_output_tokens)
         headers = _forwarded(request.headers) | {"authorization": f"Bearer {route.api_key}"}

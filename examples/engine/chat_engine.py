@@ -62,7 +62,7 @@ class Chat(Conversation):
         self.route = v1.RouteSelected(
             model=spec.model, api=route.api, base_url=route.base_url, credential="route"
         )
-        self._path, self._spec, self._endpoint, self._kit = path, spec, route, host
+        self._path, self._spec, self._endpoint, self._kit = path, spec, route, kit
         self._messages = read_messages(path)
         self._turn: asyncio.Task[None] | None = None
 

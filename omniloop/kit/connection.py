@@ -183,6 +183,7 @@ class Connection:
 
     async def before_model_call(self, subagent: str | None = None) -> None:
         await self._rules.before_model_call(subagent)
+        await self.closed()  # Its turns end in the log before its process does.
 
     def lost(self, code: Code, message: str) -> None:
         if code is Code.NATIVE_STATE_LOST:

@@ -118,10 +118,10 @@ class Protocol(RuleBasedStateMachine):
         agent = pick(self.working(), number)
         word = f"<{len(self.said[agent.prompt_text])}>"
         self.said[agent.prompt_text].append(word)
-        self.do(agent.host.report, [reports.TextDelta(0, word)])
+        self.do(agent.kit.report, [reports.TextDelta(0, word)])
         if then == "call a tool":
             call = reports.ToolCallDone(1, word, "run", "{}")
-            self.do(agent.host.report, [call, reports.ReplyDone()])
+            self.do(agent.kit.report, [call, reports.ReplyDone()])
         elif then == "end":
             self.do(agent.end, "completed")
 

@@ -86,7 +86,8 @@ function HostToolCall({ toolCall, respond }) {
     <h3><${Icon} name="tool" />${t("{tool} waits for its result", { tool: toolCall.name })}</h3>
     <${Arguments} json=${toolCall.arguments} />
     <div class="actions">
-      <button class="primary" disabled=${!result} onClick=${() => respond({ result })}>
+      <button class="primary" disabled=${!result}
+        onClick=${() => respond({ tool_result: result })}>
         ${t("Answer")}
       </button>
       <button onClick=${() => respond({ allow: false })}>${t("Refuse")}</button>
