@@ -13,6 +13,9 @@ from omniloop.limits import MAX_BATCH_BYTES
 _ENTRY_OVERHEAD_BYTES = 8
 # No screen shows a reply more often than this, and each batch takes CPU from the engine.
 _REST_SECONDS = 0.016
+# A reply with more deltas than this in one rest is beyond reading, and rests for longer.
+_FLOOD_DELTAS = 32
+_FLOOD_REST_SECONDS = 0.05
 
 
 class _Held(NamedTuple):
@@ -33,8 +36,8 @@ class Outbox:
         """Set when there may be something new to send."""
         self._held: deque[_Held] = deque()
         self._deferred: dict[Callable[[], None], None] = {}
-        self._resting: dict[Callable[[], None], bool] = {}
-        """For each flush that was just called, whether it is wanted again."""
+        self._resting: dict[Callable[[], None], int] = {}
+        """For each flush that was just called, how often it has been wanted since."""
         self._limit = math.inf
         self._relieve: Callable[[], None] = lambda: None
         self._relief: asyncio.Handle | None = None
@@ -73,7 +76,7 @@ class Outbox:
         That is the next batch, unless it was called a moment ago.
         """
         if flush in self._resting:
-            self._resting[flush] = True
+            self._resting[flush] += 1
         else:
             self._deferred[flush] = None
             self.changed.set()
@@ -84,7 +87,7 @@ class Outbox:
         for flush in deferred:
             flush()
         if deferred:
-            self._resting.update(dict.fromkeys(deferred, False))
+            self._resting.update(dict.fromkeys(deferred, 0))
             asyncio.get_running_loop().call_later(_REST_SECONDS, self._end_rest, deferred)
         size = count = 0
         for held in self._held:
@@ -107,5 +110,11 @@ class Outbox:
 
     def _end_rest(self, flushes: Iterable[Callable[[], None]]) -> None:
         for flush in flushes:
-            if self._resting.pop(flush):
-                self.defer(flush)
+            if self._resting[flush] > _FLOOD_DELTAS:
+                asyncio.get_running_loop().call_later(_FLOOD_REST_SECONDS, self._wake, flush)
+            else:
+                self._wake(flush)
+
+    def _wake(self, flush: Callable[[], None]) -> None:
+        if self._resting.pop(flush):
+            self.defer(flush)

@@ -1,0 +1,45 @@
+"""From a prompt to its first text with no agent behind the router, beside a bare relay."""
+
+import time
+from statistics import median
+
+from benchmarks.measure import Result, alternating, require
+from benchmarks.router import synthetic
+from benchmarks.router.router_rate import bare_relay
+from omniloop import v1
+
+_PAUSE_SECONDS = 0.03
+
+
+def run(bench):
+    with (
+        bench.system([synthetic.ENGINE], synthetic.CONFIG) as system,
+        system.client() as client,
+        bare_relay(bench) as bare,
+    ):
+        session_id = client.create_session(engine=synthetic.ENGINE, cwd="/").id
+        stubs = {"omniloop": client.stub, "bare relay": bare}
+        times = {name: [] for name in stubs}
+        for name in alternating(stubs, bench.size(101, 1)):
+            time.sleep(_PAUSE_SECONDS)
+            times[name].append(_first_text_ms(stubs[name], session_id))
+    medians = {name: median(values) for name, values in times.items()}
+    yield Result(
+        "Prompt to first text, synthetic engine",
+        medians["omniloop"],
+        "ms",
+        compared=medians,
+        compared_unit="ms",
+    )
+
+
+def _first_text_ms(stub, session_id):
+    request = v1.PromptRequest(session_id=session_id, content=[{"text": "1"}])
+    started = time.perf_counter()
+    arrivals = [
+        time.perf_counter()
+        for response in stub.Prompt(request)
+        if any(event.chunk.text_delta for event in response.events)
+    ]
+    require(arrivals, "A turn gave no text.")
+    return (arrivals[0] - started) * 1000
