@@ -44,7 +44,7 @@ def test_a_person_can_answer_a_host_tool(own_page, own_client):
     expect(log).to_contain_text("lookup waits for its result")
 
     log.get_by_role("textbox").fill("<b>Found</b>")
-    button(log, "Answer").click()
+    log.get_by_role("textbox").press("Enter")
 
     expect(log.locator(".markdown")).to_have_text("<b>Found</b>")
     own_client.cancel(session.id, turn_id=turn.id)

@@ -82,19 +82,20 @@ function Questions({ questions, respond }) {
 
 function HostToolCall({ toolCall, respond }) {
   const [result, setResult] = useState("");
+  const submit = (event) => {
+    event.preventDefault();
+    respond({ tool_result: result });
+  };
   return html`
     <h3><${Icon} name="tool" />${t("{tool} waits for its result", { tool: toolCall.name })}</h3>
     <${Arguments} json=${toolCall.arguments} />
-    <div class="actions">
-      <button class="primary" disabled=${!result}
-        onClick=${() => respond({ tool_result: result })}>
-        ${t("Answer")}
-      </button>
-      <button onClick=${() => respond({ allow: false })}>${t("Refuse")}</button>
+    <form class="actions" onSubmit=${submit}>
       <input value=${result} onInput=${(event) => setResult(event.target.value)}
         aria-label=${t("Answer in place of the program")}
         placeholder=${t("Answer in place of the program")} />
-    </div>`;
+      <button class="primary" disabled=${!result}>${t("Answer")}</button>
+      <button type="button" onClick=${() => respond({ allow: false })}>${t("Refuse")}</button>
+    </form>`;
 }
 
 function outcome({ decision, answers } = {}) {
