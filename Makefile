@@ -40,6 +40,7 @@ demo: $(ENGINES) ## One task on all four engines, against a scripted model: no k
 run: $(ENGINES) ## Serve the router and the engines until Ctrl-C
 	@exec $(BIN)/omniloop up
 
+# Three workers keep two cores busy. Tests that share a system of their own are in one xdist_group.
 test: lint $(ENGINES) $(TEST_TOOLS) ## Every check and every test
 	@$(BIN)/python -m compileall -q omniloop router_service engine_*
 	$(BIN)/pytest -n 3 --dist loadgroup

@@ -13,6 +13,8 @@ from tests.driver_harness import write
 from tests.support import messages, of_kind, text_of
 from tests.systems import ENGINES
 
+pytestmark = pytest.mark.xdist_group("commands")
+
 
 @dataclass
 class Habits:

@@ -22,6 +22,8 @@ from omniloop.text import CUT_MARK
 from tests.support import eventually, messages, of_kind, text_of
 from tests.systems import ENGINES
 
+pytestmark = pytest.mark.xdist_group("failures")
+
 TWENTY_MB = 20_000_000
 
 

@@ -20,6 +20,8 @@ from tests.driver_harness import write
 from tests.identity import IDENTITIES, OWN_IDENTITY, become
 from tests.support import eventually, messages, of_kind, text_of
 
+pytestmark = pytest.mark.xdist_group("permissions")
+
 PAGE = Path(__file__).parents[2] / "docs" / "permissions.md"
 (OTHER_IDENTITY,) = set(IDENTITIES) - {OWN_IDENTITY}
 

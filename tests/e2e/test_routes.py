@@ -16,6 +16,8 @@ from tests.driver_harness import write
 from tests.support import messages, of_kind, text_of
 from tests.systems import ROUTES_OF
 
+pytestmark = pytest.mark.xdist_group("routes")
+
 PATHS = {
     "anthropic": "/v1/messages",
     "responses": "/v1/responses",

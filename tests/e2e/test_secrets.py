@@ -13,6 +13,8 @@ from omniloop.testing.system import ROUTES
 from tests.driver_harness import write
 from tests.support import eventually, messages, text_of
 
+pytestmark = pytest.mark.xdist_group("secrets")
+
 # Every secret has this word in it, and nothing else does.
 MARK = "p1anted"
 ROUTE_KEY = f"sk-{MARK}-route-key"

@@ -6,6 +6,8 @@ from omniloop.testing import LocalSystem, Shell
 from tests.driver_harness import write
 from tests.support import eventually
 
+pytestmark = pytest.mark.xdist_group("spares")
+
 # For each engine that keeps spares: its instruction file, and its folder of skills.
 FILES = {
     "claude-code": ("CLAUDE.md", ".claude/skills"),

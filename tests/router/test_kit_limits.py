@@ -7,6 +7,8 @@ from omniloop.testing import LocalSystem
 from tests.support import deltas, eventually, read_up_to
 from tests.systems import fake_config
 
+pytestmark = pytest.mark.xdist_group("kit-limits")
+
 
 @pytest.fixture(scope="module")
 def system(tmp_path_factory, model):
