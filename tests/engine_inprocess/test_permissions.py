@@ -14,7 +14,7 @@ from omniloop.testing import Shell, ToolCall, WriteFile
 from omniloop.vocabulary import Sandbox
 from tests.driver_harness import in_subagents, of
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.xdist_group("dsh")]
 
 CAP_SYS_ADMIN = 1 << 21
 

@@ -9,7 +9,7 @@ from omniloop.testing import Cut, Fail, Reasoning, Reply, Shell
 from omniloop.vocabulary import Api
 from tests.driver_harness import of, write
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.xdist_group("dsh")]
 
 
 @pytest.mark.parametrize("api", DshEngine.apis)

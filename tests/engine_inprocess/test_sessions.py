@@ -30,7 +30,7 @@ from omniloop.vocabulary import Sandbox
 from tests.driver_harness import PNG, Session, of, write
 from tests.support import eventually
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.xdist_group("dsh")]
 
 
 def in_background(command):
