@@ -1,6 +1,7 @@
 """The SDK's transport, over a process that has an exact environment and a keeper."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable
 from uuid import uuid4
 
@@ -14,6 +15,12 @@ from omniloop.kit.native import Json
 
 _CONTROL = ("control_request", "control_response", "control_cancel_request")
 _REQUEST_SECONDS = 60
+_ENDED_EARLY = "Claude Code ended as it started."
+
+# The SDK logs that as a fault of its own. The turn's failure says it, and says why.
+logging.getLogger("claude_agent_sdk._internal.query").addFilter(
+    lambda record: _ENDED_EARLY not in record.getMessage()
+)
 
 
 class ChildTransport(Transport):
@@ -68,8 +75,7 @@ class ChildTransport(Transport):
             connected = connected or item["type"] == "control_response"
             yield item
         if not connected:  # later, nothing of the SDK's waits, and it would only log the error
-            # It logs this one too, and the last words of the process may hold a key.
-            raise EngineError(item.code, "Claude Code ended as it started.")
+            raise EngineError(item.code, _ENDED_EARLY)
 
     def is_ready(self) -> bool:
         return self.child.running

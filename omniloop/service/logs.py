@@ -9,6 +9,9 @@ import structlog
 
 from omniloop.errors import OmniloopError
 
+# gRPC logs this as an error when a caller hangs up just as its call ends.
+_CALLER_LEFT = "ExecuteBatchError raised in core by servicer method"
+
 
 def configure_logs(service: str) -> None:
     """Reads `$OMNILOOP_LOG_LEVEL` (default info) and `$OMNILOOP_LOG_FORMAT` (text or json)."""
@@ -40,6 +43,8 @@ class _FromLibraries(logging.Handler):
     """Only their warnings and errors: what they say below that may hold requests and keys."""
 
     def emit(self, record: logging.LogRecord) -> None:
+        if record.getMessage().startswith(_CALLER_LEFT):
+            return
         log = structlog.get_logger()
         write = log.error if record.levelno >= logging.ERROR else log.warning
         write("library", logger=record.name, problem=record.getMessage(), exc_info=record.exc_info)

@@ -7,9 +7,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from engine_claude import footprint
+from engine_claude import footprint, launch
 from omniloop.failures import Code
-from omniloop.kit.driver import NativeStateLostError, Prompt
+from omniloop.kit.driver import EngineError, NativeStateLostError, Prompt
 from omniloop.kit.reports import (
     Billed,
     Diff,
@@ -221,6 +221,16 @@ async def test_startup_files_cover_what_claude_code_says_it_loaded_and_a_worktre
     worktree = write(claude.folder / "tree/.git", "gitdir: ../workspace/.git/tree\n").parent
     named = {path.resolve() for path in claude.engine.startup_files(claude.spec(cwd=worktree))}
     assert claude.cwd / ".git/tree/HEAD" in named
+
+
+async def test_a_process_that_ends_as_it_starts_is_reported_once(claude, monkeypatch, caplog):
+    dying = launch.Launch(["/bin/sh", "-c", "echo No luck >&2; exit 3"], {}, claude.cwd)
+    monkeypatch.setattr(launch, "prepare", lambda *_: dying)
+
+    with pytest.raises(EngineError, match="exited with status 3: No luck"):
+        await claude.open()
+
+    assert [record for record in caplog.records if record.levelname == "ERROR"] == []
 
 
 def test_the_service_loads_the_sdk_without_mcp():
