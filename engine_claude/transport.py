@@ -75,6 +75,7 @@ class ChildTransport(Transport):
             connected = connected or item["type"] == "control_response"
             yield item
         if not connected:  # later, nothing of the SDK's waits, and it would only log the error
+            # Not the process's last words: they may hold a key, which the SDK would log.
             raise EngineError(item.code, _ENDED_EARLY)
 
     def is_ready(self) -> bool:

@@ -53,17 +53,18 @@ class Schema:
     def checked(self, text: str) -> str | None:
         """The value in `text` if it fits, written anew so that all readers see the same one."""
         try:
-            value = _parse_value(text)
+            value, rewritten = _parse_value(text)
         except JsonError:
             return None
-        return json_text(value) if self._validator.is_valid(value) else None
+        return rewritten if self._validator.is_valid(value) else None
 
     async def why_not(self, text: str) -> str:
         """What is wrong with a text that `checked` refused, in the form of a `JsonError`."""
         try:
-            given = json_text([self.document, _parse_value(text)]).encode()
+            value, _ = _parse_value(text)
         except JsonError as error:
             return str(error)
+        given = json_text([self.document, value]).encode()
         command = [sys.executable, "-P", "-m", "omniloop.schema_problems"]
         run = await asyncio.to_thread(subprocess.run, command, input=given, capture_output=True)
         return f"does not fit the schema: {run.stdout.decode()}".removesuffix(": ")
@@ -80,11 +81,11 @@ def validator_for(schema: dict[str, Any]) -> "Validator":
         raise JsonError(f"is not a valid JSON Schema: {why}") from None
 
 
-def _parse_value(text: str) -> Any:
+def _parse_value(text: str) -> tuple[Any, str]:
     value = parse_json(text)
-    if len(json_text(value).encode()) > MAX_VALUE_BYTES:
+    if len((rewritten := json_text(value)).encode()) > MAX_VALUE_BYTES:
         raise JsonError(f"has more than {MAX_VALUE_BYTES:,} bytes")
-    return value
+    return value, rewritten
 
 
 def _finite(digits: str) -> float:

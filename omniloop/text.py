@@ -49,3 +49,8 @@ class Budget:
             return text
         self.spent = True
         return head(text, self._left) + CUT_MARK
+
+
+def count(number: int, noun: str) -> str:
+    """Such as "1 line" or "2,000 lines"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

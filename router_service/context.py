@@ -11,6 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 from omniloop import v1
+from omniloop.text import count
 from router_service.store import Tables
 
 BYTES_PER_TOKEN = 3
@@ -178,11 +179,11 @@ def _joined(lines: Mapping[int, _Line]) -> str:
 
 
 def _summary(account: v1.HandedOff) -> str:
-    given = f"The engine is given {_count(account.messages_kept, 'message')}"
+    given = f"The engine is given {count(account.messages_kept, 'message')}"
     if account.messages_shortened:
         given += f", {account.messages_shortened:,} shortened"
     left_out = [
-        _count(number, noun)
+        count(number, noun)
         for number, noun in (
             (account.messages_left_out, "message"),
             (account.reasoning_blocks_left_out, "reasoning block"),
@@ -192,7 +193,3 @@ def _summary(account: v1.HandedOff) -> str:
     ]
     rest = f"Left out: {', '.join(left_out)}." if left_out else "No message is left out."
     return f"{given} (about {account.tokens:,} tokens). {rest}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -16,6 +16,11 @@ def read_key(reference: KeyReference) -> str | None:
         return read_secret(reference.api_key_file)
     if not reference.api_key_env:
         return None
-    if reference.api_key_env not in os.environ:
-        raise OmniloopError(f"${reference.api_key_env} is not set in the router's environment.")
-    return checked_secret(os.environ[reference.api_key_env], f"${reference.api_key_env}")
+    return checked_secret(read_variable(reference.api_key_env), f"${reference.api_key_env}")
+
+
+def read_variable(name: str) -> str:
+    """One of the router's variables, which must be set."""
+    if name not in os.environ:
+        raise OmniloopError(f"${name} is not set in the router's environment.")
+    return os.environ[name]

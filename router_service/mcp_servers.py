@@ -1,12 +1,10 @@
 """From the name of an MCP server to all that an engine needs to reach it."""
 
-import os
-
 from omniloop import v1
 from omniloop.config import Config, McpServerConfig
 from omniloop.errors import OmniloopError
 from omniloop.status import CallError, Reason
-from router_service.keys import read_key
+from router_service.keys import read_key, read_variable
 
 
 def mcp_connection(config: Config, name: str) -> v1.McpConnection:
@@ -33,10 +31,8 @@ def _connection(name: str, server: McpServerConfig) -> v1.McpConnection:
         timeout_seconds=server.timeout_seconds,
     )
     for variable in server.pass_env:
-        if variable not in os.environ:
-            raise OmniloopError(f"${variable} is not set in the router's environment.")
-        connection.env[variable] = os.environ[variable]
-        connection.secrets.append(os.environ[variable])
+        value = connection.env[variable] = read_variable(variable)
+        connection.secrets.append(value)
     if key := read_key(server):
         connection.headers["Authorization"] = f"Bearer {key}"
         connection.secrets.append(key)

@@ -4,21 +4,14 @@ import time
 from statistics import median
 
 from benchmarks.measure import Result, alternating, require
-from benchmarks.router import synthetic
-from benchmarks.router.router_rate import bare_relay
+from benchmarks.router.router_rate import contenders
 from omniloop import v1
 
 _PAUSE_SECONDS = 0.03
 
 
 def run(bench):
-    with (
-        bench.system([synthetic.ENGINE], synthetic.CONFIG) as system,
-        system.client() as client,
-        bare_relay(bench) as bare,
-    ):
-        session_id = client.create_session(engine=synthetic.ENGINE, cwd="/").id
-        stubs = {"omniloop": client.stub, "bare relay": bare}
+    with contenders(bench) as (stubs, session_id):
         times = {name: [] for name in stubs}
         for name in alternating(stubs, bench.size(101, 1)):
             time.sleep(_PAUSE_SECONDS)

@@ -29,6 +29,18 @@ def bare_relay(bench):
                 process.kill()
 
 
+@contextmanager
+def contenders(bench):
+    """A stub for the router and one for the bare relay, and a session that both take."""
+    with (
+        bench.system([synthetic.ENGINE], synthetic.CONFIG) as system,
+        system.client() as client,
+        bare_relay(bench) as bare,
+    ):
+        session_id = client.create_session(engine=synthetic.ENGINE, cwd="/").id
+        yield {"omniloop": client.stub, "bare relay": bare}, session_id
+
+
 def events_per_second(stub, session_id, count, text):
     request = v1.PromptRequest(session_id=session_id, content=[{"text": str(count)}])
     started = time.perf_counter()
@@ -42,13 +54,7 @@ def events_per_second(stub, session_id, count, text):
 def run(bench):
     count = bench.size(50_000, 100)
     text = "".join(synthetic.words(count))
-    with (
-        bench.system([synthetic.ENGINE], synthetic.CONFIG) as system,
-        system.client() as client,
-        bare_relay(bench) as bare,
-    ):
-        session_id = client.create_session(engine=synthetic.ENGINE, cwd="/").id
-        stubs = {"omniloop": client.stub, "bare relay": bare}
+    with contenders(bench) as (stubs, session_id):
         rates = {name: [] for name in stubs}
         for stub in stubs.values():  # Each engine makes its text once.
             events_per_second(stub, session_id, count, text)

@@ -66,6 +66,11 @@ export class Conversation {
     addTools(this.#ctx, scope, this);
   }
 
+  /** The id of an agent that is one of its subagents. Undefined for its own. */
+  subagentId(agentId) {
+    return agentId === this.id ? undefined : agentId;
+  }
+
   async close() {
     this.cancelling = true;
     const handle = await this.#opening.catch(() => undefined);

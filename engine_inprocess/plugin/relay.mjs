@@ -127,8 +127,7 @@ function followAgents(ctx, on, send, conversations) {
   on("agent/pre-step", async ({ agent, signal }, next) => {
     const conversation = conversations.get(agent.id);
     if (conversation?.isMetered && !conversation.cancelling) {
-      const caller = agent.id === conversation.id ? undefined : agent.id;
-      await conversation.ask("step", { caller }, signal);
+      await conversation.ask("step", { caller: conversation.subagentId(agent.id) }, signal);
     }
     return conversation?.cancelling ? { kind: "reject" } : next();
   });

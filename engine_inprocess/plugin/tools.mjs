@@ -8,7 +8,7 @@ const WITHDRAWN = { content: [{ type: "text", text: "The call was withdrawn." }]
 export function addTools(ctx, scope, conversation) {
   for (const tool of conversation.settings.tools) {
     async function call(input, { agent, callId, signal }) {
-      const subagent = agent.id === conversation.id ? undefined : agent.id;
+      const subagent = conversation.subagentId(agent.id);
       const request = { name: tool.name, input, callId, caller: subagent };
       const result = (await conversation.ask("tool", request, signal)) ?? WITHDRAWN;
       for (const { mimeType: mediaType, data } of result.content) {

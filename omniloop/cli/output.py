@@ -10,6 +10,7 @@ from rich.cells import cell_len
 from omniloop import v1
 from omniloop.cli.printable import fit, one_line, pad
 from omniloop.cli.screen import Piece, Screen, Style, width_of
+from omniloop.text import count
 from omniloop.vocabulary import Sandbox
 
 _GAP = "  "
@@ -47,11 +48,6 @@ def print_table(
             left = edge - sum(cell_len(text) for text, _ in pieces)
             last = fit(last, max(left, _MIN_LAST_COLUMN))
         screen.out(indent, *pieces, (last, last_style))
-
-
-def count(number: int, noun: str) -> str:
-    """Such as "1 line" or "2,000 lines"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def age(seconds_since_epoch: float) -> str:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from rich.cells import chop_cells
 
 from omniloop import v1
-from omniloop.cli.output import count
 from omniloop.cli.printable import fit, one_line, printable, settled
 from omniloop.cli.screen import Piece, Style
+from omniloop.text import count
 
 Line = tuple[str, Style]
 

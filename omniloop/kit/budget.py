@@ -34,7 +34,10 @@ class _Spender:
     timer: asyncio.TimerHandle | None = None
     ended: asyncio.Event = field(default_factory=asyncio.Event)
     replies: set[str] = field(default_factory=set)
-    open_calls: set[str] = field(default_factory=set)
+
+    @property
+    def has_open_calls(self) -> bool:
+        return bool(self.transcript.turn and self.transcript.turn.open_calls)
 
 
 class Budgets:
@@ -118,19 +121,16 @@ class Budgets:
 
     def _message(self, spender: _Spender, message: v1.Message) -> None:
         if message.role == v1.ROLE_TOOL:
-            spender.open_calls.discard(message.tool_call_id)
-            if not spender.open_calls and not message.outcome_unknown:
+            if not spender.has_open_calls and not message.outcome_unknown:
                 self._stop_if_spent(spender)
         elif message.source.kind == "model":
             self._reply_seen(spender, message.id)
-            calls = (block.tool_call for block in message.content if block.HasField("tool_call"))
-            spender.open_calls.update(call.id for call in calls)
 
     def _reply_seen(self, spender: _Spender, message_id: str) -> None:
         if message_id not in spender.replies:
             spender.replies.add(message_id)
             # While a call is open, a "reply" is that tool calling others. No model was called.
-            if not spender.open_calls:
+            if not spender.has_open_calls:
                 self._stop_if_spent(spender)
                 spender.account.steps.add(message_id)
 

@@ -55,7 +55,6 @@ class Session:
         self._budgets = Budgets(self._log, self._stop_spender)
         self._tracer = SessionTracer(runtime.engine.id)
         self._turns: dict[str, Turn] = {}
-        self._running: Turn | None = None
         self._recent_turn_ids: deque[str] = deque(maxlen=_REMEMBERED_TURNS)
         self._unwanted_turn_ids: set[str] = set()
         self._tasks = Tasks()
@@ -82,6 +81,10 @@ class Session:
         """Whether closing it would end nothing."""
         live = self._connector.live
         return not self.is_busy and not (live and live.conversation.has_background_work)
+
+    @property
+    def _running(self) -> Turn | None:
+        return self._turns[self._log.main.turn.id] if self._log.main.turn else None
 
     def knows(self, turn_id: str) -> bool:
         """Whether this process has taken the turn already."""
@@ -221,8 +224,8 @@ class Session:
                 turn.delivery.cancel()
 
     async def _between_turns(self) -> None:
-        while running := self._log.main.turn:
-            await self._turns[running.id].ended.wait()
+        while running := self._running:
+            await running.ended.wait()
 
     async def _kill_subagent(self, turn_id: str) -> None:
         # No engine stops a subagent alone, and the session's own turn is not to blame.
@@ -406,14 +409,13 @@ class Session:
             self.interactions.on_resolved(event.interaction_resolved)
         elif kind == "turn_started" and event.session_id == self.id:
             turn = self._turns.setdefault(event.turn_id, Turn(event.turn_id, prompted=False))
-            turn.begun, self._running = True, turn
+            turn.begun = True
             if not turn.prompted:
                 turn.sent = True
                 turn.delivered.set()
                 self._tasks.spawn(self._supervise(turn))
         elif kind == "turn_ended" and event.session_id == self.id:
             self._turns.pop(event.turn_id).ended.set()
-            self._running = None
             self._recent_turn_ids.append(event.turn_id)
             self.used_at = time.monotonic()
             if self.connection:

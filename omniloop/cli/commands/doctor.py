@@ -10,12 +10,12 @@ import click
 
 from omniloop import v1
 from omniloop.cli.exits import Exit
-from omniloop.cli.output import count, print_table
+from omniloop.cli.output import print_table
 from omniloop.cli.router import Router, connect
 from omniloop.cli.screen import Piece, Style, width_of
 from omniloop.config import config_path, load_config
 from omniloop.supervisor.locks import Lock
-from omniloop.text import public_url
+from omniloop.text import count, public_url
 
 _NAME_COLUMNS = 24
 

@@ -8,10 +8,10 @@ import click
 from omniloop import v1
 from omniloop.cli import options
 from omniloop.cli.ask import read_answer
-from omniloop.cli.output import count
 from omniloop.cli.router import Router, connect
 from omniloop.errors import OmniloopError
 from omniloop.limits import MAX_RESPONSE_BYTES
+from omniloop.text import count
 
 
 @click.command()
