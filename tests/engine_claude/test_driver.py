@@ -109,6 +109,9 @@ async def test_a_cancel_ends_its_own_turns_work_and_queue_but_no_earlier_turns(c
     await session.until(TextDelta)
     await child_gate.wait_reached_async()
     await until(lambda: sleepers(session) == ["600", "601", "602", "603"])
+    # A stopped subagent is billed from its transcript, which Claude Code writes a moment late.
+    (subagent,) = session.conversation._translator._subagents.values()
+    await until(lambda: session.conversation._transcript.subagent_replies(subagent.task_id))
     await session.conversation.steer(Prompt("Never read"))
     await session.conversation.interrupt()
 
