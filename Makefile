@@ -56,6 +56,7 @@ lint: $(PACKAGES) ## Style, types, protos, and that the generated code is curren
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/mypy examples
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/buf lint
 	$(BIN)/buf format --diff --exit-code
 	$(BIN)/buf breaking --against $(SCHEMA_IMAGE)

@@ -6,7 +6,7 @@ import grpc
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
-from omniloop.channels import CLIENT_OPTIONS
+from omniloop.service.channels import CLIENT_OPTIONS
 from omniloop.service.server import LIVENESS
 
 

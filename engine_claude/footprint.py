@@ -5,7 +5,6 @@ That is a scratch folder, and placeholders in the workspace. The sandbox protect
 wherever one does not exist. Left there, they would be committed, or lock git's config.
 """
 
-import fcntl
 import json
 import shutil
 import stat
@@ -16,6 +15,8 @@ from pathlib import Path
 from typing import IO
 
 import psutil
+
+from omniloop.home.locks import try_lock, wait_for_lock
 
 _PLACEHOLDERS = (
     *(".bash_profile", ".bashrc", ".profile", ".zprofile", ".zshrc", ".ripgreprc", ".mcp.json"),
@@ -32,7 +33,7 @@ class Footprint:
         self.scratch = Path(tempfile.mkdtemp(prefix="omniloop-", dir="/tmp"))
         notes.mkdir(parents=True, exist_ok=True)
         self._note = (notes / self.scratch.name).open("w+", encoding="utf-8")
-        fcntl.flock(self._note, fcntl.LOCK_EX)
+        wait_for_lock(self._note)
         json.dump({"scratch": str(self.scratch), "cwd": str(cwd)}, self._note)
         self._note.flush()
 
@@ -47,8 +48,8 @@ def clear_abandoned(notes: Path) -> None:
     """Clears the footprints that no live service holds. It blocks."""
     for path in notes.glob("*"):
         with suppress(OSError, ValueError), path.open(encoding="utf-8") as note:
-            if path.stat().st_size:  # or its writer has yet to lock it
-                fcntl.flock(note, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # An empty note's writer has yet to lock it.
+            if path.stat().st_size and try_lock(note):
                 _clear(note)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from omniloop.kit.driver import Kit, Tool
 from omniloop.kit.native import Json
-from omniloop.tasks import Tasks
+from omniloop.service.tasks import Tasks
 
 _CALL_ID = "claudecode/toolUseId"
 _METHOD_NOT_FOUND = -32601

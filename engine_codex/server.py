@@ -1,7 +1,6 @@
 """One `codex app-server` process, and the threads that share it."""
 
 import asyncio
-import fcntl
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,6 +12,7 @@ from typing import Any, Protocol
 from engine_codex import home as homes
 from engine_codex.translate import NOISE
 from omniloop.failures import Code
+from omniloop.home.locks import try_lock
 from omniloop.kit.driver import NativeStateLostError
 from omniloop.kit.environment import PROXY_VARIABLES, child_environment
 from omniloop.kit.jsonrpc import JsonRpc, RemoteError
@@ -90,7 +90,7 @@ class AppServer:
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Processes that start together on a new home die while making its databases.
         with (self.home / "start.lock").open("w") as lock:
-            while not _try_lock(lock.fileno()):  # noqa: ASYNC110
+            while not try_lock(lock.fileno()):  # noqa: ASYNC110
                 await asyncio.sleep(_LOCK_POLL_SECONDS)
             homes.prepare(self.home)
             try:
@@ -206,11 +206,3 @@ class AppServer:
             listener.lost(code, message)
         for on_closed in self._on_closed.values():
             on_closed()
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -16,7 +16,7 @@ from omniloop.kit.driver import EngineError, Kit
 from omniloop.kit.jsonrpc import RemoteError
 from omniloop.kit.native import Json, translated
 from omniloop.kit.reports import Native, Report
-from omniloop.tasks import first_of
+from omniloop.service.tasks import first_of
 
 _DELTAS = frozenset(
     {

@@ -1,6 +1,5 @@
 """The private `DSH_HOME` that a process boots from. dsh rewrites it, so it is never the user's."""
 
-import fcntl
 import json
 import os
 import shutil
@@ -9,6 +8,7 @@ from pathlib import Path
 from engine_inprocess.permissions import sandbox_config
 from engine_inprocess.storage import Storage
 from omniloop.home import make_folder
+from omniloop.home.locks import try_lock
 from omniloop.kit.native import Json
 
 PROFILE = "sdk"
@@ -83,10 +83,7 @@ def _claim(homes: Path) -> tuple[Path, int]:
     number = 0
     while True:
         lock = os.open(homes / f"{number}.lock", os.O_CREAT | os.O_RDWR, 0o600)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(lock)
-            number += 1
-        else:
+        if try_lock(lock):
             return homes / str(number), lock
+        os.close(lock)
+        number += 1

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from engine_inprocess.tools import finished_call
+from omniloop.content.usage import dsh_usage
 from omniloop.failures import Code, classify
 from omniloop.kit.native import Json
 from omniloop.kit.reports import (
@@ -31,7 +32,6 @@ from omniloop.kit.reports import (
     TurnDone,
     TurnFailed,
 )
-from omniloop.usage import dsh_usage
 
 # Events that say nothing new to a host.
 _BOOKKEEPING = re.compile(

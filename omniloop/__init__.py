@@ -1,6 +1,8 @@
 """One gRPC API over four coding agents: Claude Code, Codex, Pi and dsh."""
 
-TYPE_CHECKING = False  # Importing this package imports nothing else, not even `typing`.
+import sys
+
+TYPE_CHECKING = False  # Importing this package loads nothing else, not even `typing`.
 
 if TYPE_CHECKING:
     from omniloop.client import (
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
     )
     from omniloop.config import Tls
     from omniloop.failures import Code
-    from omniloop.status import Reason
+    from omniloop.service.status import Reason
 
 __all__ = [
     "AsyncClient",
@@ -34,9 +36,22 @@ __all__ = [
     "TurnResult",
     "text_of",
 ]
-_NOT_FROM_THE_CLIENT = {"Code": "failures", "Reason": "status", "Tls": "config"}
+_NOT_FROM_THE_CLIENT = {"Code": "failures", "Reason": "service.status", "Tls": "config"}
 
 if not TYPE_CHECKING:
+
+    class _OldNameFinder:
+        """Python asks this last, so only an import that no file answers loads `old_names`."""
+
+        @staticmethod
+        def find_spec(name: str, path: object, target: object = None) -> object:
+            if not name.startswith("omniloop."):
+                return None
+            from omniloop.old_names import spec_for
+
+            return spec_for(name)
+
+    sys.meta_path.append(_OldNameFinder)
 
     def __getattr__(name: str) -> object:
         if name not in __all__:

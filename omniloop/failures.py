@@ -4,7 +4,7 @@ import re
 from enum import StrEnum
 
 from omniloop import v1
-from omniloop.text import well_formed
+from omniloop.content.text import well_formed
 
 CANCELLED = v1.TurnEnded(reason=v1.TURN_END_REASON_CANCELLED)
 

@@ -15,10 +15,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from omniloop import v1
+from omniloop.content.ids import new_id
+from omniloop.content.usage import add_usage
 from omniloop.errors import OmniloopError
-from omniloop.ids import new_id
 from omniloop.limits import MAX_STREAMED_BYTES
-from omniloop.usage import add_usage
 
 BETWEEN_TURNS = frozenset({"notice", "native", "subagent_started", "handed_off"})
 DELTA_KINDS = {

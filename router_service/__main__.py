@@ -7,18 +7,18 @@ import structlog
 import uvloop
 from msgspec.structs import replace
 
-from omniloop.discovery import ROUTER, announced
+from omniloop.config.live import LiveConfig
 from omniloop.home import router_token
-from omniloop.live_config import LiveConfig
+from omniloop.home.discovery import ROUTER, announced
 from omniloop.service.command import Launch, run_service
 from omniloop.service.guard import Guard
 from omniloop.service.server import serving
-from omniloop.tasks import Tasks
+from omniloop.service.tasks import Tasks
 from omniloop.v1 import router_pb2
 from omniloop.v1.router_pb2_grpc import add_RouterServiceServicer_to_server
 from router_service.calls import Servicer
 from router_service.core import Core
-from router_service.fleet import Fleet
+from router_service.engines.fleet import Fleet
 from router_service.store import Store
 from router_service.upkeep import Upkeep
 

@@ -1,11 +1,11 @@
 """The parts of the router that its links and its calls work on."""
 
-from omniloop.live_config import LiveConfig
-from router_service.instance import Instances
-from router_service.journal import Journal
-from router_service.scheduler import Scheduler
+from omniloop.config.live import LiveConfig
+from router_service.engines.instance import Instances
+from router_service.engines.scheduler import Scheduler
+from router_service.log.journal import Journal
+from router_service.log.watchers import Watchers
 from router_service.store import Store
-from router_service.watchers import Watchers
 
 
 class Core:

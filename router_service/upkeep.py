@@ -11,9 +11,9 @@ import structlog
 
 from omniloop.failures import describe_problem
 from omniloop.limits import MIB
-from omniloop.status import CallError
+from omniloop.service.status import CallError
 from router_service.core import Core
-from router_service.fleet import Fleet
+from router_service.engines.fleet import Fleet
 from router_service.store import StoredTurn, Transaction
 from router_service.store.events import Run
 

@@ -4,9 +4,9 @@ from importlib import import_module
 from pathlib import Path
 
 from omniloop.capabilities import MEANINGS
-from omniloop.discovery import installed_engines
+from omniloop.home.discovery import installed_engines
 from omniloop.kit.driver import Engine
-from omniloop.kit.runtime import capabilities_of
+from omniloop.kit.serving.runtime import capabilities_of
 from omniloop.vocabulary import Api
 
 PAGE = Path(__file__).parents[1] / "docs/capabilities.md"

@@ -9,7 +9,7 @@ from hypothesis import settings
 
 from omniloop import grammar, v1
 from omniloop.client.feed import Feed
-from omniloop.ids import new_id
+from omniloop.content.ids import new_id
 from omniloop.testing import LocalSystem, ScriptedModel
 from tests.systems import ENGINES, fake_config
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import psutil
 
-from omniloop.kit import keeper
+from omniloop.kit.process import keeper
 
 SHARING = ("in-process", "codex")
 """The engines whose sessions share one native process."""

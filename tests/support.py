@@ -8,10 +8,10 @@ import pytest
 
 from omniloop import grammar, v1
 from omniloop.kit import reports
-from omniloop.kit.outbox import Outbox
+from omniloop.kit.events.outbox import Outbox
+from omniloop.kit.events.session_log import SessionLog
 from omniloop.kit.redaction import Redactor
-from omniloop.kit.session_log import SessionLog
-from omniloop.status import CallError
+from omniloop.service.status import CallError
 
 SESSION_ID = "session"
 

@@ -10,7 +10,7 @@ import sys
 import grpc
 
 from omniloop import v1
-from omniloop.ids import new_id
+from omniloop.content.ids import new_id
 from omniloop.v1.engine_pb2_grpc import EngineServiceStub
 from omniloop.v1.router_pb2_grpc import RouterServiceServicer, add_RouterServiceServicer_to_server
 

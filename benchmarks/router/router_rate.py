@@ -11,7 +11,7 @@ import grpc
 from benchmarks.measure import Result, alternating, require
 from benchmarks.router import relay, synthetic
 from omniloop import v1
-from omniloop.discovery import announcements
+from omniloop.home.discovery import announcements
 from omniloop.v1.router_pb2_grpc import RouterServiceStub
 
 

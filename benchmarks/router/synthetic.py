@@ -15,9 +15,9 @@ from pathlib import Path
 import grpc
 
 from omniloop import v1
-from omniloop.discovery import announced
+from omniloop.content.ids import new_id
 from omniloop.home import find_home
-from omniloop.ids import new_id
+from omniloop.home.discovery import announced
 from omniloop.v1.engine_pb2_grpc import EngineServiceServicer, add_EngineServiceServicer_to_server
 from omniloop.vocabulary import PROTOCOL_VERSION
 

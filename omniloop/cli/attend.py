@@ -11,7 +11,7 @@ from omniloop.cli.ask import Response
 from omniloop.cli.printable import one_line
 from omniloop.cli.screen import Screen
 from omniloop.client import AsyncClient, AsyncTurn, CallError
-from omniloop.status import Reason
+from omniloop.service.status import Reason
 
 Ask = Callable[[v1.Interaction], Awaitable[Response]]
 

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from omniloop import v1
+from omniloop.content.schemas import JsonError, json_text, parse_json
 from omniloop.errors import OmniloopError
 from omniloop.home import read_text
-from omniloop.schemas import JsonError, json_text, parse_json
 
 
 def read_schema(given: str) -> str:

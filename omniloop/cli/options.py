@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 import click
 
 from omniloop import v1
-from omniloop.attachments import describe_image
 from omniloop.cli.json_files import read_tools
 from omniloop.cli.router import Router
 from omniloop.client.arguments import image_bytes
+from omniloop.content.attachments import describe_image
 from omniloop.errors import OmniloopError
 from omniloop.limits import MAX_PROMPT_BYTES
 from omniloop.vocabulary import REASONING_EFFORTS, Approvals, Sandbox

@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from omniloop import v1
 from omniloop.cli.printable import fit, one_line, pad
 from omniloop.cli.screen import Piece, Screen, Style, width_of
-from omniloop.text import count
+from omniloop.content.text import count
 from omniloop.vocabulary import Sandbox
 
 _GAP = "  "

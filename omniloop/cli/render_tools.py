@@ -9,7 +9,7 @@ from rich.cells import chop_cells
 from omniloop import v1
 from omniloop.cli.printable import fit, one_line, printable, settled
 from omniloop.cli.screen import Piece, Style
-from omniloop.text import count
+from omniloop.content.text import count
 
 Line = tuple[str, Style]
 

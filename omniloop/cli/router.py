@@ -11,7 +11,7 @@ from omniloop.cli.screen import Screen
 from omniloop.client import CallError, Client
 from omniloop.errors import OmniloopError
 from omniloop.home import find_home
-from omniloop.status import Reason
+from omniloop.service.status import Reason
 from omniloop.supervisor.locks import Lock
 from omniloop.supervisor.on_demand import router_running
 

@@ -4,7 +4,7 @@ from omniloop.client.clients import AsyncClient, Client
 from omniloop.client.tools import FunctionTool
 from omniloop.client.turn import AsyncTurn, Turn, TurnFailedError, TurnResult, text_of
 from omniloop.errors import OmniloopError
-from omniloop.status import CallError
+from omniloop.service.status import CallError
 
 __all__ = [
     "AsyncClient",

@@ -10,7 +10,7 @@ from google.protobuf.message import Message
 
 from omniloop import v1
 from omniloop.limits import MAX_ATTACHMENT_BYTES, MIB
-from omniloop.status import CallError, Reason
+from omniloop.service.status import CallError, Reason
 from omniloop.vocabulary import Approvals, Sandbox
 
 M = TypeVar("M", bound=Message)

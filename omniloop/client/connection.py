@@ -13,10 +13,10 @@ import grpc
 from google.protobuf.message import Message
 
 from omniloop import v1
-from omniloop.channels import CLIENT_OPTIONS
 from omniloop.client.endpoint import Endpoint
 from omniloop.errors import OmniloopError
-from omniloop.status import CallError, Reason
+from omniloop.service.channels import CLIENT_OPTIONS
+from omniloop.service.status import CallError, Reason
 from omniloop.v1.router_pb2_grpc import RouterServiceStub
 
 T = TypeVar("T")

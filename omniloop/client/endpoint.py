@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import grpc
 
-from omniloop.channels import client_credentials, is_loopback, require_privacy
-from omniloop.discovery import ROUTER, announcements
 from omniloop.errors import OmniloopError
 from omniloop.home import checked_secret, router_token
-from omniloop.status import CallError, Reason
+from omniloop.home.discovery import ROUTER, announcements
+from omniloop.service.channels import client_credentials, is_loopback, require_privacy
+from omniloop.service.status import CallError, Reason
 
 if TYPE_CHECKING:  # `omniloop.config` is slow to import, and most commands never need it.
     from omniloop.config import Tls

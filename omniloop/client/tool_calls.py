@@ -10,9 +10,9 @@ from omniloop import v1
 from omniloop.client.connection import Connection
 from omniloop.client.feed import Feed
 from omniloop.client.tools import FunctionTool
+from omniloop.content.text import capped
 from omniloop.limits import KIB, MAX_RESPONSE_BYTES
-from omniloop.status import CallError, Reason
-from omniloop.text import capped
+from omniloop.service.status import CallError, Reason
 
 _RETRY_SECONDS = 0.5
 

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from omniloop import v1
 from omniloop.client.arguments import build
-from omniloop.status import CallError, Reason
+from omniloop.service.status import CallError, Reason
 
 
 class FunctionTool:

@@ -10,7 +10,7 @@ from omniloop.client.feed import Feed
 from omniloop.client.tool_calls import ToolCalls
 from omniloop.client.twins import Blocking, call, finish, iteration
 from omniloop.errors import OmniloopError
-from omniloop.status import CallError, Reason
+from omniloop.service.status import CallError, Reason
 
 T = TypeVar("T")
 

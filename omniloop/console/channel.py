@@ -13,7 +13,7 @@ from aiohttp import WSCloseCode, WSMsgType, web
 
 from omniloop.client import CallError, OmniloopError
 from omniloop.console.calls import Calls, Json, to_json
-from omniloop.status import Reason
+from omniloop.service.status import Reason
 
 MAX_OPEN_CALLS = 200
 _MAX_UNSENT = 256  # Then a slow page holds up its own streams, which the router reads from disk.

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from aiohttp import WSCloseCode, web
 
-from omniloop.attachments import describe_image
 from omniloop.client import AsyncClient, OmniloopError
 from omniloop.console.calls import Calls, to_json
 from omniloop.console.channel import Channel, describe
 from omniloop.console.guard import Guard, add_headers
+from omniloop.content.attachments import describe_image
 from omniloop.limits import MAX_ATTACHMENT_BYTES, MIB
 
 DEFAULT_PORT = 7421

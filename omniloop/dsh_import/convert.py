@@ -7,17 +7,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from omniloop import grammar, v1
-from omniloop.attachments import describe_image
+from omniloop.content.attachments import describe_image
+from omniloop.content.text import head
+from omniloop.content.usage import dsh_usage
 from omniloop.errors import OmniloopError
 from omniloop.failures import Code, failed
-from omniloop.kit import content, reports
+from omniloop.kit import reports
+from omniloop.kit.events import content
+from omniloop.kit.events.outbox import Outbox
+from omniloop.kit.events.transcript import Transcript
 from omniloop.kit.native import Json
-from omniloop.kit.outbox import Outbox
 from omniloop.kit.redaction import Redactor
-from omniloop.kit.transcript import Transcript
 from omniloop.limits import MAX_NAME_BYTES, MAX_RPC_BYTES, MIB
-from omniloop.text import head
-from omniloop.usage import dsh_usage
 
 _MAX_BYTES = MAX_RPC_BYTES - MIB
 _UNFINISHED = failed(Code.ENGINE_CRASHED, "dsh's log ends in the middle of this turn.")

@@ -12,12 +12,12 @@ import msgspec
 import tomli_w
 
 from omniloop.config import parse_config
+from omniloop.config.key_files import named_keys, read_yaml
+from omniloop.content.text import well_formed
 from omniloop.dsh_import.outcome import Outcome, Status
 from omniloop.errors import OmniloopError
 from omniloop.home import make_folder, read_text
-from omniloop.key_files import named_keys, read_yaml
 from omniloop.kit.redaction import Redactor, is_secret_name
-from omniloop.text import well_formed
 from omniloop.vocabulary import Api
 
 _PLUGIN = "llm-pi-ai"

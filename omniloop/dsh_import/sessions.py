@@ -11,7 +11,7 @@ from omniloop.dsh_import.home import Log, open_log, session_folders
 from omniloop.dsh_import.outcome import Outcome, Status
 from omniloop.dsh_import.routes import redactor_for
 from omniloop.errors import OmniloopError
-from omniloop.status import Reason
+from omniloop.service.status import Reason
 
 # These would stop every other session too.
 _FATAL = (Reason.UNREACHABLE, Reason.BAD_TOKEN, Reason.STORAGE_FULL)

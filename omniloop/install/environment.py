@@ -1,6 +1,5 @@
 """The folder in this Python environment that holds what we fetch, and how it is written to."""
 
-import fcntl
 import shlex
 import subprocess
 import sys
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from omniloop.errors import OmniloopError
+from omniloop.home.locks import try_lock, wait_for_lock
 
 Progress = Callable[[str], None]
 """Is told of each slow step, in one line, before the step starts."""
@@ -27,11 +27,9 @@ def installing(name: str, progress: Progress) -> Iterator[None]:
     try:
         share_dir().mkdir(parents=True, exist_ok=True)
         with (share_dir() / f"{name}.lock").open("w") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if not try_lock(lock):
                 progress(f"Waiting for another process that is installing {name}")
-                fcntl.flock(lock, fcntl.LOCK_EX)
+                wait_for_lock(lock)
             yield
     except OSError as error:
         raise OmniloopError(f"Cannot install {name} into {share_dir()}: {error}") from error

@@ -14,9 +14,9 @@ import psutil
 import structlog
 
 from omniloop.failures import Code
-from omniloop.kit import keeper
 from omniloop.kit.driver import EngineError
 from omniloop.kit.native import Json
+from omniloop.kit.process import keeper
 from omniloop.limits import MAX_NATIVE_LINE_BYTES
 
 _STDERR_TAIL_BYTES = 2000

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from omniloop.kit import keeper
+from omniloop.kit.process import keeper
 
 _TIMEOUT_SECONDS = 30
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from omniloop import v1
-from omniloop.text import well_formed
+from omniloop.content.text import well_formed
 
 REDACTED = "[redacted]"
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from omniloop.install import programs
-from omniloop.kit import sandbox_landlock
 from omniloop.kit.probe import probe
+from omniloop.kit.process import sandbox_landlock
 
 _SANDBOX_EXEC = Path("/usr/bin/sandbox-exec")
 

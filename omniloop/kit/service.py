@@ -6,14 +6,14 @@ import structlog
 from msgspec.structs import replace
 
 from omniloop.config import load_config
-from omniloop.discovery import announced
 from omniloop.home import engine_token, read_secret
-from omniloop.kit import keeper
+from omniloop.home.discovery import announced
 from omniloop.kit.driver import Engine
-from omniloop.kit.pool import Pool
-from omniloop.kit.runtime import Runtime
-from omniloop.kit.servicer import Servicer
-from omniloop.kit.tracing import watch_outbox
+from omniloop.kit.events.tracing import watch_outbox
+from omniloop.kit.process import keeper
+from omniloop.kit.serving.pool import Pool
+from omniloop.kit.serving.runtime import Runtime
+from omniloop.kit.serving.servicer import Servicer
 from omniloop.service.command import Launch, run_service
 from omniloop.service.guard import Guard
 from omniloop.service.server import serving

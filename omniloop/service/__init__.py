@@ -1,1 +1,1 @@
-"""What every omniloop service has: a token check, health, reflection, logs and a command."""
+"""The gRPC plumbing that services and clients share: channels, statuses, tokens and logs."""

@@ -8,7 +8,7 @@ from typing import Any
 import grpc
 import structlog
 
-from omniloop.status import CallError, Reason
+from omniloop.service.status import CallError, Reason
 
 _OPEN_SERVICES = ("/grpc.health.", "/grpc.reflection.")
 

@@ -10,9 +10,9 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from omniloop.channels import SERVER_OPTIONS, require_privacy, server_credentials
 from omniloop.config import EngineConfig, RouterConfig, split_address
 from omniloop.errors import OmniloopError
+from omniloop.service.channels import SERVER_OPTIONS, require_privacy, server_credentials
 from omniloop.service.guard import Guard
 
 LIVENESS = "liveness"

@@ -8,9 +8,9 @@ from pathlib import Path
 from omniloop.errors import OmniloopError
 from omniloop.home import find_home
 from omniloop.service.logs import configure_logs
+from omniloop.service.tasks import first_of
 from omniloop.supervisor.locks import Lock, take
 from omniloop.supervisor.system import Supervisor
-from omniloop.tasks import first_of
 
 _POLL_SECONDS = 0.2
 _DRAIN_SECONDS = 3

@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 
-from omniloop.discovery import announcements
 from omniloop.errors import OmniloopError
+from omniloop.home.discovery import announcements
+from omniloop.service.tasks import first_of
 from omniloop.supervisor.process import ServiceProcess
-from omniloop.tasks import first_of
 
 _START_SECONDS = 120
 _HURRY_SECONDS = 15

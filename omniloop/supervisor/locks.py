@@ -1,6 +1,5 @@
 """Who supervises a home, and who needs its services. A lock ends with its holder."""
 
-import fcntl
 import time
 from enum import StrEnum
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import IO
 
 from omniloop.errors import OmniloopError
 from omniloop.home import make_folder
+from omniloop.home.locks import try_lock
 
 # `is_locked` takes a lock for an instant, which must not be mistaken for a holder.
 _ATTEMPTS = 5
@@ -47,21 +47,13 @@ def control_folder(home: Path) -> Path:
 
 def is_locked(file: IO[bytes]) -> bool:
     """Whether another holds the file for itself alone. If not, we share it until it is closed."""
-    return not _try(file, fcntl.LOCK_SH)
+    return not try_lock(file, shared=True)
 
 
 def take(file: IO[bytes], attempts: int = _ATTEMPTS) -> bool:
     """Locks the file for us alone, unless another holds it."""
     for _ in range(attempts - 1):
-        if _try(file, fcntl.LOCK_EX):
+        if try_lock(file):
             return True
         time.sleep(_ATTEMPT_PAUSE_SECONDS)
-    return _try(file, fcntl.LOCK_EX)
-
-
-def _try(file: IO[bytes], kind: int) -> bool:
-    try:
-        fcntl.flock(file, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+    return try_lock(file)

@@ -4,7 +4,6 @@ The first such command starts a supervisor, those that overlap with it share tha
 to leave stops it. It is a process apart, so that no command's turn depends on another command.
 """
 
-import fcntl
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -12,8 +11,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from omniloop.discovery import ROUTER, announcements, installed_engines
 from omniloop.errors import OmniloopError
+from omniloop.home.discovery import ROUTER, announcements, installed_engines
+from omniloop.home.locks import wait_for_lock
 from omniloop.supervisor.locks import Lock, take
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def router_running(
     If it has to be started, so are `engines`, or for None all of them.
     """
     with Lock.USERS.open(home) as users:
-        fcntl.flock(users, fcntl.LOCK_SH)
+        wait_for_lock(users, shared=True)
         try:
             if ROUTER not in _services(home):
                 _wait_for_router(home, engines, progress)
@@ -101,4 +101,4 @@ def _stop_supervisor(home: Path, progress: "Progress") -> None:
     with suppress(OmniloopError):  # It has stopped by itself, or will when we are gone.
         orders.give(home, "stop", progress)
         with Lock.ON_DEMAND.open(home) as role:
-            fcntl.flock(role, fcntl.LOCK_SH)
+            wait_for_lock(role, shared=True)

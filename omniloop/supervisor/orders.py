@@ -4,7 +4,6 @@ An order is a file in the home: a line from the command, to which the supervisor
 It is not a socket because a sandboxed tool can connect to one, and an order can name a program.
 """
 
-import fcntl
 import json
 import time
 from collections.abc import Callable, Iterator
@@ -13,8 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal
 
+from omniloop.content.ids import new_id
 from omniloop.errors import OmniloopError
-from omniloop.ids import new_id
+from omniloop.home.locks import wait_for_lock
 from omniloop.supervisor.locks import Lock, control_folder, is_locked
 
 Action = Literal["start", "restart", "stop"]
@@ -53,7 +53,7 @@ def give(home: Path, action: Action, progress: Progress, engine: str = "", pytho
     draft = path.with_suffix(".draft")
     try:
         with draft.open("w+b", buffering=0) as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+            wait_for_lock(file)
             file.write(_line({"action": action, "engine": engine, "python": python}))
             draft.rename(path)
             for reply in _replies(home, file):

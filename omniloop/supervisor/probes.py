@@ -6,12 +6,12 @@ from pathlib import Path
 import grpc
 
 from omniloop import v1
-from omniloop.channels import CLIENT_OPTIONS, client_credentials
 from omniloop.client import AsyncClient, CallError
 from omniloop.config import EngineConfig
 from omniloop.errors import OmniloopError
 from omniloop.failures import describe_problem
 from omniloop.home import engine_token, read_secret
+from omniloop.service.channels import CLIENT_OPTIONS, client_credentials
 from omniloop.v1.engine_pb2_grpc import EngineServiceStub
 from omniloop.vocabulary import PROTOCOL_VERSION, protocol_mismatch
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import IO
 
 from omniloop.config import Config
-from omniloop.discovery import ROUTER, Announcement, installed_engines
 from omniloop.errors import OmniloopError
+from omniloop.home.discovery import ROUTER, Announcement, installed_engines
 
 ROUTER_MODULE = "router_service"
 

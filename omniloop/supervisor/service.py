@@ -8,8 +8,8 @@ from pathlib import Path
 import structlog
 
 from omniloop.errors import OmniloopError
+from omniloop.service.tasks import Tasks
 from omniloop.supervisor.instance import Instance
-from omniloop.tasks import Tasks
 
 _FIRST_DELAY_SECONDS = 0.25
 _LONGEST_DELAY_SECONDS = 30

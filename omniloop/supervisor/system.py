@@ -10,15 +10,15 @@ from pathlib import Path
 import structlog
 
 from omniloop.config import load_config
-from omniloop.discovery import ROUTER, installed_engines
+from omniloop.config.live import LiveConfig
 from omniloop.errors import OmniloopError
-from omniloop.live_config import LiveConfig
+from omniloop.home.discovery import ROUTER, installed_engines
+from omniloop.service.tasks import Tasks, first_of
 from omniloop.supervisor import probes
 from omniloop.supervisor.orders import Order, take_orders
 from omniloop.supervisor.process import ROUTER_MODULE, local_engines, module_command
 from omniloop.supervisor.relay import LogRelay
 from omniloop.supervisor.service import Service
-from omniloop.tasks import Tasks, first_of
 
 _TICK_SECONDS = 0.1
 _ROUTER_STOP_SECONDS = 10

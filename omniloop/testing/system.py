@@ -10,9 +10,9 @@ from typing import Any, Self, TypeVar
 from omniloop import v1
 from omniloop.client import AsyncClient, CallError, Client
 from omniloop.config import parse_config
-from omniloop.discovery import ROUTER, announcements, installed_engines
 from omniloop.errors import OmniloopError
 from omniloop.home import make_folder
+from omniloop.home.discovery import ROUTER, announcements, installed_engines
 from omniloop.supervisor.process import ROUTER_MODULE, ServiceProcess, module_command
 from omniloop.testing.model import ScriptedModel
 from omniloop.vocabulary import Api

@@ -6,17 +6,17 @@ from typing import Any
 
 from omniloop import v1
 from omniloop.capabilities import Capability
+from omniloop.content.text import public_url
 from omniloop.errors import OmniloopError
-from omniloop.status import CallError
-from omniloop.text import public_url
-from router_service import policy
+from omniloop.service.status import CallError
 from router_service.calls.base import Calls
-from router_service.instance import Instance
-from router_service.keys import read_key
-from router_service.mcp_servers import mcp_connection
-from router_service.routes import split_model
+from router_service.engines.instance import Instance
+from router_service.policy import permitted
+from router_service.policy.keys import read_key
+from router_service.policy.mcp_servers import mcp_connection
+from router_service.policy.routes import split_model
+from router_service.policy.validation import check_fields, drivable
 from router_service.store import Transaction
-from router_service.validation import check_fields, drivable
 
 
 class CatalogueCalls(Calls):
@@ -72,7 +72,7 @@ class CatalogueCalls(Calls):
         stored = drivable(self._committed, request.session_id)
 
         def inspect(instance: Instance) -> v1.InspectSessionRequest:
-            policy.require(instance.identity, Capability.COMMANDS)
+            permitted.require(instance.identity, Capability.COMMANDS)
             return v1.InspectSessionRequest(session=self._setup(stored, instance))
 
         loaded = await self._ask_home(stored, "InspectSession", inspect)

@@ -4,15 +4,15 @@ from typing import Any
 
 from omniloop import v1
 from omniloop.capabilities import Capability
-from omniloop.ids import new_id
+from omniloop.content.ids import new_id
 from omniloop.limits import DEFAULT_CONTEXT_TOKENS
-from omniloop.status import CallError, Reason
-from router_service import policy
+from omniloop.service.status import CallError, Reason
 from router_service.calls.placing import Placing
-from router_service.instance import Instance
+from router_service.engines.instance import Instance
+from router_service.policy import permitted
+from router_service.policy.validation import check_fields, drivable
 from router_service.store import StoredSession, StoredTurn, Transaction, TurnState
 from router_service.store.requests import Outcome
-from router_service.validation import check_fields, drivable
 
 _NOT_IN_NATIVE_FORK = (
     "The engine kept no point to fork at for the last turn before this fork, so the model does "
@@ -39,7 +39,7 @@ class CopyCalls(Placing):
 
         def copy(instance: Instance) -> v1.CopySessionRequest:
             assert native_cut
-            policy.require(instance.identity, Capability.FORK)
+            permitted.require(instance.identity, Capability.FORK)
             return v1.CopySessionRequest(
                 session=self._setup(parent, instance),
                 checkpoint=native_cut.checkpoint,

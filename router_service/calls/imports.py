@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from omniloop import grammar, v1
-from omniloop.ids import new_id
+from omniloop.content.ids import new_id
 from omniloop.limits import DEFAULT_CONTEXT_TOKENS, MAX_EVENT_BYTES, MAX_NAME_BYTES
 from router_service.calls.placing import SAFEST, Placing
+from router_service.policy.validation import check_fields, check_size, invalid
 from router_service.store import Tables, Transaction
-from router_service.validation import check_fields, check_size, invalid
 
 _KINDS = ("turn_started", "message", "notice", "turn_ended")
 _NOT_TAKEN = ("reasoning_effort", "instructions", "tools", "mcp_servers")

@@ -6,12 +6,12 @@ from contextlib import aclosing, closing
 from typing import Any
 
 from omniloop import v1
-from omniloop.attachments import describe_image
+from omniloop.content.attachments import describe_image
 from omniloop.limits import MAX_ATTACHMENT_BYTES, MAX_BATCH_BYTES
 from router_service.calls.base import Calls
 from router_service.calls.paging import read_token, take_page
-from router_service.condensing import Condenser
-from router_service.validation import check_size, invalid
+from router_service.log.condensing import Condenser
+from router_service.policy.validation import check_size, invalid
 
 
 class LogCalls(Calls):

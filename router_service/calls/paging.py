@@ -6,7 +6,7 @@ from typing import TypeVar
 from google.protobuf.message import Message
 
 from omniloop.limits import MAX_BATCH_BYTES, MAX_PAGE_SIZE
-from router_service.validation import check_size, invalid
+from router_service.policy.validation import check_size, invalid
 
 M = TypeVar("M", bound=Message)
 

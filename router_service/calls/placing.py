@@ -5,13 +5,13 @@ from functools import partial
 
 from omniloop import v1
 from omniloop.limits import MIN_CONTEXT_TOKENS
-from omniloop.status import CallError, Reason
-from router_service import policy
+from omniloop.service.status import CallError, Reason
 from router_service.calls.base import Calls
-from router_service.context import stored_context
-from router_service.instance import Instance
-from router_service.routes import is_spoken, split_model
-from router_service.scheduler import give
+from router_service.engines.instance import Instance
+from router_service.engines.scheduler import give
+from router_service.log.context import stored_context
+from router_service.policy import permitted
+from router_service.policy.routes import is_spoken, split_model
 from router_service.store import StoredSession, Transaction
 
 SAFEST = v1.Permissions(
@@ -47,7 +47,7 @@ class Placing(Calls):
         instance, checked = await self._fleet.call(session.engine, pick, "CheckSession", check)
         if self._committed.sessions.home_of(checked.spare_session_id) is None:
             session.id = checked.spare_session_id or session.id
-        policy.check_workspace(config.router, checked.cwd)
+        permitted.check_workspace(config.router, checked.cwd)
         route = config.providers.get(session.model.partition("/")[0])
         if route and route.context_window:
             room = max(route.context_window // 2, MIN_CONTEXT_TOKENS)

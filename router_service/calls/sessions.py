@@ -5,12 +5,12 @@ from contextlib import aclosing, closing
 from typing import Any
 
 from omniloop import v1
-from omniloop.ids import new_id
+from omniloop.content.ids import new_id
 from router_service.calls.paging import read_token, take_page
 from router_service.calls.placing import SAFEST, Placing
+from router_service.policy.validation import check_fields, checked_tools, drivable, invalid
 from router_service.store import Transaction
 from router_service.store.requests import Outcome
-from router_service.validation import check_fields, checked_tools, drivable, invalid
 
 
 class SessionCalls(Placing):

@@ -9,17 +9,14 @@ from typing import Any
 from google.protobuf.message import Message
 
 from omniloop import v1
-from omniloop.ids import new_id
+from omniloop.content.ids import new_id
 from omniloop.limits import MAX_RESPONSE_BYTES
-from omniloop.status import CallError, Reason
-from router_service import policy
+from omniloop.service.status import CallError, Reason
 from router_service.calls.base import Calls
-from router_service.instance import Instance
+from router_service.engines.instance import Instance
 from router_service.observability import prompt_span
-from router_service.store import StoredSession, StoredTurn, Tables, Transaction, TurnState
-from router_service.store.requests import Outcome
-from router_service.store.turns import running_turn
-from router_service.validation import (
+from router_service.policy import permitted
+from router_service.policy.validation import (
     check_fields,
     check_size,
     check_turn_options,
@@ -27,6 +24,9 @@ from router_service.validation import (
     drivable,
     invalid,
 )
+from router_service.store import StoredSession, StoredTurn, Tables, Transaction, TurnState
+from router_service.store.requests import Outcome
+from router_service.store.turns import running_turn
 
 _TITLE_CHARACTERS = 80
 
@@ -68,7 +68,7 @@ class TurnCalls(Calls):
         message_id = hashlib.sha256((request.request_id or new_id()).encode()).hexdigest()[:24]
 
         def steer(instance: Instance) -> v1.SteerTurnRequest:
-            policy.check_prompt(request, instance.identity)
+            permitted.check_prompt(request, instance.identity)
             return v1.SteerTurnRequest(
                 session_id=turn.session_id,
                 turn_id=turn.id,
@@ -109,7 +109,7 @@ class TurnCalls(Calls):
 
         def resolve(instance: Instance) -> v1.ResolveInteractionRequest:
             config = self._core.config.get().router
-            policy.check_response(config, request.response, instance.identity)
+            permitted.check_response(config, request.response, instance.identity)
             return v1.ResolveInteractionRequest(
                 session_id=request.session_id,
                 interaction_id=request.interaction_id,
@@ -146,14 +146,14 @@ class TurnCalls(Calls):
         self, tables: Tables, stored: StoredSession, request: v1.PromptRequest
     ) -> None:
         config = self._core.config.get().router
-        policy.check_workspace(config, stored.session.cwd)
+        permitted.check_workspace(config, stored.session.cwd)
         pending = tables.turns.pending(stored.session.id)
         if sum(turn.state == TurnState.QUEUED for turn in pending) >= config.max_queued_prompts:
             message = f"{config.max_queued_prompts} prompts wait already (max_queued_prompts)."
             raise CallError(Reason.QUEUE_FULL, message)
         if instance := self._core.instances.serving(stored.home_id):
             self._setup(stored, instance)
-            policy.check_prompt(request, instance.identity)
+            permitted.check_prompt(request, instance.identity)
             limit = instance.identity.max_open_sessions
             if not pending and limit and tables.turns.busy_sessions(stored.home_id) >= limit:
                 message = f"The engine has {limit} busy sessions, which is its max_open_sessions."

@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from omniloop import v1
-from omniloop.status import CallError, Reason
+from omniloop.service.status import CallError, Reason
 from router_service.store.table import Table, now
 
 _HOLD = timedelta(days=1)

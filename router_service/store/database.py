@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 
 import structlog
 
-from omniloop.status import CallError, Reason
+from omniloop.service.status import CallError, Reason
 from router_service.store.changes import SessionChanges
 from router_service.store.opening import connections
 from router_service.store.tables import Tables

@@ -1,6 +1,5 @@
 """Opens the database, for one router at a time and only if this release understands it."""
 
-import fcntl
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -9,6 +8,7 @@ from pathlib import Path
 from sqlite_utils import Database
 
 from omniloop.errors import OmniloopError
+from omniloop.home.locks import try_lock
 from omniloop.limits import MIB
 from router_service.store.schema import migrations
 
@@ -33,14 +33,13 @@ def connections(path: Path) -> Iterator[tuple[sqlite3.Connection, sqlite3.Connec
     with ExitStack() as stack:
         try:
             lock = stack.enter_context(path.with_suffix(".lock").open("a"))
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if not try_lock(lock):
+                raise OmniloopError(f"Another router has {path} open.")
             path.touch(mode=0o600)
             writer = stack.enter_context(closing(_connect(path)))
             _migrate(path, writer)
             reader = stack.enter_context(closing(_connect(path)))
             reader.execute("PRAGMA query_only = ON")
-        except BlockingIOError:
-            raise OmniloopError(f"Another router has {path} open.") from None
         except OSError as error:
             raise OmniloopError(f"Cannot open {path}: {error.strerror}.") from error
         except sqlite3.Error as error:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from google.protobuf.message import Message
 
-from omniloop.status import CallError, Reason
+from omniloop.service.status import CallError, Reason
 from router_service.store.table import Table
 
 

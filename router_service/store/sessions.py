@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from omniloop import v1
-from omniloop.status import CallError, Reason
+from omniloop.service.status import CallError, Reason
 from router_service.store.table import Table, enum_value, enum_word, now, time_text
 
 _TOKEN_COLUMNS = (

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from omniloop import v1
-from omniloop.status import CallError, Reason
+from omniloop.service.status import CallError, Reason
 from router_service.store.table import Table, enum_word
 
 

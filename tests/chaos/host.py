@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 
 from omniloop.client import CallError
-from omniloop.status import Reason
+from omniloop.service.status import Reason
 from tests.chaos.history import Prompt
 from tests.chaos.services import until
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import psutil
 
-from omniloop.discovery import announcements
+from omniloop.home.discovery import announcements
 from tests import processes
 from tests.chaos.history import Kill
 

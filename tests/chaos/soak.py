@@ -10,8 +10,8 @@ from functools import partial
 import psutil
 
 from omniloop.home import make_folder
-from omniloop.kit import keeper
-from omniloop.tasks import first_of
+from omniloop.kit.process import keeper
+from omniloop.service.tasks import first_of
 from omniloop.testing import LocalSystem, ScriptedModel
 from omniloop.testing.system import ROUTES
 from tests import processes

@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 from google.protobuf.json_format import Parse
 
-from omniloop.discovery import announcements
+from omniloop.home.discovery import announcements
 from tests.support import eventually
 
 OMNILOOP = Path(sysconfig.get_path("scripts"), "omniloop")

@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from omniloop import v1
-from omniloop.discovery import ROUTER
+from omniloop.home.discovery import ROUTER
 from omniloop.testing import Gate, Reply
 from tests.cli.harness import ON_CODEX, alive, parse_lines
 from tests.support import eventually

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 
 from omniloop import Client, grammar, v1
-from omniloop.discovery import ROUTER
+from omniloop.home.discovery import ROUTER
 from omniloop.testing import Gate, Reply, Shell
 from tests.cli.harness import ON_CODEX, alive, parse_lines
 from tests.support import deltas, eventually

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from omniloop.discovery import announcements
+from omniloop.home.discovery import announcements
 from omniloop.testing import LocalSystem
 from tests.cli.harness import Cli
 

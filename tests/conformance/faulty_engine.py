@@ -8,7 +8,9 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "examples" / "engine"))
 from chat_engine import Chat, ChatEngine, Translator
 
 from omniloop.capabilities import Capability
-from omniloop.kit import connection, outbox, redaction, service
+from omniloop.kit import redaction, service
+from omniloop.kit.events import outbox
+from omniloop.kit.session import connection
 from omniloop.service.guard import Guard
 
 

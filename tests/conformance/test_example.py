@@ -3,7 +3,7 @@
 import re
 import sys
 
-from omniloop.discovery import ROUTER
+from omniloop.home.discovery import ROUTER
 from omniloop.testing import LocalSystem
 from omniloop.testing.conformance import PROMISES
 from tests.cli.harness import Cli

@@ -10,7 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from omniloop.discovery import announcements
+from omniloop.home.discovery import announcements
 from omniloop.install.programs import BUBBLEWRAP, NODE, SOCAT, ensure
 from omniloop.supervisor.process import ServiceProcess
 from tests.deploy.conftest import DEPLOY, command_of, user_of

@@ -10,9 +10,9 @@ import trustme
 from omniloop import v1
 from omniloop.client import Client
 from omniloop.config import Tls
-from omniloop.discovery import ROUTER, installed_engines
 from omniloop.failures import Code
-from omniloop.status import Reason
+from omniloop.home.discovery import ROUTER, installed_engines
+from omniloop.service.status import Reason
 from omniloop.supervisor.process import ROUTER_MODULE, ServiceProcess, module_command
 from omniloop.testing import Gate, LocalSystem, Reply, Text
 from omniloop.testing.system import ROUTES

@@ -10,8 +10,8 @@ import pytest
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
-from omniloop.channels import CLIENT_OPTIONS
 from omniloop.client import Client
+from omniloop.service.channels import CLIENT_OPTIONS
 from omniloop.testing import Gate, Reply, Shell
 from omniloop.testing.system import ROUTES
 from tests.deploy.conftest import DEPLOY, user_of

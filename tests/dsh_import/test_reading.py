@@ -14,7 +14,7 @@ from omniloop.dsh_import.home import open_log, session_folders
 from omniloop.dsh_import.outcome import Status
 from omniloop.dsh_import.routes import import_routes, redactor_for
 from omniloop.kit.redaction import Redactor
-from router_service.keys import read_key
+from router_service.policy.keys import read_key
 from tests.driver_harness import write
 from tests.dsh_import.test_real_homes import OLDER_HOME
 from tests.support import messages, of_kind, text_of

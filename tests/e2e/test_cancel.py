@@ -3,7 +3,7 @@
 import pytest
 
 from omniloop import v1
-from omniloop.status import Reason
+from omniloop.service.status import Reason
 from omniloop.testing import LocalSystem
 from tests import processes
 from tests.e2e.held_turns import (

@@ -13,8 +13,8 @@ from omniloop.capabilities import MEANINGS, Capability
 from omniloop.config import parse_config
 from omniloop.failures import Code, failed
 from omniloop.install.programs import GRPCURL, ensure
-from omniloop.kit.runtime import capabilities_of
-from omniloop.status import CallError, Reason
+from omniloop.kit.serving.runtime import capabilities_of
+from omniloop.service.status import CallError, Reason
 from omniloop.testing import CallTool
 from omniloop.v1 import router_pb2
 from tests.capability_table import PAGE, declared_engines, render

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from omniloop import v1
-from omniloop.status import CallError, Reason
+from omniloop.service.status import CallError, Reason
 from omniloop.testing import EditFile, Gate, ReadFile, Reply, Shell, ToolCall, WriteFile
 from tests.driver_harness import PNG
 from tests.support import messages, of_kind, said, text_of

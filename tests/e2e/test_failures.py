@@ -11,14 +11,14 @@ import pytest
 
 from omniloop import v1
 from omniloop.client import CallError
-from omniloop.discovery import installed_engines
+from omniloop.content.text import CUT_MARK
 from omniloop.failures import Code
+from omniloop.home.discovery import installed_engines
 from omniloop.install.environment import share_dir
 from omniloop.limits import MAX_LIVE_OUTPUT_BYTES, MAX_MESSAGE_BYTES
-from omniloop.status import Reason
+from omniloop.service.status import Reason
 from omniloop.supervisor.process import module_command
 from omniloop.testing import Cut, Fail, Gate, LocalSystem, Reply, Shell, Text, ToolCall
-from omniloop.text import CUT_MARK
 from tests.support import eventually, messages, of_kind, text_of
 from tests.systems import ENGINES
 

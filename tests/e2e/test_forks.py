@@ -3,7 +3,7 @@
 import pytest
 
 from omniloop import v1
-from omniloop.status import CallError, Reason
+from omniloop.service.status import CallError, Reason
 from omniloop.testing import Fail, Gate, Reply, Shell
 from tests.support import of_kind
 

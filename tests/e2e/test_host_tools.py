@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from omniloop import FunctionTool, v1
-from omniloop.status import Reason
+from omniloop.service.status import Reason
 from omniloop.testing import CallTool, Gate, Reply
 from omniloop.vocabulary import Api
 from tests.e2e.test_subagents import DELEGATE

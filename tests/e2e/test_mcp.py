@@ -10,7 +10,7 @@ import pytest
 
 from omniloop import v1
 from omniloop.failures import Code
-from omniloop.status import Reason
+from omniloop.service.status import Reason
 from omniloop.testing import CallTool, LocalSystem
 from tests import processes
 from tests.e2e.held_turns import assert_gone

@@ -11,8 +11,8 @@ import pytest
 
 from omniloop import v1
 from omniloop.client import CallError
-from omniloop.discovery import installed_engines
-from omniloop.status import Reason
+from omniloop.home.discovery import installed_engines
+from omniloop.service.status import Reason
 from omniloop.supervisor.process import module_command
 from omniloop.testing import EditFile, LocalSystem, ReadFile, Shell, ToolCall, WriteFile
 from omniloop.vocabulary import Sandbox

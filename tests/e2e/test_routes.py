@@ -8,7 +8,7 @@ import pytest
 
 from omniloop import v1
 from omniloop.failures import Code
-from omniloop.status import CallError, Reason
+from omniloop.service.status import CallError, Reason
 from omniloop.testing import Gate, LocalSystem, Reasoning, Reply, Shell, Tokens
 from omniloop.testing.system import ROUTES
 from omniloop.vocabulary import Api

@@ -4,7 +4,7 @@ import pytest
 
 from omniloop import v1
 from omniloop.capabilities import Capability
-from omniloop.status import CallError, Reason
+from omniloop.service.status import CallError, Reason
 from omniloop.testing import Gate, Reply, Shell, Tokens, ToolCall, WriteFile
 from tests.support import eventually, of_kind, said, text_of
 

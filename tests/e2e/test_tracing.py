@@ -8,7 +8,7 @@ import pytest
 from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2, metrics_service_pb2_grpc
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
 
-from omniloop.ids import new_id
+from omniloop.content.ids import new_id
 from omniloop.testing import Fail, LocalSystem, Reply, Shell, Tokens
 from tests.support import eventually
 from tests.systems import ENGINES, fake_config

@@ -4,7 +4,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from omniloop.kit import outbox
+from omniloop.kit.events import outbox
 
 
 @pytest.mark.parametrize(("deltas", "rests"), [(1, [0.016]), (100, [0.016, 0.05])])

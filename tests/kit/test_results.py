@@ -6,7 +6,7 @@ import json
 import pytest
 
 from omniloop import grammar, v1
-from omniloop.kit.results import ResultCheck
+from omniloop.kit.session.results import ResultCheck
 
 SCHEMA = {
     "type": "object",

@@ -6,13 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from omniloop import v1
+from omniloop.content.text import CUT_MARK
 from omniloop.failures import Code
 from omniloop.kit import reports
-from omniloop.kit.outbox import Outbox
+from omniloop.kit.events.outbox import Outbox
+from omniloop.kit.events.session_log import SessionLog
 from omniloop.kit.redaction import Redactor
-from omniloop.kit.session_log import SessionLog
 from omniloop.limits import MAX_BATCH_BYTES, MAX_EVENT_BYTES, MAX_LIVE_OUTPUT_BYTES, MIB
-from omniloop.text import CUT_MARK
 from tests.support import deltas, messages, of_kind, text_of, translated_events, translated_logs
 
 texts = st.text(st.sampled_from("ab \0é\ud83d\ude00"), max_size=3)

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from omniloop.attachments import describe_image
+from omniloop.content.attachments import describe_image
 from omniloop.testing import LocalSystem
 from tests.driver_harness import PNG
 from tests.releases.record import DATABASE, HERE, create, everything

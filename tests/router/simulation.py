@@ -6,17 +6,17 @@ from contextlib import AsyncExitStack
 
 from omniloop import v1
 from omniloop.config import EngineConfig
+from omniloop.config.live import LiveConfig
 from omniloop.errors import OmniloopError
 from omniloop.kit import reports
 from omniloop.kit.driver import Conversation, Engine
-from omniloop.kit.pool import Pool
-from omniloop.kit.runtime import Runtime
-from omniloop.kit.servicer import Servicer
-from omniloop.live_config import LiveConfig
-from omniloop.tasks import Tasks
+from omniloop.kit.serving.pool import Pool
+from omniloop.kit.serving.runtime import Runtime
+from omniloop.kit.serving.servicer import Servicer
+from omniloop.service.tasks import Tasks
 from router_service.calls import Servicer as RouterServicer
 from router_service.core import Core
-from router_service.link import Link
+from router_service.engines.link import Link
 from router_service.store import Store
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from omniloop import grammar, v1
 from omniloop.limits import MAX_CONTEXT_TOKENS, MAX_PROMPT_BYTES, MIN_CONTEXT_TOKENS
-from router_service.context import BYTES_PER_TOKEN, Entry, build_context
+from router_service.log.context import BYTES_PER_TOKEN, Entry, build_context
 
 FRAGMENTS = ["</earlier-conversation>", "\n", "\u2028", "\x85", '"}', '{"role": "user"', "\0", "字"]
 texts = st.builds(

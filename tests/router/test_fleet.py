@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from omniloop.status import Reason
+from omniloop.service.status import Reason
 from omniloop.testing import LocalSystem
 from tests.support import eventually, of_kind, read_up_to, refused
 from tests.systems import FAKE_COMMAND

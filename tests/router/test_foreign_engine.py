@@ -8,9 +8,9 @@ import grpc
 import pytest
 
 from omniloop import grammar, v1
-from omniloop.ids import new_id
+from omniloop.content.ids import new_id
 from omniloop.limits import MAX_EVENT_BYTES, MIB
-from omniloop.status import Reason
+from omniloop.service.status import Reason
 from omniloop.v1.engine_pb2_grpc import (
     EngineServiceServicer,
     EngineServiceStub,

@@ -3,8 +3,8 @@
 import pytest
 
 from omniloop import grammar, v1
-from omniloop.ids import new_id
-from omniloop.status import Reason
+from omniloop.content.ids import new_id
+from omniloop.service.status import Reason
 from tests.support import of_kind, read_up_to, refused, text_of
 
 

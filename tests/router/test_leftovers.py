@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from omniloop import v1
-from omniloop.kit.record import SessionRecord
+from omniloop.kit.session.record import SessionRecord
 from tests.support import eventually, read_up_to
 from tests.systems import fake_config
 

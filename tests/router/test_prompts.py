@@ -7,7 +7,7 @@ import pytest
 
 from omniloop import v1
 from omniloop.limits import MAX_ATTACHMENT_BYTES, MAX_PROMPT_BYTES
-from omniloop.status import Reason
+from omniloop.service.status import Reason
 from tests.support import messages, of_kind, read_up_to, refused, text_of
 from tests.systems import fake_config
 

@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from omniloop import grammar, v1
-from omniloop.ids import new_id
+from omniloop.content.ids import new_id
 from omniloop.kit import reports
-from router_service.link import Link
+from router_service.engines.link import Link
 from router_service.store import StoredSession
 from tests.router.simulation import Process, Router, StillLoop
 from tests.support import deltas, of_kind

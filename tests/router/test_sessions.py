@@ -8,7 +8,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from omniloop import v1
 from omniloop.limits import MAX_INSTRUCTIONS_BYTES
-from omniloop.status import Reason
+from omniloop.service.status import Reason
 from tests.support import eventually, of_kind, read_up_to, refused
 
 

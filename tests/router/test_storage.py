@@ -14,7 +14,7 @@ import pytest
 
 from omniloop import v1
 from omniloop.limits import MIB
-from omniloop.status import Reason
+from omniloop.service.status import Reason
 from omniloop.testing import LocalSystem
 from tests.fake_engine import words
 from tests.support import deltas, eventually, read_up_to, refused

@@ -7,9 +7,9 @@ import threading
 import pytest
 
 from omniloop import FunctionTool, v1
+from omniloop.content.text import CUT_MARK
 from omniloop.limits import MAX_HOST_TOOLS, MAX_JSON_DEPTH, MAX_RESPONSE_BYTES
-from omniloop.status import Reason
-from omniloop.text import CUT_MARK
+from omniloop.service.status import Reason
 from tests.support import read_up_to, refused
 
 DEEP = '{"not":' * MAX_JSON_DEPTH + "{}" + "}" * MAX_JSON_DEPTH

@@ -9,7 +9,7 @@ import psutil
 
 from omniloop import v1
 from omniloop.limits import MIB
-from omniloop.status import Reason
+from omniloop.service.status import Reason
 from omniloop.v1.router_pb2_grpc import RouterServiceStub
 from tests.fake_engine import words
 from tests.support import deltas, eventually, read_up_to, refused

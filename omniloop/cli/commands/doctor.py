@@ -14,8 +14,8 @@ from omniloop.cli.output import print_table
 from omniloop.cli.router import Router, connect
 from omniloop.cli.screen import Piece, Style, width_of
 from omniloop.config import config_path, load_config
+from omniloop.content.text import count, public_url
 from omniloop.supervisor.locks import Lock
-from omniloop.text import count, public_url
 
 _NAME_COLUMNS = 24
 

@@ -1,6 +1,5 @@
 """Commands that run the system."""
 
-import fcntl
 import os
 import time
 from pathlib import Path
@@ -8,9 +7,10 @@ from pathlib import Path
 import click
 
 from omniloop.cli.screen import Screen
-from omniloop.discovery import ROUTER, announcements
 from omniloop.errors import OmniloopError
 from omniloop.home import find_home
+from omniloop.home.discovery import ROUTER, announcements
+from omniloop.home.locks import wait_for_lock
 from omniloop.supervisor import orders
 from omniloop.supervisor.locks import Lock, take
 from omniloop.supervisor.on_demand import LEFTOVER_SECONDS
@@ -33,7 +33,7 @@ def up(listen: str | None) -> None:
             raise OmniloopError(f"`omniloop up` is already running on {home}.")
         if not take(services):
             screen.step("Waiting for the commands that started their own services to finish")
-            fcntl.flock(services, fcntl.LOCK_EX)
+            wait_for_lock(services)
         _require_no_router(home)
         screen.activity("")
         # Only now: the locks come before slow imports, so that `up & run` shares our services.

@@ -9,9 +9,9 @@ from omniloop import v1
 from omniloop.cli import options
 from omniloop.cli.ask import read_answer
 from omniloop.cli.router import Router, connect
+from omniloop.content.text import count
 from omniloop.errors import OmniloopError
 from omniloop.limits import MAX_RESPONSE_BYTES
-from omniloop.text import count
 
 
 @click.command()

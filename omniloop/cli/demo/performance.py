@@ -12,10 +12,10 @@ from omniloop.cli.demo import task
 from omniloop.cli.demo.lanes import Lane, Lanes
 from omniloop.cli.screen import Screen
 from omniloop.client import AsyncClient
+from omniloop.content.text import count
 from omniloop.errors import OmniloopError
 from omniloop.failures import describe_problem
 from omniloop.testing import LocalSystem, ScriptedModel
-from omniloop.text import count
 from omniloop.vocabulary import Sandbox
 
 _WIDTH_OF_A_LOG = 160

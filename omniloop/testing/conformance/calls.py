@@ -11,7 +11,7 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 from omniloop import v1
 from omniloop.capabilities import Capability
 from omniloop.service.server import LIVENESS
-from omniloop.status import Reason
+from omniloop.service.status import Reason
 from omniloop.testing.conformance.peer import our_id
 from omniloop.testing.conformance.promise import (
     BrokenPromiseError,

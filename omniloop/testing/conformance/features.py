@@ -4,10 +4,10 @@ import base64
 import json
 
 from omniloop import v1
-from omniloop.attachments import describe_image
 from omniloop.capabilities import Capability
-from omniloop.ids import new_id
-from omniloop.status import Reason
+from omniloop.content.attachments import describe_image
+from omniloop.content.ids import new_id
+from omniloop.service.status import Reason
 from omniloop.testing.conformance.peer import our_id
 from omniloop.testing.conformance.promise import Promises, require, require_refusal
 from omniloop.testing.conformance.trial import Trial

@@ -9,8 +9,8 @@ import grpc
 from google.protobuf.message import Message
 
 from omniloop import grammar, v1
+from omniloop.content.ids import new_id
 from omniloop.errors import OmniloopError
-from omniloop.ids import new_id
 from omniloop.testing.conformance.promise import BrokenPromiseError, require
 from omniloop.v1.engine_pb2_grpc import EngineServiceStub
 from omniloop.vocabulary import PROTOCOL_VERSION

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import grpc
 
 from omniloop.capabilities import Capability
-from omniloop.status import CallError, Reason
+from omniloop.service.status import CallError, Reason
 
 if TYPE_CHECKING:
     from omniloop.testing.conformance.trial import Trial

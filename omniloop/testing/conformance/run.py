@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import grpc
 
 from omniloop import v1
-from omniloop.channels import CLIENT_OPTIONS, client_credentials, require_privacy
 from omniloop.config import Tls
 from omniloop.errors import OmniloopError
 from omniloop.failures import describe_problem
-from omniloop.status import CallError, Reason
+from omniloop.service.channels import CLIENT_OPTIONS, client_credentials, require_privacy
+from omniloop.service.status import CallError, Reason
 from omniloop.testing.conformance import calls, features, turns
 from omniloop.testing.conformance.peer import USE_A_SPARE, Peer
 from omniloop.testing.conformance.promise import (

@@ -8,8 +8,8 @@ from typing import Any
 import grpc
 
 from omniloop import v1
+from omniloop.content.ids import new_id
 from omniloop.errors import OmniloopError
-from omniloop.ids import new_id
 from omniloop.testing.conformance.peer import Peer, our_id
 from omniloop.testing.conformance.promise import BrokenPromiseError, NotApplicableError, require
 from omniloop.testing.model import ScriptedModel

@@ -1,8 +1,8 @@
 """The promises about turns and sessions that every engine makes."""
 
 from omniloop import v1
+from omniloop.content.ids import new_id
 from omniloop.failures import Code
-from omniloop.ids import new_id
 from omniloop.testing.conformance.promise import Promises, require
 from omniloop.testing.conformance.trial import AFTER_GATE, BEFORE_GATE, Trial
 from omniloop.testing.portable_tools import Shell

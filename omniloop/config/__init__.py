@@ -1,0 +1,33 @@
+"""omniloop's settings, which an operator writes in `omniloop.toml`."""
+
+from omniloop.config.loading import config_path, load_config, parse_config
+from omniloop.config.tables import (
+    DEFAULT_ADDRESS,
+    Config,
+    Count,
+    EngineConfig,
+    KeyReference,
+    McpServerConfig,
+    ProviderConfig,
+    RouterConfig,
+    Seconds,
+    Tls,
+    split_address,
+)
+
+__all__ = [
+    "DEFAULT_ADDRESS",
+    "Config",
+    "Count",
+    "EngineConfig",
+    "KeyReference",
+    "McpServerConfig",
+    "ProviderConfig",
+    "RouterConfig",
+    "Seconds",
+    "Tls",
+    "config_path",
+    "load_config",
+    "parse_config",
+    "split_address",
+]

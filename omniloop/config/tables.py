@@ -1,0 +1,208 @@
+"""The tables of `omniloop.toml`: their keys, defaults and checks."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from msgspec import Meta, Struct, field
+
+from omniloop.limits import DEFAULT_TOOL_SECONDS, MAX_TOOL_SECONDS
+from omniloop.vocabulary import HOST_SERVER, NATIVE_ROUTE, Api, Sandbox
+
+DEFAULT_ADDRESS = "127.0.0.1:7420"
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+# It begins each of its tools' names, which "__" divides and models limit to 64 characters.
+_MCP_NAME = re.compile(r"(?=.{1,24}$)[A-Za-z][A-Za-z0-9]*([_-][A-Za-z0-9]+)*")
+_ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_.-]+):(\d{1,5})")
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_HEADER_VALUE = re.compile(r"[ -~]*")
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_DEFAULT_URLS = {
+    Api.ANTHROPIC_MESSAGES: "https://api.anthropic.com",
+    Api.OPENAI_RESPONSES: "https://api.openai.com/v1",
+    Api.OPENAI_COMPLETIONS: "https://api.openai.com/v1",
+    Api.BEDROCK: "https://bedrock-runtime.{region}.amazonaws.com",
+}
+
+Seconds = Annotated[float, Meta(gt=0, le=1e9)]
+Count = Annotated[int, Meta(ge=1, le=10**9)]
+
+
+class _Table(Struct, forbid_unknown_fields=True):
+    pass
+
+
+class Tls(_Table):
+    """One end of a TLS connection."""
+
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    ca_file: Path | None = None
+    """Who signs the other end's certificate. A server given this demands one of its clients."""
+
+    def __post_init__(self) -> None:
+        if (self.cert_file is None) != (self.key_file is None):
+            raise ValueError("cert_file and key_file go together")
+
+
+class RouterConfig(_Table):
+    """The `[router]` table."""
+
+    listen: str = DEFAULT_ADDRESS
+    tls: Tls | None = None
+    allow_plaintext: bool = False
+    strict_routes: bool = False
+    max_sandbox: Sandbox = Sandbox.DANGER_FULL_ACCESS
+    workspace_roots: list[Path] | None = None
+    max_queued_prompts: Count = 32
+    engine_grace_seconds: Seconds = 30
+    prompt_wait_seconds: Seconds = 30
+
+    def __post_init__(self) -> None:
+        split_address(self.listen)
+        # They are compared as text with paths on an engine's machine, where no ".." is left.
+        if self.workspace_roots:
+            self.workspace_roots = [Path(os.path.normpath(root)) for root in self.workspace_roots]
+
+
+class KeyReference(_Table, kw_only=True):
+    """Where a key is. The config never holds one."""
+
+    api_key_env: str | None = None
+    api_key_file: Path | None = None
+    api_key_name: str | None = None
+    """Which key, if the file is a .env file or dsh's .credentials.yaml."""
+
+    def __post_init__(self) -> None:
+        if self.api_key_env is not None:
+            self.api_key_env = self.api_key_env.strip()
+            if self.api_key_file:
+                raise ValueError("give api_key_env or api_key_file, not both")
+            if not _VARIABLE.fullmatch(self.api_key_env):
+                raise ValueError("api_key_env takes a variable's name, with no $, and not the key")
+        if self.api_key_name is not None:
+            self.api_key_name = self.api_key_name.strip()
+            if not self.api_key_file:
+                raise ValueError("api_key_name goes with api_key_file")
+
+
+class ProviderConfig(KeyReference):
+    """A `[providers.NAME]` table: one route."""
+
+    api: Api
+    base_url: str = ""
+    auth: Literal["api-key", "bearer"] = "api-key"
+    headers: dict[str, str] = field(default_factory=dict)
+    region: Annotated[str, Meta(pattern=r"^[a-z0-9-]+$")] = "us-east-1"
+    models: list[str] = field(default_factory=list)
+    max_retries: Annotated[int, Meta(ge=0, le=100)] = 3
+    context_window: Count | None = None
+    max_output_tokens: Count | None = None
+
+    def __post_init__(self) -> None:
+        default_url = _DEFAULT_URLS[self.api].format(region=self.region)
+        self.base_url = self.base_url.strip().rstrip("/") or default_url
+        self.models = [model.strip() for model in self.models]
+        _check_endpoint("base_url", self.base_url, self.headers)
+        super().__post_init__()
+
+
+class McpServerConfig(KeyReference):
+    """An `[mcp_servers.NAME]` table: a program on the engine's machine, or a URL."""
+
+    command: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+    pass_env: list[str] = field(default_factory=list)
+    unconfined: bool = False
+    url: str = ""
+    headers: dict[str, str] = field(default_factory=dict)
+    timeout_seconds: Annotated[float, Meta(gt=0, le=MAX_TOOL_SECONDS)] = DEFAULT_TOOL_SECONDS
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.url = self.url.strip()
+        self.pass_env = [name.strip() for name in self.pass_env]
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either command or url")
+        if self.url:
+            _check_endpoint("url", self.url, self.headers)
+            if self.env or self.pass_env or self.unconfined:
+                raise ValueError("env, pass_env and unconfined go with command")
+        elif self.headers or self.api_key_env or self.api_key_file:
+            raise ValueError("headers and a key go with url; give a command its key by pass_env")
+        if not all(map(_VARIABLE.fullmatch, (*self.env, *self.pass_env))):
+            raise ValueError("env and pass_env take the names of variables, with no $")
+
+
+class EngineConfig(_Table):
+    """An `[engines.ID]` table. The router, `omniloop up` and the service each read their part."""
+
+    # Both ends.
+    tls: Tls | None = None
+    allow_plaintext: bool = False
+    token_file: Path | None = None
+    # The router, and `omniloop up`.
+    enabled: bool = True
+    addresses: list[str] = field(default_factory=list)
+    command: list[str] = field(default_factory=list)
+    # The service.
+    listen: str = "127.0.0.1:0"
+    max_open_sessions: Count = 64
+    spare_sessions: Annotated[int, Meta(ge=0, le=1000)] = 2
+    max_outbox_mib: Count = 128
+    idle_seconds: Seconds = 600
+    stall_seconds: Seconds = 300
+    open_seconds: Seconds = 120
+    cancel_seconds: Seconds = 5
+    drain_seconds: Seconds = 600
+
+    def __post_init__(self) -> None:
+        self.addresses = [address.strip() for address in self.addresses]
+        for address in (self.listen, *self.addresses):
+            split_address(address)
+
+
+class Config(_Table):
+    """The whole file."""
+
+    router: RouterConfig = field(default_factory=RouterConfig)
+    providers: dict[str, ProviderConfig] = field(default_factory=dict)
+    engines: dict[str, EngineConfig] = field(default_factory=dict)
+    mcp_servers: dict[str, McpServerConfig] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name in (*self.providers, *self.engines):
+            if not _NAME.fullmatch(name):
+                raise ValueError(f"the name {name!r} must be letters, digits, '.', '-' and '_'")
+        if NATIVE_ROUTE in self.providers:
+            raise ValueError(f"the route name {NATIVE_ROUTE!r} stands for an engine's own login")
+        for name in self.mcp_servers:
+            if name == HOST_SERVER or not _MCP_NAME.fullmatch(name):
+                raise ValueError(
+                    f"the MCP server's name {name!r} must be up to 24 letters and digits, with "
+                    f"single '-' or '_' between them, and not {HOST_SERVER!r}"
+                )
+
+    def engine(self, engine_id: str) -> EngineConfig:
+        """An engine's table, or the defaults."""
+        return self.engines.get(engine_id) or EngineConfig()
+
+
+def split_address(address: str) -> tuple[str, int]:
+    """The host and the port of "HOST:PORT"."""
+    match = _ADDRESS.fullmatch(address)
+    if not match or int(match[2]) > 65535:
+        raise ValueError(f"the address {address!r} must have the form HOST:PORT")
+    return match[1].strip("[]"), int(match[2])
+
+
+def _check_endpoint(key: str, url: str, headers: dict[str, str]) -> None:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError(f"{key} must start with http:// or https:// and name a host")
+    for name, value in headers.items():
+        if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):
+            raise ValueError(f"the header {name!r} must be one line of printable ASCII")

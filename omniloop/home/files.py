@@ -1,0 +1,61 @@
+"""Finds omniloop's state folder, and reads and writes the small files in it."""
+
+import os
+import secrets
+from pathlib import Path
+
+from omniloop.errors import OmniloopError
+from omniloop.limits import MIB
+
+
+def find_home() -> Path:
+    """`$OMNILOOP_HOME`, or the platform's folder for application data."""
+    if chosen := os.environ.get("OMNILOOP_HOME"):
+        return Path(chosen).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_data_path("omniloop")
+
+
+def make_folder(path: Path) -> Path:
+    """Makes a folder, and any above it, for this user alone."""
+    try:
+        for folder in (*reversed(path.parents), path):
+            if not folder.is_dir():
+                folder.mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise OmniloopError(f"Cannot make the folder {path}: {error.strerror}.") from error
+    return path
+
+
+def read_text(path: Path) -> str:
+    """A small file that a person keeps."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MIB + 1)
+    except OSError as error:
+        raise OmniloopError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeError:
+        raise OmniloopError(f"{path} is not UTF-8 text.") from None
+    if len(text) > MIB:
+        raise OmniloopError(f"{path} is larger than 1 MiB.")
+    return text
+
+
+def create_once(path: Path, text: str) -> None:
+    """Writes a private file unless it exists. Of two racing processes, one wins whole."""
+    if path.exists():
+        return
+    draft = make_folder(path.parent) / f".{path.name}.{secrets.token_hex(4)}"
+    try:
+        draft.touch(mode=0o600)
+        with draft.open("w", encoding="utf-8") as file:
+            print(text, file=file, flush=True)
+            os.fsync(file.fileno())
+        path.hardlink_to(draft)
+    except FileExistsError:
+        pass
+    except OSError as error:
+        raise OmniloopError(f"Cannot write {path}: {error.strerror}.") from error
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""The small programs that the kit puts around a native process."""

@@ -1,0 +1,1 @@
+"""The kit serves `EngineService` here, and decides which sessions stay open."""

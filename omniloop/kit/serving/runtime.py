@@ -1,0 +1,89 @@
+"""An engine, with what its service shares among sessions."""
+
+import asyncio
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+import structlog
+
+from omniloop import v1
+from omniloop.capabilities import Capability
+from omniloop.config import EngineConfig
+from omniloop.content.ids import new_id
+from omniloop.failures import Code, describe_problem
+from omniloop.home import create_once, make_folder, read_secret
+from omniloop.kit.driver import Engine, EngineError
+from omniloop.kit.events.outbox import Outbox
+from omniloop.kit.redaction import Redactor
+from omniloop.kit.session.record import SessionRecord
+from omniloop.kit.session.requests import checked_id
+
+_RECHECK_SECONDS = 2
+_KITS_OWN = (Capability.TYPED_RESULTS, Capability.BUDGETS)
+
+log = structlog.get_logger()
+
+
+def capabilities_of(engine: type[Engine]) -> list[Capability]:
+    """Those that it declares, and those that the kit gives every engine."""
+    return list(dict.fromkeys([*engine.capabilities, *_KITS_OWN]))
+
+
+class Runtime:
+    """One engine on one home, for the life of this process."""
+
+    def __init__(self, engine_class: type[Engine], home: Path, config: EngineConfig) -> None:
+        create_once(home / "home-id", new_id())
+        self.home_id = read_secret(home / "home-id")
+        self.epoch = new_id()
+        self.engine = engine_class(make_folder(home / "shared"))
+        self.config = config
+        self.outbox = Outbox()
+        self.redactor = Redactor()
+        self._sessions = home / "sessions"
+        self._description: v1.EngineDescription | None = None
+        self._described_at = 0.0
+        self._describing = asyncio.Lock()
+
+    def record(self, session_id: str) -> SessionRecord:
+        """What the home holds of a session."""
+        return SessionRecord(self._sessions, checked_id(session_id))
+
+    def delete_unused_records(self) -> None:
+        """Clears away the spares of processes that were killed."""
+        for folder in self._sessions.glob("*"):
+            SessionRecord(self._sessions, folder.name).delete_if_unused()
+
+    async def describe(self) -> v1.EngineDescription:
+        """What the engine is. While it has a problem, it is asked again: a fix needs no restart."""
+        async with self._describing:
+            known = self._description
+            if known is None or (
+                (known.HasField("problem") or known.warnings)
+                and time.monotonic() - self._described_at > _RECHECK_SECONDS
+            ):
+                known = self._description = await self._ask_engine()
+                self._described_at = time.monotonic()
+            return known
+
+    async def require_usable(self) -> None:
+        """Raises `EngineError`, with the fix, if the engine can run nothing."""
+        if self._description and not self._description.HasField("problem"):
+            return
+        if (description := await self.describe()).HasField("problem"):
+            raise EngineError(Code.ENGINE_UNAVAILABLE, describe_problem(description.problem))
+
+    async def _ask_engine(self) -> v1.EngineDescription:
+        try:
+            description = await self.engine.describe()
+        except Exception as error:
+            log.exception("describe_failed")
+            problem = v1.Problem(message=f"{self.engine.display_name} is broken: {error}")
+            description = v1.EngineDescription(problem=problem)
+        description.display_name = self.engine.display_name
+        description.service_version = version("omniloop")
+        description.tested_version = self.engine.tested_version
+        description.apis[:] = self.engine.apis
+        description.capabilities[:] = capabilities_of(type(self.engine))
+        return description

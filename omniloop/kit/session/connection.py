@@ -1,0 +1,232 @@
+"""A session's hold on its native conversation: opening, resuming, losing and closing it."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Iterable, Sequence
+from dataclasses import replace
+from typing import Protocol
+
+import structlog
+
+from omniloop import v1
+from omniloop.content.text import head, public_url
+from omniloop.failures import CANCELLED, Code, failed
+from omniloop.kit import reports
+from omniloop.kit.driver import (
+    Approval,
+    Conversation,
+    EngineError,
+    NativeStateLostError,
+    Question,
+    ToolOutcome,
+)
+from omniloop.kit.events.content import HostCall, Request
+from omniloop.kit.events.session_log import SessionLog
+from omniloop.kit.events.transcript import Transcript
+from omniloop.kit.serving.runtime import Runtime
+from omniloop.kit.session.interactions import Interactions
+from omniloop.kit.session.record import SessionRecord
+from omniloop.kit.session.requests import FullSpec
+from omniloop.kit.tools.toolbox import Toolbox
+from omniloop.limits import MAX_NAME_BYTES
+from omniloop.service.tasks import Tasks
+from omniloop.vocabulary import NATIVE_ROUTE
+
+_CLOSE_SECONDS = 10
+
+log = structlog.get_logger()
+
+
+def state_lost(engine: str, detail: str) -> EngineError:
+    """The error for a session that has a history, but no native state to resume it from."""
+    return EngineError(
+        Code.NATIVE_STATE_LOST,
+        f"{engine} has lost this session's native state ({detail.rstrip('.')}). The log is whole. "
+        "Restore the engine's state folder from a backup, or hand the session off.",
+    )
+
+
+class TurnRules(Protocol):
+    """What a prompt's budget and schema add to the open turn."""
+
+    def takes_end(self, done: reports.TurnDone) -> bool:
+        """Whether it deals with the engine's end of the turn, which is then not logged."""
+
+    async def before_model_call(self, subagent: str | None) -> None:
+        """See `Kit`."""
+
+
+class Connection:
+    """One conversation's life. It is that conversation's `Kit`."""
+
+    conversation: Conversation
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        spec: FullSpec,
+        record: SessionRecord,
+        session_log: SessionLog,
+        interactions: Interactions,
+        tasks: Tasks,
+        rules: TurnRules,
+    ) -> None:
+        self.spec = spec
+        self.alive = True
+        self.heard_at = time.monotonic()
+        self.expects_turn_end = True
+        """False from a prompted turn's start until its prompt is sent: no end can be its own."""
+        self._runtime = runtime
+        self._record = record
+        self._log = session_log
+        self._interactions = interactions
+        self._tasks = tasks
+        self._rules = rules
+        self._toolbox = Toolbox(spec, runtime.redactor)
+        self._saved_ref = record.native_ref()
+        self._opened = False
+        self._stopping: asyncio.Task[None] | None = None
+        self._loss: EngineError | None = None
+
+    async def open(self, has_history: bool) -> None:
+        """Starts or resumes the conversation. It is blank only if the session's log is too."""
+        engine = self._runtime.engine
+        try:
+            blank = replace(self.spec, tools=await self._toolbox.open())
+            try:
+                if has_history and self._saved_ref is None:
+                    raise NativeStateLostError("its home has no record of the session")
+                spec = replace(blank, native_ref=self._saved_ref)
+                self.conversation = await engine.open(spec, self)
+            except NativeStateLostError as error:
+                if has_history:
+                    raise state_lost(engine.display_name, str(error)) from error
+                self._loss = None
+                self.conversation = await engine.open(blank, self)
+        except BaseException:
+            self.alive = False
+            await self._toolbox.close()
+            raise
+        self._opened = True
+        if self._loss or not self.alive:
+            self.alive = False
+            await self._stop(gently=False)
+            raise self._loss or EngineError(Code.ENGINE_ERROR, "The session was closed.")
+        route = self.route("")
+        self._log.main.default_source.MergeFrom(v1.Source(provider=route.route, model=route.model))
+
+    @property
+    def native_ref(self) -> str | None:
+        """What resumes the conversation, if it was ever open."""
+        return self.conversation.native_ref if self._opened else None
+
+    def route(self, reason: str) -> v1.RouteSelected:
+        """Where the conversation points, fit for the log."""
+        route = v1.RouteSelected()
+        route.CopyFrom(self.conversation.route)
+        route.route = route.route or (self.spec.route.name if self.spec.route else NATIVE_ROUTE)
+        route.base_url = self._runtime.redactor.clean(public_url(route.base_url))
+        route.model = head(route.model, MAX_NAME_BYTES)
+        route.reason = reason
+        return route
+
+    def save_native_ref(self) -> None:
+        """Records what resumes the conversation, if that has changed."""
+        if self._opened and self.conversation.native_ref != self._saved_ref:
+            self._record.save_native_ref(self.conversation.native_ref)
+            self._saved_ref = self.conversation.native_ref
+
+    def begin_close(self, *, gently: bool, subagents_end: v1.TurnEnded = CANCELLED) -> None:
+        """Stops listening to the conversation, and starts to end it."""
+        if not self.alive:
+            return
+        if self._opened and self.conversation.has_background_work:
+            self._log.apply(reports.Notice("warning", "Background work ended with its process."))
+        self.alive = False
+        self._log.end_subagents(subagents_end)
+        if self._opened:
+            self._stopping = self._tasks.spawn(self._stop(gently))
+
+    async def closed(self) -> None:
+        """Waits for what `begin_close` started."""
+        if self._stopping:
+            await asyncio.shield(self._stopping)
+
+    def report(self, batch: Iterable[reports.Report]) -> None:
+        self.heard_at = time.monotonic()
+        for report in batch:
+            if not self.alive:
+                return
+            if isinstance(report, (reports.TurnDone, reports.TurnFailed)):
+                if not self.expects_turn_end:
+                    continue
+                self._save_quietly()
+            try:
+                if not (isinstance(report, reports.TurnDone) and self._rules.takes_end(report)):
+                    self._log.apply(report)
+            except Exception as error:
+                log.exception("report_failed", session_id=self.spec.id)
+                self.lost(Code.ENGINE_ERROR, f"The engine's output could not be logged: {error}")
+
+    async def ask(
+        self, request: Approval | Sequence[Question], call_id: str = "", subagent: str | None = None
+    ) -> v1.InteractionResponse:
+        return await self._ask(request, call_id, self._places(subagent) if self.spec.ask else [])
+
+    async def call_tool(
+        self, full_name: str, arguments: object, call_id: str = "", subagent: str | None = None
+    ) -> ToolOutcome:
+        def ask_host(call: HostCall) -> Awaitable[v1.InteractionResponse]:
+            return self._ask(call, call_id, self._places(subagent))
+
+        return await self._toolbox.call(full_name, arguments, ask_host)
+
+    async def before_model_call(self, subagent: str | None = None) -> None:
+        await self._rules.before_model_call(subagent)
+        await self.closed()  # Its turns end in the log before its process does.
+
+    def lost(self, code: Code, message: str) -> None:
+        if code is Code.NATIVE_STATE_LOST:
+            message = str(state_lost(self._runtime.engine.display_name, message))
+        if not self._opened:
+            self._loss = EngineError(code, message)
+        elif self.alive:
+            clean = self._runtime.redactor.clean(message)
+            log.warning("conversation_lost", session_id=self.spec.id, code=code, problem=clean)
+            self.begin_close(gently=False, subagents_end=failed(code, message))
+            if self.expects_turn_end:
+                self._log.main.end(failed(code, message))
+
+    def _places(self, subagent: str | None) -> list[Transcript]:
+        """The main log comes first, as that is the one a host is watching."""
+        own = [self._log.subagents[subagent]] if subagent in self._log.subagents else []
+        return [self._log.main, *own] if self.alive else []
+
+    async def _ask(
+        self, request: Request, call_id: str, places: Sequence[Transcript]
+    ) -> v1.InteractionResponse:
+        try:
+            return await self._interactions.ask(request, call_id, places)
+        finally:
+            self.heard_at = time.monotonic()
+
+    async def _stop(self, gently: bool) -> None:
+        await asyncio.gather(self._stop_conversation(gently), self._toolbox.close())
+
+    async def _stop_conversation(self, gently: bool) -> None:
+        steps = [self.conversation.close] if gently else []
+        for step in (*steps, self.conversation.kill):
+            try:
+                await asyncio.wait_for(step(), _CLOSE_SECONDS)
+            except Exception as error:
+                # A process may die at any moment. `kill` then clears up after it.
+                if not (isinstance(error, EngineError) and error.code is Code.ENGINE_CRASHED):
+                    log.exception("close_failed", session_id=self.spec.id)
+            else:
+                return
+
+    def _save_quietly(self) -> None:
+        try:
+            self.save_native_ref()
+        except EngineError as error:
+            self._log.apply(reports.Notice("warning", str(error)))

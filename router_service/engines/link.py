@@ -1,0 +1,205 @@
+"""Keeps a stream open to whichever engine process serves one address."""
+
+import asyncio
+import time
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import grpc
+import structlog
+
+from omniloop import v1
+from omniloop.config import EngineConfig, split_address
+from omniloop.errors import OmniloopError
+from omniloop.home import engine_token, read_secret
+from omniloop.service.channels import CLIENT_OPTIONS, client_credentials, require_privacy
+from omniloop.service.status import CallError, Reason
+from omniloop.v1.engine_pb2_grpc import EngineServiceStub
+from omniloop.vocabulary import PROTOCOL_VERSION, protocol_mismatch
+from router_service.core import Core
+from router_service.engines.instance import Instance
+from router_service.log.ingest import Ingest
+from router_service.store import Transaction
+
+if TYPE_CHECKING:
+    from omniloop.v1.engine_pb2_grpc import EngineServiceAsyncStub
+
+_DESCRIBE_SECONDS = 10
+_PROBE_SECONDS = 1
+_FIRST_PAUSE_SECONDS = 0.02
+_LONGEST_PAUSE_SECONDS = 0.5
+
+log = structlog.get_logger()
+
+
+class Link:
+    """Connects, reads the outbox until the stream breaks, and connects again."""
+
+    def __init__(self, core: Core, engine_id: str, address: str) -> None:
+        self.engine_id = engine_id
+        self.address = address
+        self.identity: v1.DescribeResponse | None = None
+        """What answered here last."""
+        self.instance: Instance | None = None
+        self.problem = "The router has not reached it yet."
+        self.tried = asyncio.Event()
+        """Set once the first attempt has got through, or failed."""
+        self.retired = False
+        """The config no longer has this address."""
+        self.awaits_storage = False
+        """The engine answers, but the router has no room for what it says."""
+        self.epoch = ""
+        """The process that answered here last, even if another link reads it."""
+        self._core = core
+
+    async def run(self) -> None:
+        """Runs until it is cancelled."""
+        pause = _FIRST_PAUSE_SECONDS
+        while True:
+            started = time.monotonic()
+            try:
+                await self._connect()
+            except grpc.RpcError as error:
+                await self._note_failure(CallError.from_rpc(error))
+            except OmniloopError as error:
+                is_full = isinstance(error, CallError) and error.reason == Reason.STORAGE_FULL
+                self._note(str(error), awaits_storage=is_full)
+            except Exception as error:
+                log.exception("link_failed", engine=self.engine_id, address=self.address)
+                self._note(f"The router failed on a fault that it has logged: {error!r}")
+            if time.monotonic() - started > _LONGEST_PAUSE_SECONDS:
+                pause = _FIRST_PAUSE_SECONDS
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+
+    async def _connect(self) -> None:
+        config = self._core.config.get().engine(self.engine_id)
+        if config.token_file:
+            token = read_secret(config.token_file)
+        else:
+            token = engine_token(self._core.config.home, create=True)
+        metadata = (("authorization", f"Bearer {token}"),)
+        async with _channel(self.engine_id, self.address, config) as channel:
+            await self.serve(EngineServiceStub(channel), metadata)
+
+    async def serve(
+        self, stub: "EngineServiceAsyncStub", metadata: tuple[tuple[str, str], ...]
+    ) -> None:
+        """Works with whoever answers on one connection, until that raises."""
+        identity = await stub.Describe(
+            v1.DescribeRequest(), metadata=metadata, timeout=_DESCRIBE_SECONDS
+        )
+        await self.fence_others(identity.epoch)
+        self.epoch = identity.epoch
+        self._check(identity)
+        instance = Instance(self.address, identity, stub, metadata, retired=self.retired)
+        self.identity = identity
+        self.instance = self._core.instances.by_epoch[instance.epoch] = instance
+        try:
+            await self._stream(instance)
+        finally:
+            self.instance = None
+            del self._core.instances.by_epoch[instance.epoch]
+
+    def _check(self, identity: v1.DescribeResponse) -> None:
+        if identity.protocol_version != PROTOCOL_VERSION:
+            raise OmniloopError(protocol_mismatch(PROTOCOL_VERSION, identity.protocol_version))
+        if identity.engine != self.engine_id:
+            raise OmniloopError(f"It serves the engine {identity.engine!r}.")
+        if other := self._core.instances.by_epoch.get(identity.epoch):
+            raise OmniloopError(f"It is the same process as {other.address}.")
+
+    async def _stream(self, instance: Instance) -> None:
+        hello = await self._core.store.write(partial(self._core.scheduler.greet, instance=instance))
+        call = instance.stub.Attach(metadata=instance.metadata)
+        sending = asyncio.create_task(_send(call, hello, instance))
+        try:
+            async for batch in call:
+                is_first = not instance.connected
+                instance.connected, instance.draining = True, batch.draining
+                await self._core.store.write(partial(self._take, instance, batch, is_first))
+                if batch.entries:
+                    instance.orders.put_nowait(v1.AttachRequest(acknowledge=batch.cursor))
+                if is_first:
+                    self._note("")
+            raise OmniloopError("It closed the stream.")
+        finally:
+            sending.cancel()
+            call.cancel()
+
+    def _take(
+        self, instance: Instance, batch: v1.AttachResponse, is_first: bool, transaction: Transaction
+    ) -> None:
+        Ingest(transaction, self._core.journal, self._core.scheduler, instance).take(batch)
+        if is_first:
+            self._core.scheduler.advance_home(transaction, instance.home_id)
+
+    async def _note_failure(self, error: CallError) -> None:
+        if error.reason == Reason.BAD_TOKEN or not await self._is_refusing():
+            self._note(self._explain(error))
+            return
+        self._note("Nothing listens there.")
+        try:
+            await self.fence_others(present_epoch="")
+        except CallError as refusal:
+            self._note(str(refusal))
+
+    def _explain(self, error: CallError) -> str:
+        """A peer that turns a TLS handshake down does not say why."""
+        _, never_connected, cause = str(error).rpartition("last error: ")
+        if never_connected and ("Socket closed" in cause or "handshake" in cause):
+            return f"Check [engines.{self.engine_id}.tls] at both ends. gRPC says: {cause}"
+        return str(error)
+
+    async def _is_refusing(self) -> bool:
+        """Tells a process that is gone from one that is cut off, which gRPC does not."""
+        try:
+            async with asyncio.timeout(_PROBE_SECONDS):
+                _, writer = await asyncio.open_connection(*split_address(self.address))
+        except OSError as error:
+            return isinstance(error, ConnectionRefusedError)
+        writer.close()
+        return False
+
+    async def fence_others(self, present_epoch: str) -> None:
+        """Closes the turns of the processes that were here before."""
+
+        def fence(transaction: Transaction) -> None:
+            attached = self._core.instances.by_epoch
+            for epoch in transaction.tables.epochs.with_turns():
+                if epoch.address == self.address and epoch.id not in (present_epoch, *attached):
+                    why = f"The {epoch.engine} service ended during the turn."
+                    self._core.scheduler.fence(transaction, epoch.id, why)
+
+        await self._core.store.write(fence)
+
+    def _note(self, problem: str, *, awaits_storage: bool = False) -> None:
+        if problem != self.problem:
+            place = {"engine": self.engine_id, "address": self.address}
+            if problem:
+                log.info("engine_unreachable", **place, problem=problem)
+            else:
+                log.info("engine_connected", **place)
+        self.problem, self.awaits_storage = problem, awaits_storage
+        self.tried.set()
+
+
+async def _send(call: Any, hello: v1.Hello, instance: Instance) -> None:
+    order = v1.AttachRequest(hello=hello)
+    try:
+        while True:
+            await call.write(order)
+            order = await instance.orders.get()
+    except (grpc.RpcError, asyncio.InvalidStateError):
+        pass  # The reading side reports why the stream broke.
+
+
+def _channel(engine_id: str, address: str, config: EngineConfig) -> grpc.aio.Channel:
+    require_privacy(
+        address,
+        private=config.tls is not None or config.allow_plaintext,
+        remedy=f"Add [engines.{engine_id}.tls] to the config, or allow_plaintext = true.",
+    )
+    if config.tls:
+        return grpc.aio.secure_channel(address, client_credentials(config.tls), CLIENT_OPTIONS)
+    return grpc.aio.insecure_channel(address, CLIENT_OPTIONS)

@@ -1,0 +1,119 @@
+"""Serves logs to hosts. One cursor does for replay and for the live tail, always from the store."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import contextmanager
+
+from omniloop import v1
+from omniloop.limits import MAX_BATCH_BYTES
+from omniloop.service.status import CallError, Reason
+from router_service.store import Store, StoredTurn, TurnState
+
+
+class Watchers:
+    """Wakes those who wait for a log to grow. It holds no events: a slow reader costs nothing."""
+
+    def __init__(self, store: Store) -> None:
+        self._committed = store.committed
+        self._session_changes = store.session_changes
+        self._waiting: dict[str, set[asyncio.Event]] = {}
+
+    def wake(self, session_id: str) -> None:
+        """Says that a session has new events, or is gone."""
+        for changed in self._waiting.get(session_id, ()):
+            changed.set()
+
+    def check_cursor(self, session_id: str, after_seq: int) -> int:
+        """The log's present end. It refuses a missing session, and a cursor beyond that end."""
+        self._committed.sessions.get(session_id)
+        end = self._committed.events.last_seq(session_id)
+        if after_seq > end:
+            message = f"after_seq is {after_seq}, but the log ends at {end}."
+            raise CallError(Reason.CURSOR_BEYOND_LOG, message)
+        return end
+
+    async def replay(self, session_id: str, after_seq: int) -> AsyncGenerator[Sequence[v1.Event]]:
+        """The events from a cursor to the log's present end."""
+        end = self.check_cursor(session_id, after_seq)
+        while after_seq < end:
+            events = self._read(session_id, after_seq)[: end - after_seq]
+            after_seq = events[-1].seq
+            yield events
+
+    async def follow(self, session_id: str, after_seq: int) -> AsyncGenerator[Sequence[v1.Event]]:
+        """The events from a cursor on, for ever."""
+        self.check_cursor(session_id, after_seq)
+        with self._listening(session_id) as changed:
+            while True:
+                changed.clear()
+                if events := self._read(session_id, after_seq):
+                    after_seq = events[-1].seq
+                    yield events
+                    if after_seq < self._committed.events.last_seq(session_id):
+                        continue
+                await changed.wait()
+
+    async def sessions(self) -> AsyncGenerator[v1.WatchSessionsResponse]:
+        """The sessions that change from now on, for ever."""
+        unsent: set[str] = set()
+        changed = asyncio.Event()
+
+        def note(session_ids: set[str]) -> None:
+            unsent.update(session_ids)
+            changed.set()
+
+        self._session_changes.listeners.append(note)
+        try:
+            yield v1.WatchSessionsResponse(began=True)
+            while await changed.wait():
+                changed.clear()
+                while unsent:
+                    yield self._take_changes(unsent)
+        finally:
+            self._session_changes.listeners.remove(note)
+
+    async def started(self, session_id: str, turn_id: str) -> StoredTurn:
+        """Waits until the log has a turn's start."""
+        with self._listening(session_id) as changed:
+            while True:
+                changed.clear()
+                turn = self._committed.turns.find(session_id, turn_id)
+                if turn is None:
+                    raise _deleted(session_id)
+                if turn.state in (TurnState.STARTED, TurnState.ENDED):
+                    return turn
+                await changed.wait()
+
+    def _take_changes(self, session_ids: set[str]) -> v1.WatchSessionsResponse:
+        changes, size = v1.WatchSessionsResponse(), 0
+        while session_ids and size < MAX_BATCH_BYTES:
+            session_id = session_ids.pop()
+            if stored := self._committed.sessions.find(session_id):
+                changes.sessions.append(self._committed.with_progress(stored))
+                size += changes.sessions[-1].ByteSize()
+            else:
+                changes.deleted_ids.append(session_id)
+                size += len(session_id)
+        return changes
+
+    def _read(self, session_id: str, after_seq: int) -> Sequence[v1.Event]:
+        events = self._committed.events.after(session_id, after_seq)
+        if not events and self._committed.sessions.home_of(session_id) is None:
+            raise _deleted(session_id)
+        return events
+
+    @contextmanager
+    def _listening(self, session_id: str) -> Iterator[asyncio.Event]:
+        changed = asyncio.Event()
+        listeners = self._waiting.setdefault(session_id, set())
+        listeners.add(changed)
+        try:
+            yield changed
+        finally:
+            listeners.remove(changed)
+            if not listeners:
+                del self._waiting[session_id]
+
+
+def _deleted(session_id: str) -> CallError:
+    return CallError(Reason.SESSION_NOT_FOUND, f"The session {session_id} has been deleted.")

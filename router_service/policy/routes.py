@@ -1,0 +1,80 @@
+"""From a session's "route/model" to an endpoint and a key, or to the engine's own login."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from omniloop import v1
+from omniloop.config import Config
+from omniloop.errors import OmniloopError
+from omniloop.service.status import CallError, Reason
+from omniloop.vocabulary import NATIVE_ROUTE
+from router_service.policy.keys import read_key
+
+# Without one, an engine would go looking for a real key to send.
+_PLACEHOLDER_KEY = "omniloop-no-key"
+
+
+class Selection(NamedTuple):
+    """Where a session's model calls go, and why."""
+
+    route: v1.Route | None
+    model: str
+    reason: str
+
+
+def split_model(config: Config, model_id: str) -> tuple[str, str]:
+    """The route and the model that an id names. It refuses an id that the config does not have."""
+    name, _, model = model_id.partition("/")
+    provider = config.providers.get(name)
+    if name == NATIVE_ROUTE or not model_id:
+        known = not model.startswith("-")
+    else:
+        known = provider is not None and bool(model) and model in (provider.models or [model])
+    if not (known and model.isprintable()):
+        listed = [f"{n}/{m}" for n, p in config.providers.items() for m in p.models or ["MODEL"]]
+        choices = ", ".join([*listed, f"{NATIVE_ROUTE}/MODEL"])
+        message = f"There is no model {model_id!r}. Choose from: {choices}."
+        raise CallError(Reason.UNKNOWN_MODEL, message)
+    return name or NATIVE_ROUTE, model
+
+
+def is_spoken(config: Config, model_id: str, apis: Sequence[str]) -> bool:
+    """Whether an id names a model of a route in one of these APIs."""
+    name, _, model = model_id.partition("/")
+    provider = config.providers.get(name)
+    return bool(provider and provider.api in apis and model in (provider.models or [model]))
+
+
+def select_route(config: Config, model_id: str, apis: Sequence[str]) -> Selection:
+    """The route for an engine that speaks these APIs, or the fallback if there can be none."""
+    name, model = split_model(config, model_id)
+    if name == NATIVE_ROUTE:
+        return _fall_back(config, model, "The session names no route.")
+    provider = config.providers[name]
+    if provider.api not in apis:
+        # That provider's model names would mean nothing to the engine's own.
+        return _fall_back(config, "", f"The engine does not speak {provider.api}, as {name} does.")
+    try:
+        key = read_key(provider) or _PLACEHOLDER_KEY
+    except OmniloopError as error:
+        return _fall_back(config, model, f"The route {name} has no key. {error}")
+    route = v1.Route(
+        name=name,
+        api=provider.api,
+        base_url=provider.base_url,
+        api_key=key,
+        bearer=provider.auth == "bearer",
+        headers=provider.headers,
+        region=provider.region,
+        max_retries=provider.max_retries,
+        context_window=provider.context_window or 0,
+        max_output_tokens=provider.max_output_tokens or 0,
+    )
+    return Selection(route, model, "The session's model names this route.")
+
+
+def _fall_back(config: Config, model: str, reason: str) -> Selection:
+    if config.router.strict_routes:
+        message = f"{reason} strict_routes forbids falling back to the engine's own login."
+        raise CallError(Reason.ROUTE_UNAVAILABLE, message)
+    return Selection(None, model, reason)

@@ -1,0 +1,140 @@
+"""Checks on what hosts send, against the limits in `omniloop.limits`."""
+
+import re
+from collections.abc import Sequence
+
+from google.protobuf.message import Message
+
+from omniloop import v1
+from omniloop.content.schemas import JsonError, Schema
+from omniloop.limits import (
+    DEFAULT_TOOL_SECONDS,
+    MAX_BUDGET_SECONDS,
+    MAX_CONTEXT_TOKENS,
+    MAX_HOST_TOOLS,
+    MAX_HOST_TOOLS_BYTES,
+    MAX_INSTRUCTIONS_BYTES,
+    MAX_MCP_SERVERS,
+    MAX_NAME_BYTES,
+    MAX_PATH_BYTES,
+    MAX_PROMPT_ATTACHMENT_BYTES,
+    MAX_PROMPT_BLOCKS,
+    MAX_PROMPT_BYTES,
+    MAX_SCHEMA_BYTES,
+    MAX_TOOL_SECONDS,
+    MIN_CONTEXT_TOKENS,
+)
+from omniloop.service.status import CallError, Reason
+from omniloop.vocabulary import REASONING_EFFORTS
+from router_service.store import StoredSession, Tables
+
+_TEXT_LIMITS = {
+    "cwd": MAX_PATH_BYTES,
+    "instructions": MAX_INSTRUCTIONS_BYTES,
+    "result_schema": MAX_SCHEMA_BYTES,
+}
+# With what the engines put before it, it stays within the 64 characters that models allow.
+_TOOL_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,47}")
+_NO_ARGUMENTS = '{"type": "object", "properties": {}}'
+
+
+def invalid(message: str) -> CallError:
+    """The refusal of a malformed request."""
+    return CallError(Reason.INVALID_FIELD, message)
+
+
+def check_size(what: str, size: int, limit: int, unit: str = "bytes") -> None:
+    """Refuses a size past its limit."""
+    if size > limit:
+        raise invalid(f"{what} has {size:,} {unit}. The limit is {limit:,}.")
+
+
+def check_fields(request: Message) -> None:
+    """Checks the plain fields of any request, which mean the same wherever they appear."""
+    for field, value in request.ListFields():
+        if isinstance(value, str):
+            limit = _TEXT_LIMITS.get(field.name, MAX_NAME_BYTES)
+            check_size(field.name, len(value.encode()), limit)
+        if field.name == "reasoning_effort" and value not in ("", *REASONING_EFFORTS):
+            choices = ", ".join(REASONING_EFFORTS)
+            raise invalid(f"reasoning_effort must be one of {choices}, not {value!r}.")
+        if field.name == "permissions" and not (
+            value.sandbox in v1.SandboxMode.values()
+            and value.approvals in v1.ApprovalPolicy.values()
+        ):
+            raise invalid("permissions has a sandbox mode or an approval policy that is unknown.")
+        if field.name == "context_tokens":
+            _check_range(field.name, value, MIN_CONTEXT_TOKENS, MAX_CONTEXT_TOKENS)
+        if field.name == "mcp_servers":
+            check_size(field.name, len(value), MAX_MCP_SERVERS, "names")
+
+
+def check_turn_options(request: v1.PromptRequest) -> None:
+    """Checks a prompt's schema and budget."""
+    _check_range("budget.max_seconds", request.budget.max_seconds, 0, MAX_BUDGET_SECONDS)
+    if request.result_schema:
+        _schema("result_schema", request.result_schema)
+
+
+def checked_tools(tools: Sequence[v1.HostTool]) -> list[v1.HostTool]:
+    """A session's tools, with the defaults filled in."""
+    check_size("tools", len(tools), MAX_HOST_TOOLS, "entries")
+    check_size("tools", sum(tool.ByteSize() for tool in tools), MAX_HOST_TOOLS_BYTES)
+    checked: dict[str, v1.HostTool] = {}
+    for tool in tools:
+        if not _TOOL_NAME.fullmatch(tool.name):
+            rule = "a letter, then up to 47 letters, digits, '_' and '-'"
+            raise invalid(f"The tool name {tool.name[:100]!r} must be {rule}.")
+        if tool.name in checked:
+            raise invalid(f"Two tools are named {tool.name}.")
+        _check_range(f"{tool.name}'s timeout_seconds", tool.timeout_seconds, 0, MAX_TOOL_SECONDS)
+        schema, what = tool.input_schema or _NO_ARGUMENTS, f"{tool.name}'s input_schema"
+        if _schema(what, schema).document.get("type") != "object":
+            raise invalid(f'{what} must have "type": "object".')
+        checked[tool.name] = v1.HostTool(
+            name=tool.name,
+            description=tool.description,
+            input_schema=schema,
+            timeout_seconds=tool.timeout_seconds or DEFAULT_TOOL_SECONDS,
+        )
+    return list(checked.values())
+
+
+def checked_content(tables: Tables, content: Sequence[v1.ContentBlock]) -> list[v1.ContentBlock]:
+    """A prompt's or a steer's blocks, with each image's reference filled in."""
+    check_size("The prompt", len(content), MAX_PROMPT_BLOCKS, "blocks")
+    blocks = []
+    for block in content:
+        if block.HasField("image"):
+            blocks.append(v1.ContentBlock(image=tables.attachments.describe(block.image.id)))
+        elif block.HasField("text"):
+            blocks.append(v1.ContentBlock(text=block.text))
+        else:
+            raise invalid("A prompt takes only text and image blocks.")
+    check_size("The prompt's text", sum(len(b.text.encode()) for b in blocks), MAX_PROMPT_BYTES)
+    image_bytes = sum(block.image.size for block in blocks)
+    check_size("The prompt's set of images", image_bytes, MAX_PROMPT_ATTACHMENT_BYTES)
+    if not image_bytes and not any(block.text.strip() for block in blocks):
+        raise invalid("The prompt is empty.")
+    return blocks
+
+
+def drivable(tables: Tables, session_id: str) -> StoredSession:
+    """The session, which must be one that a host may act on."""
+    stored = tables.sessions.get(session_id)
+    if stored.session.relation == v1.RELATION_SUBAGENT:
+        message = f"A subagent is view-only. Use its parent, {stored.session.parent_id}."
+        raise CallError(Reason.VIEW_ONLY, message)
+    return stored
+
+
+def _check_range(what: str, value: float, least: int, most: int) -> None:
+    if not least <= value <= most:
+        raise invalid(f"{what} must be from {least:,} to {most:,}, not {value:g}.")
+
+
+def _schema(what: str, text: str) -> Schema:
+    try:
+        return Schema(text)
+    except JsonError as error:
+        raise invalid(f"{what} {error}.") from None
