@@ -52,7 +52,9 @@ class Endpoint:
             raise OmniloopError(f"The router's address, {address!r}, must have the form HOST:PORT.")
         require_privacy(
             address,
-            private=bool(self.credentials or self.allow_plaintext or _is_on("ALLOW_PLAINTEXT")),
+            private=bool(
+                self.credentials or self.allow_plaintext or _is_on("OMNILOOP_ALLOW_PLAINTEXT")
+            ),
             remedy="Set OMNILOOP_TLS_CA_FILE or OMNILOOP_TLS=1, or OMNILOOP_ALLOW_PLAINTEXT=1.",
         )
         return address
@@ -64,7 +66,7 @@ class Endpoint:
             return client_credentials(self.tls)
         named = {field: os.environ.get(name, "").strip() for field, name in _TLS_FILES.items()}
         files = {field: Path(path).expanduser() for field, path in named.items() if path}
-        if not files and not _is_on("TLS"):
+        if not files and not _is_on("OMNILOOP_TLS"):
             return None
         if ("cert_file" in files) != ("key_file" in files):
             raise OmniloopError("OMNILOOP_TLS_CERT_FILE and OMNILOOP_TLS_KEY_FILE go together.")
@@ -105,8 +107,8 @@ class Endpoint:
         return f"{'127.0.0.1' if host in ('0.0.0.0', '[::]') else host}:{port}"
 
 
-def _is_on(switch: str) -> bool:
-    value = os.environ.get(f"OMNILOOP_{switch}", "").strip().lower()
+def _is_on(variable: str) -> bool:
+    value = os.environ.get(variable, "").strip().lower()
     if value not in ("", "0", "false", "no", "1", "true", "yes"):
-        raise OmniloopError(f"$OMNILOOP_{switch} must be 1 or 0.")
+        raise OmniloopError(f"${variable} must be 1 or 0.")
     return value in ("1", "true", "yes")
