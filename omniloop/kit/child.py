@@ -1,4 +1,4 @@
-"""A native process that speaks one JSON object per line, and cannot outlive the service."""
+"""Runs a native process that speaks one JSON object per line and cannot outlive the service."""
 
 import asyncio
 import json
@@ -32,13 +32,13 @@ log = structlog.get_logger()
 
 
 class Child(asyncio.SubprocessProtocol):
-    """One process, run under a keeper.
+    """One native process. It runs under a subreaper, a small parent that ends all that it starts.
 
-    `on_message` gets each object in order. A line that is no object comes as
-    `{"type": "junk", "text": ...}`. `on_lost` is told if the process ends unasked.
+    `on_message` gets each object in order. A line that is not an object comes as
+    `{"type": "junk", "text": ...}`. `on_lost` is called if the process ends without being asked to.
     """
 
-    _keepers: ClassVar[set[int]] = set()
+    _subreapers: ClassVar[set[int]] = set()
 
     def __init__(
         self,
@@ -46,17 +46,18 @@ class Child(asyncio.SubprocessProtocol):
         on_message: Callable[[Json], None],
         on_lost: Callable[[Code, str], None],
     ) -> None:
-        self._name = name
+        self.name = name
         self._on_message = on_message
         self._on_lost = on_lost
         self._transport: asyncio.SubprocessTransport | None = None
-        self._lifeline: int | None = None
+        self._stop_pipe: int | None = None
         self._partial_line = bytearray()
         self._stderr = b""
         self._overflowed = False
         self._read_at = 0.0
         self._flood_lines = 0
         self._stopping = False
+        self._cleanup: asyncio.Task[None] | None = None
         self._ended = asyncio.Event()
 
     async def start(
@@ -68,36 +69,36 @@ class Child(asyncio.SubprocessProtocol):
         pass_fds: Sequence[int] = (),
     ) -> None:
         """Spawns the process, with exactly this environment."""
-        keepers_end, self._lifeline = os.pipe()
+        read_end, self._stop_pipe = os.pipe()
         try:
             await asyncio.get_running_loop().subprocess_exec(
                 lambda: self,
-                *(sys.executable, "-I", "-S", keeper.__file__, str(keepers_end)),
+                *(sys.executable, "-I", "-S", keeper.__file__, str(read_end)),
                 *map(str, command),
                 env=env,
                 cwd=cwd,
-                pass_fds=(keepers_end, *pass_fds),
+                pass_fds=(read_end, *pass_fds),
                 # Ctrl-C at the service's terminal is for the service, which drains.
                 start_new_session=True,
             )
         except BaseException as error:
             self._stopping = True
-            self._cut_lifeline()
+            self._close_stop_pipe()
             if isinstance(error, OSError):
                 raise EngineError(
-                    Code.ENGINE_ERROR, f"Cannot start {self._name}: {error}"
+                    Code.ENGINE_ERROR, f"Cannot start {self.name}: {error}"
                 ) from error
             raise
         finally:
-            os.close(keepers_end)
+            os.close(read_end)
 
     @property
     def running(self) -> bool:
-        """Whether it has started and not yet ended."""
+        """Says whether the process has started and not yet ended."""
         return self._transport is not None and not self._ended.is_set()
 
     def send(self, message: Json) -> None:
-        """Writes one object. If the process has ended, `on_lost` says so, not this."""
+        """Writes one object. If the process has ended, this does nothing and raises nothing."""
         self.write(json.dumps(message).encode() + b"\n")
 
     def write(self, line: bytes) -> None:
@@ -106,7 +107,10 @@ class Child(asyncio.SubprocessProtocol):
             stdin.write(line)
 
     def descendants(self) -> list[psutil.Process]:
-        """The process itself, then all that it started, orphans included. Oldest first."""
+        """Lists the process and all that it started, orphans included, from the oldest on.
+
+        This reads all of `/proc`, so call it in a thread.
+        """
         with suppress(psutil.Error):
             if self._transport and self.running:
                 found = psutil.Process(self._transport.get_pid()).children(recursive=True)
@@ -114,7 +118,7 @@ class Child(asyncio.SubprocessProtocol):
         return []
 
     async def close(self, timeout: float = 3) -> None:
-        """Closes its input, and kills it if that does not end it in time."""
+        """Closes the process's input, and kills it if it has not ended after `timeout` seconds."""
         self._stopping = True
         if stdin := self._stdin():
             stdin.close()
@@ -123,16 +127,16 @@ class Child(asyncio.SubprocessProtocol):
         await self.kill()
 
     async def kill(self) -> None:
-        """Ends it and all its descendants, and waits until they are gone."""
+        """Kills the process and all its descendants, and waits until they are gone."""
         self._stopping = True
-        self._cut_lifeline()
+        self._close_stop_pipe()
         if self._transport:
             await self._ended.wait()
 
-    def obituary(self) -> str:
-        """How it ended, with its last words."""
+    def describe_exit(self) -> str:
+        """Says how the process ended, and what it last wrote to its standard error."""
         if self._overflowed:
-            return f"{self._name} wrote a line of over {MAX_NATIVE_LINE_BYTES >> 20} MiB."
+            return f"{self.name} wrote a line of over {MAX_NATIVE_LINE_BYTES >> 20} MiB."
         status = self._transport.get_returncode() if self._transport else None
         if status is None:
             how = "is not running"
@@ -140,13 +144,17 @@ class Child(asyncio.SubprocessProtocol):
             how = f"was killed by signal {number}"
         else:
             how = f"exited with status {status}"
-        last_words = " ".join(self._stderr.decode(errors="replace").split())
-        return f"{self._name} {how}" + (f": {last_words}" if last_words else ".")
+        stderr = " ".join(self._stderr.decode(errors="replace").split())
+        return f"{self.name} {how}" + (f": {stderr}" if stderr else ".")
+
+    def obituary(self) -> str:
+        """This is the name that `describe_exit` had in release 0.1.0."""
+        return self.describe_exit()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         assert isinstance(transport, asyncio.SubprocessTransport)
         self._transport = transport
-        self._keepers.add(transport.get_pid())
+        self._subreapers.add(transport.get_pid())
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd != 1:
@@ -166,25 +174,34 @@ class Child(asyncio.SubprocessProtocol):
         if len(self._partial_line) > MAX_NATIVE_LINE_BYTES:
             self._overflowed = True
             self._partial_line.clear()
-            self._cut_lifeline()
+            self._close_stop_pipe()
 
     def process_exited(self) -> None:
         assert self._transport
-        self._keepers.discard(self._transport.get_pid())
+        self._subreapers.discard(self._transport.get_pid())
         if (self._transport.get_returncode() or 0) < 0:
-            self._kill_strays()
+            self._cleanup = asyncio.create_task(self._kill_adopted())
 
     def connection_lost(self, exc: Exception | None) -> None:
         assert self._transport
-        self._cut_lifeline()
+        self._close_stop_pipe()
         self._transport.close()
+        if self._cleanup:
+            self._cleanup.add_done_callback(lambda _: self._announce_exit())
+        else:
+            self._announce_exit()
+
+    def _announce_exit(self) -> None:
         self._ended.set()
         if not self._stopping:
             code = Code.LIMIT_EXCEEDED if self._overflowed else Code.ENGINE_CRASHED
-            self._on_lost(code, self.obituary())
+            self._on_lost(code, self.describe_exit())
 
     def _gather_if_flooded(self, line_count: int) -> None:
-        """Waking for each line, and committing it, would take the processor from the engine."""
+        """Pauses reading for a moment in a flood, so that lines are handled in batches.
+
+        To wake for each line and commit it would take the processor from the engine.
+        """
         loop = asyncio.get_running_loop()
         since, self._read_at = self._read_at, loop.time()
         is_fast = self._read_at - since < line_count * _FLOOD_GAP_SECONDS
@@ -207,31 +224,38 @@ class Child(asyncio.SubprocessProtocol):
             self._on_message(message)
         except Exception:
             # One line must not cost the lines behind it, which may be other sessions'.
-            log.exception("native_line_failed", child=self._name)
+            log.exception("native_line_failed", child=self.name)
 
     def _stdin(self) -> asyncio.WriteTransport | None:
         pipe = self._transport.get_pipe_transport(0) if self._transport else None
         return pipe if isinstance(pipe, asyncio.WriteTransport) and not pipe.is_closing() else None
 
-    def _cut_lifeline(self) -> None:
-        if self._lifeline is not None:
-            os.close(self._lifeline)
-            self._lifeline = None
+    def _close_stop_pipe(self) -> None:
+        if self._stop_pipe is not None:
+            os.close(self._stop_pipe)
+            self._stop_pipe = None
 
-    def _kill_strays(self) -> None:
-        """Does the work of a keeper that was itself killed. The service has adopted its orphans."""
-        while strays := [child for child in psutil.Process().children() if self._is_stray(child)]:
-            for stray in strays:
-                with suppress(psutil.Error, ChildProcessError):
-                    stray.kill()
-                    os.waitpid(stray.pid, 0)
+    async def _kill_adopted(self) -> None:
+        """Does the work of a subreaper that was itself killed, whose orphans the service adopts."""
+        # They are told apart on the loop: in a thread, a subreaper could be seen before its `exec`.
+        while adopted := [
+            *filter(self._is_adopted, await asyncio.to_thread(psutil.Process().children))
+        ]:
+            await asyncio.to_thread(_kill_and_reap, adopted)
 
-    def _is_stray(self, child: psutil.Process) -> bool:
+    def _is_adopted(self, child: psutil.Process) -> bool:
         try:
-            # A keeper that is just starting is not in `_keepers` yet.
-            is_keeper = child.pid in self._keepers or (
+            # A subreaper that is just starting is not in `_subreapers` yet.
+            is_subreaper = child.pid in self._subreapers or (
                 child.status() != psutil.STATUS_ZOMBIE and keeper.__file__ in child.cmdline()
             )
-            return not is_keeper and os.getsid(child.pid) != os.getsid(0)
+            return not is_subreaper and os.getsid(child.pid) != os.getsid(0)
         except (psutil.Error, OSError):
             return False
+
+
+def _kill_and_reap(children: list[psutil.Process]) -> None:
+    for child in children:
+        with suppress(psutil.Error, ChildProcessError):
+            child.kill()
+            os.waitpid(child.pid, 0)

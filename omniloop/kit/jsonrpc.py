@@ -1,6 +1,5 @@
-"""JSON-RPC over a child's pipes, in both directions."""
+"""Speaks JSON-RPC over a native process's pipes, in both directions."""
 
-import asyncio
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -9,8 +8,7 @@ from omniloop.failures import Code
 from omniloop.kit.child import Child
 from omniloop.kit.driver import EngineError
 from omniloop.kit.native import Json
-
-_REPLY_TIMEOUT_SECONDS = 120
+from omniloop.kit.replies import REPLY_TIMEOUT_SECONDS, PendingReplies
 
 
 class RemoteError(EngineError):
@@ -22,10 +20,10 @@ class RemoteError(EngineError):
 
 
 class JsonRpc:
-    """Matches replies to calls. Start and stop the process through `child`.
+    """A connection to one process. Start the process with `child.start`.
 
-    `on_message` gets everything else in order: notifications, junk, and the child's own
-    requests, which have an "id" to pass to `answer` or `refuse`.
+    `on_message` gets every message that is not a reply, in order: notifications, junk, and the
+    child's own requests. A request has an "id" to pass to `answer` or `refuse`.
     """
 
     def __init__(
@@ -35,30 +33,18 @@ class JsonRpc:
         on_lost: Callable[[Code, str], None],
     ) -> None:
         self.child = Child(name, self._receive, self._lost)
-        self._name = name
         self._on_message = on_message
         self._on_lost = on_lost
         self._ids = itertools.count(1)
-        self._waiting: dict[object, asyncio.Future[Json]] = {}
+        self._replies = PendingReplies(self.child)
 
-    async def call(self, method: str, params: Json, timeout: float = _REPLY_TIMEOUT_SECONDS) -> Any:
-        """Returns the result, or raises `EngineError`."""
-        if not self.child.running:
-            raise EngineError(Code.ENGINE_CRASHED, self.child.obituary())
+    async def call(self, method: str, params: Json, timeout: float = REPLY_TIMEOUT_SECONDS) -> Any:
+        """Calls a method of the child's, and returns its result or raises `EngineError`."""
         call_id = next(self._ids)
-        reply = self._waiting[call_id] = asyncio.get_running_loop().create_future()
-        self._send({"id": call_id, "method": method, "params": params})
-        try:
-            async with asyncio.timeout(timeout):
-                message = await reply
-        except TimeoutError:
-            raise EngineError(
-                Code.STALLED, f"{self._name} did not answer {method} in {timeout:g} s."
-            ) from None
-        finally:
-            del self._waiting[call_id]
+        request = {"jsonrpc": "2.0", "id": call_id, "method": method, "params": params}
+        message = await self._replies.request(call_id, request, method, timeout)
         if "error" in message:
-            raise RemoteError(self._name, method, message["error"])
+            raise RemoteError(self.child.name, method, message["error"])
         return message.get("result")
 
     def notify(self, method: str, params: Json) -> None:
@@ -76,12 +62,12 @@ class JsonRpc:
     async def close(self) -> None:
         """Asks the process to end, and fails the calls that still wait."""
         await self.child.close()
-        self._fail_calls(Code.ENGINE_CRASHED, self.child.obituary())
+        self._replies.fail_all(Code.ENGINE_CRASHED, self.child.describe_exit())
 
     async def kill(self) -> None:
         """Ends the process by force, and fails the calls that still wait."""
         await self.child.kill()
-        self._fail_calls(Code.ENGINE_CRASHED, self.child.obituary())
+        self._replies.fail_all(Code.ENGINE_CRASHED, self.child.describe_exit())
 
     def _send(self, message: Json) -> None:
         self.child.send({"jsonrpc": "2.0", **message})
@@ -89,14 +75,9 @@ class JsonRpc:
     def _receive(self, message: Json) -> None:
         if "method" in message or not isinstance(message.get("id"), int):
             self._on_message(message)
-        elif (reply := self._waiting.get(message["id"])) and not reply.done():
-            reply.set_result(message)
+        else:
+            self._replies.deliver(message["id"], message)
 
     def _lost(self, code: Code, message: str) -> None:
-        self._fail_calls(code, message)
+        self._replies.fail_all(code, message)
         self._on_lost(code, message)
-
-    def _fail_calls(self, code: Code, message: str) -> None:
-        for reply in self._waiting.values():
-            if not reply.done():
-                reply.set_exception(EngineError(code, message))

@@ -16,25 +16,26 @@ _TIMEOUT_SECONDS = 30
 def probe(
     command: Sequence[str | Path], env: Mapping[str, str]
 ) -> subprocess.CompletedProcess[str]:
-    """Like `subprocess.run`: it blocks, and may raise `OSError` or `TimeoutExpired`.
+    """Runs a command to its end. It blocks, and may raise `OSError` or `TimeoutExpired`.
 
-    Bubblewrap exits before its own child, which without a keeper would stay the service's zombie.
+    The command runs under a subreaper. Bubblewrap exits before its own child does, and that child
+    would otherwise stay a zombie of the service.
     """
     if shutil.which(command[0], path=env.get("PATH", os.defpath)) is None:
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(command[0]))
-    keepers_end, lifeline = os.pipe()
+    read_end, stop_pipe = os.pipe()
     try:
         return subprocess.run(
-            [sys.executable, "-I", "-S", keeper.__file__, str(keepers_end), *command],
+            [sys.executable, "-I", "-S", keeper.__file__, str(read_end), *command],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
             errors="replace",
             env=env,
-            pass_fds=[keepers_end],
+            pass_fds=[read_end],
             timeout=_TIMEOUT_SECONDS,
             check=False,
         )
     finally:
-        os.close(keepers_end)
-        os.close(lifeline)
+        os.close(read_end)
+        os.close(stop_pipe)

@@ -1,4 +1,7 @@
-"""Confines a whole process, for an engine with no sandbox of its own. Only writes are limited."""
+"""Limits what a whole process may write, for an engine that has no sandbox of its own.
+
+An engine that does have one can ask here whether bubblewrap works on this machine.
+"""
 
 import subprocess
 import sys
@@ -8,11 +11,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import ClassVar
 
-from omniloop.install import programs
+from omniloop import v1
+from omniloop.install import cli_command, programs
 from omniloop.kit.probe import probe
 from omniloop.kit.process import sandbox_landlock
 
 _SANDBOX_EXEC = Path("/usr/bin/sandbox-exec")
+_READ_ONLY_SYSTEM = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-pid")
 
 
 class Backend(ABC):
@@ -22,22 +27,19 @@ class Backend(ABC):
 
     @abstractmethod
     def launcher(self, writable: Sequence[Path]) -> list[str]:
-        """The words to put before a command, so that it can write only to these.
+        """Returns the words to put before a command, so that it can write only to `writable`.
 
-        Each is the real path of a file or a folder that exists. A file cannot be replaced.
+        Each entry is the real path of a file or a folder that exists. The command can change
+        such a file, but cannot replace it.
         """
 
     def works(self) -> bool:
-        """Tries it. Containers and distributions switch these features off in many ways."""
-        try:
-            trial = probe([*self.launcher([]), "/bin/sh", "-c", ":"], env={})
-        except (OSError, subprocess.TimeoutExpired):
-            return False
-        return trial.returncode == 0
+        """Tries the backend, as containers and distributions switch it off in many ways."""
+        return not _why_it_fails(self.launcher([]))
 
 
 class Bubblewrap(Backend):
-    """Read-only mounts, and a view of no other process. It needs user namespaces, or root."""
+    """Mounts the system read-only and hides other processes. It needs user namespaces, or root."""
 
     name = "bubblewrap"
 
@@ -45,17 +47,14 @@ class Bubblewrap(Backend):
         self._program = program
 
     def launcher(self, writable: Sequence[Path]) -> list[str]:
-        words = [str(self._program), "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
+        words = [*bubblewrap_command(self._program), *_READ_ONLY_SYSTEM]
         for path in map(str, writable):
             words += ["--bind", path, path]
-        words += ["--unshare-pid", "--die-with-parent", "--cap-drop", "ALL"]
-        if sandbox_landlock.is_root():
-            words += ["--cap-add", "CAP_DAC_OVERRIDE"]
-        return [*words, "--"]
+        return [*words, "--die-with-parent", "--"]
 
 
 class Landlock(Backend):
-    """Linux 6.2 or newer, also in a container. It does not stop changes to modes and times."""
+    """Works on Linux 6.2 or newer, even in a container. It lets files' modes and times change."""
 
     name = "landlock"
 
@@ -64,7 +63,7 @@ class Landlock(Backend):
 
 
 class Seatbelt(Backend):
-    """macOS. This has never been run there."""
+    """Uses the sandbox of macOS. It has never been run there."""
 
     name = "seatbelt (untried)"
 
@@ -80,8 +79,47 @@ class Seatbelt(Backend):
 
 
 def find_backend() -> Backend | None:
-    """The strictest backend that works here. It starts processes, so call it in a thread."""
+    """Returns the strictest backend that works here. Call it in a thread."""
     return next((backend for backend in _installed() if backend.works()), None)
+
+
+def bubblewrap_command(program: Path | None = None) -> list[str]:
+    """Returns the first words of a bubblewrap command: the program, and what it must give up.
+
+    By default the program is the installed one, or else the path where omniloop would install it.
+    """
+    program = program or programs.find(programs.BUBBLEWRAP)
+    program = program or programs.bin_dir() / programs.BUBBLEWRAP.command
+    # Root could mount / writable again. It keeps only the power to use other users' files.
+    kept = ["--cap-add", "CAP_DAC_OVERRIDE"] if sandbox_landlock.is_root() else []
+    return [str(program), "--cap-drop", "ALL", *kept]
+
+
+def bubblewrap_problem(*options: str) -> v1.Problem | None:
+    """Says why bubblewrap cannot make a sandbox here, if it cannot. Call it in a thread.
+
+    The trial has read-only mounts, its own process ids, and any `options`, such as `--unshare-net`.
+    """
+    if (program := programs.find(programs.BUBBLEWRAP)) is None:
+        return v1.Problem(
+            message="bubblewrap is not installed.", fix=cli_command("install", "sandbox")
+        )
+    if reason := _why_it_fails([*bubblewrap_command(program), *_READ_ONLY_SYSTEM, *options, "--"]):
+        advice = "Let this user create user namespaces."
+        return v1.Problem(message=f"bubblewrap cannot run here ({reason}). {advice}")
+    return None
+
+
+def _why_it_fails(launcher: Sequence[str]) -> str:
+    try:
+        trial = probe([*launcher, "/bin/sh", "-c", ":"], env={})
+    except OSError as error:
+        return str(error)
+    except subprocess.TimeoutExpired:
+        return "it hangs"
+    if trial.returncode == 0:
+        return ""
+    return " ".join(trial.stderr.split()) or f"it exits with status {trial.returncode}"
 
 
 def _installed() -> Iterator[Backend]:

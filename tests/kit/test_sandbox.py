@@ -66,12 +66,14 @@ def test_root_keeps_only_the_capability_to_use_other_users_files(backend):
 
 def test_bubblewrap_is_preferred_and_landlock_stands_in_where_it_fails(monkeypatch, tmp_path):
     assert find_backend().name == "bubblewrap"
+    assert sandbox.bubblewrap_problem("--unshare-net") is None
 
     blocked = tmp_path / "bwrap"
     blocked.write_text("#!/bin/sh\necho 'No permissions to create a namespace' >&2\nexit 1\n")
     blocked.chmod(0o755)
     monkeypatch.setattr(programs, "find", lambda _: blocked)
     assert find_backend().name == "landlock"
+    assert "(No permissions to create a namespace)" in sandbox.bubblewrap_problem().message
 
     monkeypatch.setattr(sandbox, "find_spec", lambda _: None)
     assert find_backend() is None

@@ -1,0 +1,89 @@
+"""Finds and kills the commands that a native process can no longer stop by itself.
+
+An engine stops a command by killing its process group, which misses a process that called
+`setsid`. Such a process is still among `Child.descendants`. There are two ways to tell whose it is:
+by its environment if sessions share the native process, or else by when it appeared.
+
+Listing processes reads all of `/proc`, so every coroutine here does that in a thread.
+"""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from omniloop.kit.child import Child
+
+IsMarked = Callable[[Mapping[str, str]], bool]
+"""Says whether a process with this environment is one to kill."""
+
+
+async def kill_marked(child: Child, is_marked: IsMarked) -> None:
+    """Kills each descendant whose environment is marked, and everything that it started."""
+    await asyncio.to_thread(kill_marked_blocking, child, is_marked)
+
+
+def kill_marked_blocking(child: Child, is_marked: IsMarked) -> None:
+    """Does the work of `kill_marked` in the caller's thread."""
+
+    def marked() -> set[psutil.Process]:
+        found: set[psutil.Process] = set()
+        for process in child.descendants():
+            with suppress(psutil.Error):
+                if process not in found and is_marked(process.environ()):
+                    found.update((process, *process.children(recursive=True)))
+        return found
+
+    _kill_all(marked)
+
+
+class Orphans:
+    """The processes that one native process started, and that no longer descend from it.
+
+    If a sandbox launches the native process, give its `executable`, so that the sandbox's own
+    processes are not taken for it.
+    """
+
+    def __init__(self, child: Child, executable: Path | None = None) -> None:
+        self._child = child
+        self._executable = executable
+
+    async def running(self) -> set[psutil.Process]:
+        """Lists those that run now."""
+        return await asyncio.to_thread(self._list)
+
+    async def kill(self, spare: set[psutil.Process]) -> None:
+        """Kills them all, except those in `spare` and whatever those have started.
+
+        To end one turn's processes only, spare what `running` gave before its first command.
+        """
+        await asyncio.to_thread(
+            _kill_all, lambda: {it for it in self._list() if not _descends(it, spare)}
+        )
+
+    def _list(self) -> set[psutil.Process]:
+        everyone = self._child.descendants()
+        executable = self._executable and str(self._executable.resolve())
+        for native in everyone:
+            with suppress(psutil.Error):
+                if executable is None or native.exe() == executable:
+                    return {*everyone} - {*native.parents(), native, *native.children(True)}
+        return set()
+
+
+def _descends(process: psutil.Process, ancestors: set[psutil.Process]) -> bool:
+    with suppress(psutil.Error):
+        return not ancestors.isdisjoint([process, *process.parents()])
+    return True
+
+
+def _kill_all(find: Callable[[], set[psutil.Process]]) -> None:
+    killed: set[psutil.Process] = set()
+    # A process may fork between being found and being killed.
+    while found := find() - killed:
+        for process in found:
+            with suppress(psutil.Error):
+                process.kill()
+        killed |= found
