@@ -13,11 +13,24 @@ from omniloop.content.ids import new_id
 from omniloop.testing import LocalSystem, ScriptedModel
 from tests.systems import ENGINES, fake_config
 
+pytest_plugins = ["tests.plugins.logged_errors"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 # A shell starts a background job with SIGINT ignored, which the commands under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "engines(*ids): the real engines that the test runs")
+    config.addinivalue_line("markers", "heavy(why): the test is left to `make test`")
+
+
+@pytest.fixture(scope="session")
+def engines():
+    """The real engines that this run drives."""
+    return ENGINES
 
 
 @pytest.fixture(autouse=True)

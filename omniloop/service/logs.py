@@ -1,4 +1,4 @@
-"""A service's log, on stderr: for people at a terminal, and otherwise JSON lines."""
+"""A service logs to stderr: as text for a person at a terminal, and otherwise as JSON lines."""
 
 import logging
 import os
@@ -14,14 +14,14 @@ _CALLER_LEFT = "ExecuteBatchError raised in core by servicer method"
 
 
 def configure_logs(service: str) -> None:
-    """Reads `$OMNILOOP_LOG_LEVEL` (default info) and `$OMNILOOP_LOG_FORMAT` (text or json)."""
+    """Sets the log up from `$OMNILOOP_LOG_LEVEL` and `$OMNILOOP_LOG_FORMAT`."""
     level = os.environ.get("OMNILOOP_LOG_LEVEL", "").strip().upper() or "INFO"
     if level not in logging.getLevelNamesMapping():
         raise OmniloopError("$OMNILOOP_LOG_LEVEL must be debug, info, warning or error.")
     form = os.environ.get("OMNILOOP_LOG_FORMAT", "").strip().lower()
     if form not in ("", "text", "json"):
         raise OmniloopError("$OMNILOOP_LOG_FORMAT must be text or json.")
-    # gRPC would write a line of its own, in neither form, whenever the other end stops.
+    # Below its errors, gRPC's core writes a line in neither form whenever the other end stops.
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
     for_people = form == "text" or (sys.stderr.isatty() and not form)
     structlog.configure(
@@ -36,18 +36,30 @@ def configure_logs(service: str) -> None:
         logger_factory=lambda *_: _Stderr(),
         cache_logger_on_first_use=True,
     )
+    # Below a warning, what libraries say may hold requests and keys.
     logging.basicConfig(handlers=[_FromLibraries()], level=logging.WARNING, force=True)
 
 
+def library_level(record: logging.LogRecord) -> int:
+    """Returns the level at which a service logs a library's record."""
+    if record.getMessage().startswith(_CALLER_LEFT):
+        return logging.DEBUG
+    # structlog knows only the standard levels, and a library may use one in between.
+    levels = (logging.ERROR, logging.WARNING, logging.INFO)
+    return next((level for level in levels if record.levelno >= level), logging.DEBUG)
+
+
 class _FromLibraries(logging.Handler):
-    """Only their warnings and errors: what they say below that may hold requests and keys."""
+    """Writes the libraries' records into the service's log, as the event `library`."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.getMessage().startswith(_CALLER_LEFT):
-            return
-        log = structlog.get_logger()
-        write = log.error if record.levelno >= logging.ERROR else log.warning
-        write("library", logger=record.name, problem=record.getMessage(), exc_info=record.exc_info)
+        structlog.get_logger().log(
+            library_level(record),
+            "library",
+            logger=record.name,
+            problem=record.getMessage(),
+            exc_info=record.exc_info,
+        )
 
 
 def _as_text(_logger: object, _method: str, entry: structlog.typing.EventDict) -> str:

@@ -121,7 +121,8 @@ class HeldTurn:
         if self.moment == "approval":
             (withdrawn,) = of_kind(result.events, "interaction_resolved")
             assert not withdrawn.HasField("response"), self
-        assert_gone(self.commands)
+        if self.moment == "tool":
+            assert_gone(self.commands)
         return result
 
     def _logged_result(self):
@@ -168,4 +169,6 @@ def assert_go_on(agents):
 
 
 def assert_gone(doomed):
+    """Waits until these processes have ended. The caller found them while they ran."""
+    assert doomed, "No process was found, so there is none whose end could be checked."
     eventually(lambda: not any(map(processes.is_alive, doomed)), timeout=20)

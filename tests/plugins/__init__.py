@@ -1,0 +1,1 @@
+"""The pytest plugins that tests/conftest.py loads for the whole suite."""
