@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 from omniloop import v1
 from omniloop.failures import describe_problem
 from omniloop.home.discovery import ROUTER, announcements, installed_engines
+from omniloop.home.start_problems import start_problem
 from omniloop.service.status import CallError, Reason
 from omniloop.service.tasks import Tasks
 from router_service.core import Core
@@ -89,6 +90,10 @@ class Fleet:
 
     def absence(self, engine_id: str) -> v1.Problem:
         """Why an engine, or one of its homes, has no instance that takes work."""
+        if not self._core.instances.serving_engine(engine_id) and (
+            problem := start_problem(self._core.config.home, engine_id)
+        ):
+            return problem
         faults = [
             f"{link.address}: {link.problem}" for link in self.links(engine_id) if link.problem
         ]

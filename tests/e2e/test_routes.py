@@ -81,17 +81,17 @@ def settings_in(home):
     return {path: path.read_bytes() for path in (*paths, *home.glob(".*")) if path.is_file()}
 
 
-def start(root, model, env):
+def start(root, model, engines, env):
     write(root / "omniloop/gateway-key", GATEWAY_KEY + "\r\n")
     home = root / "home"
     write_settings(home / ".claude", home / ".codex", home / ".pi/agent", model, "own")
-    return LocalSystem(root, model, config=more_routes(model), env=env)
+    return LocalSystem(root, model, engines, more_routes(model), env)
 
 
 @pytest.fixture(scope="module")
-def bare(tmp_path_factory, model):
+def bare(tmp_path_factory, model, engines):
     """A system with next to no environment, not even a PATH. Its user has logged in to each CLI."""
-    system = start(tmp_path_factory.mktemp("bare"), model, {})
+    system = start(tmp_path_factory.mktemp("bare"), model, engines, {})
     system.env = {
         name: system.env[name] for name in ("HOME", "OMNILOOP_HOME", "AWS_EC2_METADATA_DISABLED")
     }
@@ -108,7 +108,7 @@ def bare(tmp_path_factory, model):
 
 
 @pytest.fixture(scope="module")
-def inheriting(tmp_path_factory, model):
+def inheriting(tmp_path_factory, model, engines):
     """A system started from a shell that is full of provider variables."""
     env = {
         **endpoint_variables(model, "own"),
@@ -116,7 +116,7 @@ def inheriting(tmp_path_factory, model):
         "ANTHROPIC_CUSTOM_HEADERS": "X-Inherited: yes",
         "OPENAI_ORG_ID": "inherited",
     }
-    with start(tmp_path_factory.mktemp("inheriting"), model, env) as system:
+    with start(tmp_path_factory.mktemp("inheriting"), model, engines, env) as system:
         yield system
 
 
@@ -290,6 +290,7 @@ def test_with_no_route_and_no_variables_the_engines_own_login_serves(connect, ba
     assert (bare.model.url + request.path).startswith(selected.base_url + "/")
 
 
+@pytest.mark.engines("in-process")
 def test_dsh_has_no_login_and_names_the_variable_to_set(connect, bare):
     host = connect(bare)
     failure = host.client.prompt(host.create("in-process"), host.phrase).result().ended.failure
@@ -316,12 +317,12 @@ def test_strict_routes_refuses_instead_of_falling_back(connect, inheriting, engi
         inheriting.write_config(more_routes(inheriting.model))
 
 
-def test_list_models_says_which_engines_can_use_each(connect, bare):
+def test_list_models_says_which_engines_can_use_each(connect, bare, engines):
     listed = {model.id: model for model in connect(bare).client.list_models()}
     for route, (api, name) in ROUTES.items():
         model = listed[f"{route}/{name}"]
         assert (model.api, model.base_url) == (api, bare.model.base_url(api))
-        assert {*model.engines} == {engine for engine in ROUTES_OF if route in ROUTES_OF[engine]}
+        assert {*model.engines} == {engine for engine in engines if route in ROUTES_OF[engine]}
         assert not model.HasField("problem")
         assert "$NOT_SET" in listed[f"{route}-keyless/claude-sonnet-4-6"].problem.message
 

@@ -59,6 +59,7 @@ def test_trust_does_not_follow_it_to_another_workspace(client, new_session, tmp_
     assert is_trusted(cwd=other, trust_workspace=True)
 
 
+@pytest.mark.engines("codex", "pi")
 def test_it_takes_a_model_that_the_target_can_use(start_system, workspace):
     system = start_system(["codex", "pi"])
     with system.client() as client:

@@ -87,6 +87,7 @@ def test_a_start_that_hangs_does_not_hold_later_turns_up(start_system, workspace
         assert client.prompt(session_id, "say two").result().completed
 
 
+@pytest.mark.expects_error("startup_files_failed")
 def test_an_engine_that_cannot_list_its_startup_files_goes_on(start_system, workspace):
     system = start_system(["fake"], fake_config(), {"OMNILOOP_NO_SPARES": ""})
     (workspace / "unlistable").touch()

@@ -1,0 +1,59 @@
+"""Puts the router together, and runs it as a service."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+import structlog
+import uvloop
+from msgspec.structs import replace
+
+from omniloop.config.live import LiveConfig
+from omniloop.home import router_token
+from omniloop.home.discovery import ROUTER, announced
+from omniloop.service.command import Launch, run_service
+from omniloop.service.guard import Guard
+from omniloop.service.server import serving
+from omniloop.service.tasks import Tasks
+from omniloop.v1 import router_pb2
+from omniloop.v1.router_pb2_grpc import add_RouterServiceServicer_to_server
+from router_service.calls import Servicer
+from router_service.core import Core
+from router_service.engines.fleet import Fleet
+from router_service.store import Store
+from router_service.upkeep import Upkeep
+
+_SERVICE = router_pb2.DESCRIPTOR.services_by_name["RouterService"].full_name
+
+log = structlog.get_logger()
+
+
+def serve() -> None:
+    """Serves until SIGTERM or Ctrl-C. The router does not drain, because turns outlive it."""
+    run_service("router", "Serves omniloop's API to hosts.", _run, uvloop.new_event_loop)
+
+
+@asynccontextmanager
+async def running_router(home: Path, listen: str | None) -> AsyncIterator[Core]:
+    """Runs a router on this event loop for as long as the block runs."""
+    config = LiveConfig(home)
+    listening = replace(config.get().router, listen=listen or config.get().router.listen)
+    guard = Guard(router_token(home, create=True), "`omniloop token` prints the router's.")
+    async with AsyncExitStack() as stack:
+        core = Core(config, await stack.enter_async_context(Store.open(home / "omniloop.db")))
+        fleet, tasks = Fleet(core), Tasks()
+        stack.push_async_callback(fleet.close)
+        stack.push_async_callback(tasks.cancel)
+        add = partial(add_RouterServiceServicer_to_server, Servicer(core, fleet))
+        server = await stack.enter_async_context(serving(_SERVICE, add, guard, listening))
+        tasks.spawn(Upkeep(core, fleet).run())
+        stack.enter_context(announced(home, ROUTER, server.local_address))
+        log.info("serving", address=server.address)
+        yield core
+
+
+async def _run(launch: Launch) -> None:
+    async with running_router(launch.home, launch.listen):
+        await launch.stop.wait()
+    log.info("stopped")
