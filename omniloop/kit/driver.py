@@ -15,6 +15,9 @@ from omniloop.kit.native import Json
 from omniloop.kit.reports import Image, Report
 from omniloop.vocabulary import Api, Sandbox
 
+HOW_TO_SEND_AS_TEXT = "To send this text to the model, put a word before the slash."
+"""Ends the refusal of a slash command. Only the very start of a prompt can be a command."""
+
 _COMMAND = re.compile(r"\s*/([\w:.-]+)(?:\s+(.*))?", re.DOTALL)
 
 

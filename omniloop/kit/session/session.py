@@ -13,7 +13,7 @@ from omniloop import grammar, v1
 from omniloop.errors import OmniloopError
 from omniloop.failures import CANCELLED, Code, failed
 from omniloop.kit import reports
-from omniloop.kit.driver import EngineError, Prompt, TurnOverError
+from omniloop.kit.driver import HOW_TO_SEND_AS_TEXT, EngineError, Prompt, TurnOverError
 from omniloop.kit.events.session_log import SessionLog
 from omniloop.kit.events.tracing import SessionTracer
 from omniloop.kit.serving.runtime import Runtime
@@ -390,8 +390,8 @@ class Session:
         name = prompt.command[0].lower() if prompt.command else ""
         if name in _ALWAYS_RESERVED or name in self._runtime.engine.reserved_commands:
             message = f"/{name} would put omniloop's record out of step with the engine."
-            advice = _ALWAYS_RESERVED.get(name, "")
-            raise EngineError(Code.INVALID_REQUEST, f"{message} {advice}".strip())
+            parts = (message, _ALWAYS_RESERVED.get(name), HOW_TO_SEND_AS_TEXT)
+            raise EngineError(Code.INVALID_REQUEST, " ".join(filter(None, parts)))
 
     def _refuse(self, turn: Turn) -> None:
         if self._turns.pop(turn.id, None):
