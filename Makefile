@@ -1,26 +1,51 @@
 # Each target does its own set-up, into .venv. You need Python 3.11+, make and npm.
 
 PYTHON ?= python3
+comma := ,
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 PROTOS := $(wildcard protos/omniloop/v1/*.proto)
 SCHEMA_IMAGE := protos/schema.binpb
 
+# The steps share one environment, so they must not overlap.
+.NOTPARALLEL:
+
 # Set-up leaves a stamp for each finished step, so a second run starts at once.
-RUNTIME := .venv/.runtime
+BASE := .venv/.base
 PACKAGES := .venv/.packages
+SANDBOX := .venv/.sandbox
+ENGINE_IDS := in-process claude-code codex pi
 ENGINES := .venv/.engines
-TEST_TOOLS := .venv/.test-tools
+SDK_SOURCE := .venv/.sdk-source
+NODE_PACKAGES := .venv/.node-packages
+MODEL_TOOLS := .venv/.model-tools
 BENCH_TOOLS := .venv/.bench-tools
 NODE_HOST := .venv/share/omniloop/node_host
 PEER := .venv/share/omniloop/bench
+SDK_FOLDER := .venv/share/omniloop/sdk-source
 
-# $(call install,EXTRAS) installs this checkout with those extras.
+# The tests start hundreds of Python processes, and each would compile its modules again.
+unexport PYTHONDONTWRITEBYTECODE
+
+# The extra of pyproject.toml that installs each engine.
+extra.in-process := inprocess
+extra.claude-code := claude
+extra.codex := codex
+extra.pi := pi
+
+ifneq ($(filter test-engine,$(MAKECMDGOALS)),)
+ifndef extra.$(E)
+$(error $(if $(E),There is no engine '$(E)'. )Name one of these with E=, as in \
+	`make test-engine E=pi`: $(ENGINE_IDS))
+endif
+endif
+
+# $(call install,[EXTRAS]) installs this checkout with those extras.
 # uv is several times faster than pip, but knows nothing of a mirror or proxy in pip's settings.
 # --compile: services start seconds faster, also where PYTHONDONTWRITEBYTECODE is set.
-install = $(BIN)/uv pip install --quiet --python $(BIN)/python --compile --editable '.[$(1)]' || { \
+install = $(BIN)/uv pip install --quiet --python $(BIN)/python --compile --editable '.$(1)' || { \
 	echo "Trying again with pip, which takes a few minutes ..."; \
-	$(PIP) install --compile --editable '.[$(1)]'; }
+	$(PIP) install --compile --editable '.$(1)'; }
 
 # $(call generate,DIR) writes the Python code for the protos under DIR.
 generate = $(BIN)/python -m grpc_tools.protoc -Iprotos \
@@ -29,7 +54,11 @@ generate = $(BIN)/python -m grpc_tools.protoc -Iprotos \
 	$(BIN)/python -m grpc_tools.protoc -Iprotos --plugin=$(BIN)/protoc-gen-mypy_grpc \
 	--grpc_python_out=$(1) --mypy_grpc_out=quiet:$(1) $$(grep -l '^service ' $(PROTOS))
 
-.PHONY: help demo run test chaos bench lint format proto schema-image
+# $(call pytest,TIER) runs one tier of the tests, with any more options in ARGS.
+# Three workers keep two cores busy. Tests that share a system of their own are in one xdist_group.
+pytest = $(BIN)/pytest --tier=$(1) -n 3 --dist loadgroup $(ARGS)
+
+.PHONY: help demo run check test-engine test real-model chaos bench lint format proto schema-image
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -40,18 +69,26 @@ demo: $(ENGINES) ## One task on all four engines, against a scripted model: no k
 run: $(ENGINES) ## Serve the router and the engines until Ctrl-C
 	@exec $(BIN)/omniloop up
 
-# Three workers keep two cores busy. Tests that share a system of their own are in one xdist_group.
-test: lint $(ENGINES) $(TEST_TOOLS) ## Every check and every test
-	@$(BIN)/python -m compileall -q omniloop router_service engine_*
-	$(BIN)/pytest -n 3 --dist loadgroup
+check: lint $(SANDBOX) ## Lint, types and every test that needs no real engine or browser
+	$(call pytest,quick)
+
+test-engine: $(PACKAGES) $(SDK_SOURCE) .venv/.engine-$(E) $(NODE_PACKAGES) ## The tests of one real engine, such as E=pi
+	$(call pytest,$(E))
+
+test: check $(ENGINES) $(NODE_PACKAGES) ## Every check and every test
+	@$(BIN)/python -m tests.tools
+	$(call pytest,rest)
+
+real-model: $(PACKAGES) $(ENGINES) $(MODEL_TOOLS) ## A turn on each engine, or on E, with a real local model
+	$(BIN)/python -m tests.real_model $(E)
 
 chaos: $(ENGINES) $(PACKAGES) ## Strike running turns with FAULTS faults, drawn from SEED, and check every promise
 	$(BIN)/python -m tests.chaos $(if $(FAULTS),--faults $(FAULTS)) $(if $(SEED),--seed $(SEED))
 
-bench: $(ENGINES) $(BENCH_TOOLS) ## Measure omniloop beside the bare engines and sandbox-agent, with ARGS
+bench: $(PACKAGES) $(ENGINES) $(BENCH_TOOLS) ## Measure omniloop beside the bare engines and sandbox-agent, with ARGS
 	$(BIN)/python -m benchmarks $(ARGS)
 
-lint: $(PACKAGES) ## Style, types, protos, and that the generated code is current
+lint: $(PACKAGES) $(SDK_SOURCE) ## Style, types, protos, and that the generated code is current
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -86,31 +123,59 @@ $(BIN)/pip:
 	@echo "Making .venv ..."
 	@$(PYTHON) -m venv .venv
 
-$(RUNTIME): pyproject.toml | $(BIN)/pip
-	@echo "Installing omniloop and three of the engines ..."
+$(BASE): pyproject.toml | $(BIN)/pip
+	@echo "Installing omniloop ..."
 	@$(PIP) install uv
-	@$(call install,all)
+	@$(call install,)
 	@touch $@
 
-$(PACKAGES): $(RUNTIME)
+# Pi's extra is only its sandbox, which is small and has tests that need no engine.
+$(PACKAGES): $(BASE)
 	@echo "Installing the development tools ..."
-	@$(call install,dev)
+	@$(call install,[dev$(comma)pi])
 	@touch $@
 
-$(ENGINES): $(RUNTIME) omniloop/install/pi.py omniloop/install/programs.py
+# Types and translator tests need Claude Code's SDK, whose wheel holds 300 MB of Claude Code itself.
+# Its source goes last on the import path, where the wheel takes over once it is installed.
+$(SDK_SOURCE): $(BASE)
+	@rm -rf $(SDK_FOLDER)
+	@$(PIP) install --no-deps --no-binary claude-agent-sdk --no-cache-dir --target $(SDK_FOLDER) \
+		"$$(grep -o 'claude-agent-sdk==[0-9.]*' pyproject.toml)"
+	@rm -r $(SDK_FOLDER)/*.dist-info
+	@cd .venv/lib/python*/site-packages && \
+		echo ../../../share/omniloop/sdk-source > claude_agent_sdk_source.pth
+	@touch $@
+
+$(SANDBOX): $(BASE) omniloop/install/programs.py
 	@$(BIN)/omniloop install sandbox
+	@touch $@
+
+$(ENGINES): $(BASE) $(SANDBOX) omniloop/install/pi.py
+	@echo "Installing the engines ..."
+	@$(call install,[all])
 	@$(BIN)/omniloop install pi
 	@touch $@
 
-$(TEST_TOOLS): $(PACKAGES) tests/tools.py examples/node_host/package.json
-	@$(BIN)/python -m tests.tools
+$(ENGINE_IDS:%=.venv/.engine-%): .venv/.engine-%: $(BASE) $(SANDBOX) omniloop/install/pi.py
+	@echo "Installing the engine $* ..."
+	@$(call install,[$(extra.$*)])
+	@$(if $(filter pi,$*),$(BIN)/omniloop install pi)
+	@touch $@
+
+$(NODE_PACKAGES): examples/node_host/package.json | $(BASE)
+	@$(BIN)/python -c "from omniloop.install.programs import NODE, ensure; ensure(NODE, print)"
 	@mkdir -p $(NODE_HOST) && cp examples/node_host/package.json $(NODE_HOST)
 	@npm install --silent --prefix $(NODE_HOST) --ignore-scripts --no-audit --no-fund
 	@touch $@
 
-$(BENCH_TOOLS): $(RUNTIME)
+$(MODEL_TOOLS): $(BASE)
+	@echo "Installing what converts a model ..."
+	@$(call install,[real-model])
+	@touch $@
+
+$(BENCH_TOOLS): $(BASE)
 	@echo "Installing matplotlib and sandbox-agent ..."
-	@$(call install,bench)
+	@$(call install,[bench])
 	@npm install --silent --prefix $(PEER) --ignore-scripts --no-audit --no-fund --no-engine-strict \
 		@sandbox-agent/cli@0.4.2 pi-acp@0.0.34
 	@chmod +x $(PEER)/node_modules/@sandbox-agent/cli-*/bin/*

@@ -11,26 +11,15 @@ from omniloop import grammar, v1
 from omniloop.client.feed import Feed
 from omniloop.content.ids import new_id
 from omniloop.testing import LocalSystem, ScriptedModel
-from tests.systems import ENGINES, fake_config
+from tests.systems import ENGINES, SharedSystem, fake_config
 
-pytest_plugins = ["tests.plugins.logged_errors"]
+pytest_plugins = ["tests.plugins.logged_errors", "tests.plugins.tiers"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 # A shell starts a background job with SIGINT ignored, which the commands under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "engines(*ids): the real engines that the test runs")
-    config.addinivalue_line("markers", "heavy(why): the test is left to `make test`")
-
-
-@pytest.fixture(scope="session")
-def engines():
-    """The real engines that this run drives."""
-    return ENGINES
 
 
 @pytest.fixture(autouse=True)
@@ -58,10 +47,17 @@ def model():
 
 @pytest.fixture(scope="session")
 def system(tmp_path_factory, model):
-    """The router, the four real engines and the fake one. Leave its services and config alone."""
-    root = tmp_path_factory.mktemp("system")
-    with LocalSystem(root, model, [*ENGINES, "fake"], fake_config()) as system:
+    """A router with the fake engine and the test's real ones. Leave its services and config be."""
+    with SharedSystem(tmp_path_factory.mktemp("system"), model, ["fake"], fake_config()) as system:
         yield system
+
+
+@pytest.fixture(autouse=True)
+def _start_the_tests_engines(request, needs):
+    if "system" in request.fixturenames:
+        system = request.getfixturevalue("system")
+        if isinstance(system, SharedSystem):
+            system.add_engines(needs.engines)
 
 
 @pytest.fixture

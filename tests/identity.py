@@ -5,6 +5,10 @@ or none, while it can still read this checkout and this Python, wherever they ar
 """
 
 import os
+import subprocess
+from functools import cache
+
+import pytest
 
 IDENTITIES = ("root", "user")
 OWN_IDENTITY = "root" if os.geteuid() == 0 else "user"
@@ -14,5 +18,18 @@ def become(identity):
     """The words to put before the command."""
     if identity == OWN_IDENTITY:
         return []
+    require_user_namespaces()
     number = 0 if identity == "root" else 1000
     return ["unshare", f"--map-user={number}", f"--map-group={number}"]
+
+
+def require_user_namespaces():
+    """Leaves the test out where an ordinary user may make none, as on stock Ubuntu."""
+    if problem := _problem_with_user_namespaces():
+        pytest.skip(f"It needs user namespaces, or root: {problem}")
+
+
+@cache
+def _problem_with_user_namespaces():
+    command = ["unshare", "--map-root-user", "--net", "true"]
+    return subprocess.run(command, capture_output=True, text=True, check=False).stderr.strip()

@@ -4,6 +4,8 @@ import json
 import sys
 from pathlib import Path
 
+from omniloop.testing import LocalSystem
+
 ENGINES = ("in-process", "claude-code", "codex", "pi")
 ROUTES_OF = {
     "in-process": ("anthropic", "responses", "completions", "bedrock"),
@@ -18,3 +20,14 @@ FAKE_COMMAND = [sys.executable, "-P", str(Path(__file__).with_name("fake_engine.
 def fake_config(engine="", router=""):
     """TOML that adds the fake engine, with more lines for its table and for the router's."""
     return f"[router]\n{router}\n[engines.fake]\ncommand = {json.dumps(FAKE_COMMAND)}\n{engine}\n"
+
+
+class SharedSystem(LocalSystem):
+    """Starts each real engine when the first test needs it."""
+
+    def add_engines(self, engines):
+        if missing := sorted(set(engines) - set(self.engines)):
+            for engine in missing:
+                self.start(engine, wait=False)
+                self.engines += (engine,)
+            self.wait_ready()

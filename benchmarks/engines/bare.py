@@ -13,9 +13,6 @@ from abc import abstractmethod
 from contextlib import suppress
 from pathlib import Path
 
-from codex_cli_bin import bundled_codex_path
-from deepseek_harness_runtime import bundled_runtime_path
-
 from benchmarks.engines.agent import KEY, Agent, scratch_environment
 from benchmarks.measure import Unsound, require
 from engine_claude.sdk import bundled_cli
@@ -114,6 +111,8 @@ class BareCodex(Bare):
             features = {{apps = false, plugins = false}}
             """,
         )
+        from codex_cli_bin import bundled_codex_path
+
         return [bundled_codex_path(), "app-server"], {"KEY": KEY}
 
     def open(self):
@@ -155,6 +154,8 @@ class BareDsh(Bare):
             {"insert": [{"id": "bare", "name": plugin, "config": {"model": self.model}}]},
         ]
         write(profile / "cordis.patch.yml", json.dumps(patch))
+        from deepseek_harness_runtime import bundled_runtime_path
+
         return [bundled_runtime_path(), "--profile", "sdk"], {
             "DSH_HOME": str(self.home / ".dsh"),
             "DSH_TELEMETRY_DISABLED": "1",

@@ -32,6 +32,7 @@ class Parrot(Agent):
         return self._pieces
 
 
+@pytest.mark.engines("codex")
 def test_a_quick_run_compares_a_real_engine_and_writes_json(tmp_path):
     results = tmp_path / "results.json"
     options = ["--quick", "--engine=codex", f"--json={results}", f"--scratch={tmp_path}"]

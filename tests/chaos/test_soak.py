@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 
 from tests.chaos.plan import Kind
+from tests.systems import ENGINES
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.engines(*ENGINES)
 def test_a_short_soak_finds_no_violation():
     # In a process of its own, since it adopts orphans and counts every descendant as its own.
     soak = subprocess.run(

@@ -1,4 +1,4 @@
-"""Debian's Chromium, and the console as a person starts and uses it."""
+"""Chromium, and the console as a person starts and uses it."""
 
 import re
 from contextlib import closing, contextmanager

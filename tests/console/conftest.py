@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from omniloop.testing import LocalSystem
 from tests.console.browser import chromium, console
 from tests.systems import fake_config
+from tests.tools import NO_CHROMIUM, find_chromium
 
 TIMEOUT_MS = 60_000
 expect.set_options(timeout=TIMEOUT_MS)
@@ -13,6 +14,8 @@ expect.set_options(timeout=TIMEOUT_MS)
 
 @pytest.fixture(scope="package")
 def browser():
+    if not find_chromium():
+        pytest.skip(NO_CHROMIUM)
     with chromium() as browser:
         yield browser
 

@@ -10,6 +10,7 @@ from tests.console.browser import button, console, pick, row, say, session_in, t
 pytestmark = pytest.mark.xdist_group("console")
 
 
+@pytest.mark.engines("codex", "pi")
 def test_a_usage_limit_offers_a_hand_off_and_a_turn_can_be_capped(
     page, client, model, phrase, workspace
 ):
@@ -50,6 +51,7 @@ def test_a_person_can_answer_a_host_tool(own_page, own_client):
     own_client.cancel(session.id, turn_id=turn.id)
 
 
+@pytest.mark.engines("codex")
 def test_a_typed_result_is_shown_with_its_correction(page, client, model, phrase, workspace):
     model.on(phrase, "Forty-two", "42")
     session = client.create_session(engine="codex", cwd=workspace, model="responses/gpt-5.5")
@@ -62,6 +64,7 @@ def test_a_typed_result_is_shown_with_its_correction(page, client, model, phrase
     expect(transcript(page)).to_contain_text("Correction from omniloop")
 
 
+@pytest.mark.engines("pi")
 def test_a_new_session_can_have_mcp_servers(start_system, open_tab):
     servers = '[mcp_servers.notes]\ncommand = ["no-such-program"]'
     system = start_system(["pi"], servers)

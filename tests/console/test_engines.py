@@ -80,6 +80,7 @@ def test_a_turn_shows_tools_an_approval_and_a_diff(page, system, engine, reposit
     expect(log).to_contain_text("where to look")
 
 
+@pytest.mark.engines(*ENGINES)
 def test_compare_runs_every_engine_at_once_and_read_only(
     page, system, model, client, repository, phrase
 ):
@@ -112,6 +113,7 @@ def test_compare_runs_every_engine_at_once_and_read_only(
     expect(page.get_by_text("Stopped")).to_have_count(4)
 
 
+@pytest.mark.engines("pi")
 def test_commands_images_questions_steering_retries_and_failures(
     page, system, model, workspace, phrase
 ):
@@ -173,6 +175,7 @@ def test_commands_images_questions_steering_retries_and_failures(
     expect(log.locator(".prompt").last).to_have_text("/compact")
 
 
+@pytest.mark.engines("pi")
 def test_what_models_and_tools_say_stays_text(page, system, model, workspace, phrase):
     tag = "<img src=/tag><script>document.title=1</script>"
     (workspace / "page.html").write_text(tag)
@@ -206,6 +209,7 @@ def test_what_models_and_tools_say_stays_text(page, system, model, workspace, ph
     expect(log.get_by_role("listitem")).to_have_text(["one", "two"])
 
 
+@pytest.mark.engines(*ENGINES)
 def test_the_demo_answers_any_prompt_and_says_that_it_is_scripted(open_tab, model, tmp_path):
     (tmp_path / "scratch").mkdir()
     idle = LocalSystem(tmp_path / "idle", model, env={"TMPDIR": str(tmp_path / "scratch")})

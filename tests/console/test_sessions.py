@@ -69,6 +69,7 @@ def test_queueing_stopping_refusing_and_changing_permissions(own_page, own_clien
     assert permissions.sandbox == v1.SANDBOX_MODE_WORKSPACE_WRITE
 
 
+@pytest.mark.engines("codex")
 def test_another_engine_starts_a_new_session_and_this_one_runs_on(page, client, workspace):
     running = client.create_session(engine="fake", cwd=workspace).id
     turn = client.prompt(running, "hang")

@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from omniloop.install.programs import ensure
-from tests.tools import COMPOSE, KUBECTL
+from tests.tools import COMPOSE, KUBECTL, path_of
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
@@ -23,7 +22,7 @@ def user_of(stage):
 
 
 def render(program, *args, home):
-    command = [ensure(program, print), *args]
+    command = [path_of(program), *args]
     return subprocess.check_output(command, env={"HOME": str(home)}, text=True)
 
 

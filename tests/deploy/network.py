@@ -11,11 +11,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from omniloop.install.programs import SOCAT, ensure
-from tests.support import eventually
+import pytest
 
-# Debian leaves sbin, where `ip` is, off an ordinary user's PATH.
-_ENV = {"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"}
+from omniloop.install.programs import SOCAT, ensure
+from tests.identity import require_user_namespaces
+from tests.support import eventually
+from tests.tools import ADMIN_PATH, NO_IP, find_ip
+
+_ENV = {"PATH": ADMIN_PATH}
 
 
 @dataclass
@@ -40,10 +43,13 @@ class Network(ExitStack):
     """A switch, for a `with` block."""
 
     def __init__(self, folder: Path):
+        require_user_namespaces()
+        if not find_ip():
+            pytest.skip(NO_IP)
         super().__init__()
         self._folder = folder
         self._machines = []
-        self._relays = 0
+        self._tunnels = 0
         self._switch = self._hold("switch", "", ["unshare", "--map-root-user", "--net"])
         self._switch.configure("link add switch type bridge", "link set switch up")
 
@@ -71,17 +77,17 @@ class Network(ExitStack):
         """A loopback address of ours that leads to a machine's port."""
         with socket.create_server(("127.0.0.1", 0)) as probe:
             ours = probe.getsockname()[1]
-        self._relay([], ours, machine.enter, f"{machine.ip}:{port}")
+        self._tunnel([], ours, machine.enter, f"{machine.ip}:{port}")
         return f"127.0.0.1:{ours}"
 
     def lend(self, machine, model):
         """Puts the scripted model on a machine's loopback too."""
         address = model.url.removeprefix("http://")
-        self._relay(machine.enter, address.rpartition(":")[2], [], address)
+        self._tunnel(machine.enter, address.rpartition(":")[2], [], address)
 
-    def _relay(self, near, port, far, target):
-        self._relays += 1
-        socat, path = ensure(SOCAT, print), f"relay-{self._relays}"
+    def _tunnel(self, near, port, far, target):
+        self._tunnels += 1
+        socat, path = ensure(SOCAT, print), f"tunnel-{self._tunnels}"
         self._listen([*far, socat, "-dd", f"UNIX-LISTEN:{path},fork", f"TCP:{target}"], path)
         listen = f"TCP-LISTEN:{port},bind=127.0.0.1,reuseaddr,fork"
         self._listen([*near, socat, "-dd", listen, f"UNIX-CONNECT:{path}"], f"{path}-near")

@@ -21,7 +21,7 @@ ENGINES = PROJECT["entry-points"]["omniloop.engines"]
 MODULES = {"router": "router_service", **ENGINES}
 KUBERNETES_VERSION = "1.35"
 
-each_engine = pytest.mark.parametrize("engine", ENGINES)
+each_engine = pytest.mark.parametrize("engine_id", ENGINES)
 
 
 def port_of(stage):
@@ -63,8 +63,8 @@ def test_a_build_is_given_every_package_and_nothing_else_but_the_health_check():
 
 
 @each_engine
-def test_no_engine_runs_as_root_or_as_the_routers_user(stages, engine):
-    assert len({0, user_of(stages["router"]), user_of(stages[engine])}) == 3
+def test_no_engine_runs_as_root_or_as_the_routers_user(stages, engine_id):
+    assert len({0, user_of(stages["router"]), user_of(stages[engine_id])}) == 3
 
 
 def test_tokens_are_private_distinct_and_made_once(tmp_path):
@@ -82,12 +82,12 @@ def test_tokens_are_private_distinct_and_made_once(tmp_path):
 
 
 @each_engine
-def test_compose_gives_the_router_a_way_to_each_engine(compose, compose_config, stages, engine):
-    service, config = compose[engine], compose_config.engines[engine]
-    token = {"source": engine, "target": str(config.token_file)}
+def test_compose_gives_the_router_a_way_to_each_engine(compose, compose_config, stages, engine_id):
+    service, config = compose[engine_id], compose_config.engines[engine_id]
+    token = {"source": engine_id, "target": str(config.token_file)}
 
-    assert service["build"]["target"] == engine
-    assert config.addresses == [f"{engine}:{port_of(stages[engine])}"]
+    assert service["build"]["target"] == engine_id
+    assert config.addresses == [f"{engine_id}:{port_of(stages[engine_id])}"]
     assert service["secrets"] == [token]
     assert token in compose["router"]["secrets"]
     minutes, seconds = re.fullmatch(r"(\d+)m(\d+)s", service["stop_grace_period"]).groups()
@@ -98,8 +98,8 @@ def test_compose_gives_keys_and_a_port_to_the_router_alone(compose, compose_conf
     keys = {provider.api_key_env for provider in compose_config.providers.values()}
     assert compose["router"]["environment"].keys() == keys
     assert [port["host_ip"] for port in compose["router"]["ports"]] == ["127.0.0.1"]
-    for engine in ENGINES:
-        assert not {"environment", "ports"} & compose[engine].keys()
+    for engine_id in ENGINES:
+        assert not {"environment", "ports"} & compose[engine_id].keys()
 
 
 def test_manifests_fit_the_kubernetes_schema(manifests):
@@ -121,28 +121,28 @@ def test_each_pod_runs_and_probes_its_image_as_built(manifests, stages, service)
 
 @each_engine
 def test_the_router_reaches_each_pod_until_it_has_drained(
-    manifests, cluster_config, stages, engine
+    manifests, cluster_config, stages, engine_id
 ):
-    name, config = f"{engine}-engine", cluster_config.engines[engine]
+    name, config = f"{engine_id}-engine", cluster_config.engines[engine_id]
     pods, service = manifests["StatefulSet", name]["spec"], manifests["Service", name]["spec"]
 
     assert pods["serviceName"] == name
     assert service["selector"] == pods["template"]["metadata"]["labels"]
     assert config.addresses == [
-        f"{name}-{number}.{name}:{port_of(stages[engine])}" for number in range(pods["replicas"])
+        f"{name}-{number}.{name}:{port_of(stages[engine_id])}" for number in range(pods["replicas"])
     ]
     assert service["publishNotReadyAddresses"]
-    assert pod_of(manifests, engine)["terminationGracePeriodSeconds"] > config.drain_seconds
+    assert pod_of(manifests, engine_id)["terminationGracePeriodSeconds"] > config.drain_seconds
 
 
 @each_engine
-def test_an_engines_pod_holds_no_secret_but_its_own_token(manifests, cluster_config, engine):
-    pod = pod_of(manifests, engine)
+def test_an_engines_pod_holds_no_secret_but_its_own_token(manifests, cluster_config, engine_id):
+    pod = pod_of(manifests, engine_id)
     [container] = pod["containers"]
     [volume] = [volume for volume in pod["volumes"] if "secret" in volume]
     [mount] = [mount for mount in container["volumeMounts"] if mount["name"] == volume["name"]]
 
-    assert volume["secret"]["items"] == [{"key": engine, "path": engine}]
-    assert cluster_config.engines[engine].token_file == Path(mount["mountPath"], engine)
+    assert volume["secret"]["items"] == [{"key": engine_id, "path": engine_id}]
+    assert cluster_config.engines[engine_id].token_file == Path(mount["mountPath"], engine_id)
     assert not {"env", "envFrom"} & container.keys()
     assert pod["automountServiceAccountToken"] is False

@@ -22,7 +22,7 @@ from tests.fake_engine import words
 from tests.support import eventually, read_up_to, refused
 from tests.systems import ENGINES, FAKE_COMMAND, ROUTES_OF
 
-pytestmark = pytest.mark.xdist_group("network")
+pytestmark = [pytest.mark.xdist_group("network"), pytest.mark.heavy("It makes network namespaces.")]
 
 TOKENS = {"OMNILOOP_TOKEN": "for-hosts", "OMNILOOP_ENGINE_TOKEN": "for-engines"}
 PORTS = {engine: port for port, engine in enumerate(("fake", *ENGINES), 7421)}
@@ -175,6 +175,7 @@ def test_past_the_grace_period_a_turn_is_closed_and_its_session_goes_on(site, wo
     assert [event for event in client.watch(session) if event.turn_id == turn.id] == result.events
 
 
+@pytest.mark.engines(*ENGINES)
 def test_the_real_engines_ride_out_a_short_partition_and_resume_after_a_long_one(
     site, model, phrase, workspace
 ):

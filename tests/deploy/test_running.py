@@ -61,6 +61,7 @@ def wait_for_engines(client, address):
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.engines(*ENGINES)
 def test_the_deployed_services_work_are_probed_and_drain(
     containers, network, manifests, stages, model, phrase, tmp_path
 ):

@@ -10,13 +10,12 @@ import pytest
 from engine_inprocess.runtime import executable
 from omniloop import v1
 from omniloop.failures import Code
-from omniloop.testing import LocalSystem
 from tests.cli.harness import Cli
 from tests.driver_harness import PNG, write
 from tests.dsh_import.record import KEY, TASKS, write_home
 from tests.e2e.test_hand_off import context_lines
 from tests.support import of_kind, text_of
-from tests.systems import ENGINES
+from tests.systems import ENGINES, SharedSystem
 
 pytestmark = pytest.mark.xdist_group("dsh-import")
 
@@ -25,7 +24,7 @@ OLDER_HOME = Path(__file__).with_name("homes") / "0.1.5rc1"
 
 @pytest.fixture(scope="module")
 def system(tmp_path_factory, model):
-    with LocalSystem(tmp_path_factory.mktemp("import"), model, ENGINES) as system:
+    with SharedSystem(tmp_path_factory.mktemp("import"), model, []) as system:
         yield system
 
 
@@ -73,6 +72,7 @@ def assert_whole(client):
     assert ended.failure.code == Code.AUTH
 
 
+@pytest.mark.engines("in-process")
 def test_a_home_of_the_pinned_release_is_only_read_and_goes_on_with_its_own_key(
     cli, system, client, model, phrase, tmp_path
 ):
@@ -121,6 +121,7 @@ def test_an_older_home_goes_on_on_the_engine_in_each_record(
     assert context_lines(script.requests[0])[-1]["text"] == "It is a green dot."
 
 
+@pytest.mark.engines("in-process")
 def test_what_is_skipped_is_listed_with_its_cause(cli, client, workspace, older_home):
     report = cli("import-dsh", older_home).stdout
     assert (report.count("Name one for it with --cwd."), "3 skipped." in report) == (2, True)

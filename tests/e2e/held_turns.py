@@ -1,4 +1,4 @@
-"""Turns that wait at a chosen moment, on all four engines at once, for something to go wrong."""
+"""Turns that wait at a chosen moment, on all engines at once, for something to go wrong."""
 
 import secrets
 from contextlib import contextmanager
@@ -8,7 +8,6 @@ from omniloop.testing import Gate, Reply, Shell
 from tests import processes
 from tests.patient_shell import PatientShell
 from tests.support import eventually, messages, of_kind, read_up_to, text_of
-from tests.systems import ENGINES
 
 MOMENTS = ("text", "tool", "approval")
 
@@ -42,7 +41,7 @@ class Agent:
 @contextmanager
 def one_agent_each(system, folder, **options):
     with system.client() as client:
-        agents = [Agent(system, client, engine, folder, **options) for engine in ENGINES]
+        agents = [Agent(system, client, engine, folder, **options) for engine in system.engines]
         yield agents
         for session in list(client.list_sessions()):
             if session.id in (agent.id for agent in agents):

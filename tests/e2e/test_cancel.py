@@ -1,4 +1,4 @@
-"""A cancel at any moment, heeded or not, on all four engines at once."""
+"""A cancel at any moment, heeded or not, on all engines at once."""
 
 import pytest
 
@@ -16,7 +16,6 @@ from tests.e2e.held_turns import (
     one_agent_each,
 )
 from tests.support import eventually, read_up_to, refused
-from tests.systems import ENGINES
 
 pytestmark = [pytest.mark.xdist_group("cancel"), pytest.mark.timeout(300)]
 
@@ -24,8 +23,8 @@ CANCELLED = v1.TURN_END_REASON_CANCELLED
 
 
 @pytest.fixture(scope="module")
-def system(tmp_path_factory, model):
-    with LocalSystem(tmp_path_factory.mktemp("cancel"), model, ENGINES) as system:
+def system(tmp_path_factory, model, engines):
+    with LocalSystem(tmp_path_factory.mktemp("cancel"), model, engines) as system:
         yield system
 
 
@@ -67,7 +66,7 @@ def test_a_cancel_does_not_wait_for_an_engine_that_is_starting(agents):
     for native in filter(processes.is_alive, natives):
         native.resume()
     assert_go_on(agents)
-    assert [held.runs for held in turns] == [0] * len(ENGINES)
+    assert [held.runs for held in turns] == [0] * len(agents)
 
 
 def test_a_cancel_right_behind_its_prompt_is_not_lost(agents):
@@ -130,7 +129,7 @@ def test_a_cancel_that_the_engine_ignores_ends_its_process(agents, unconfined):
     others = hold([agent for agent in agents if agent.engine not in processes.SHARING], "text")
     turns = hold(unconfined, "tool")
     natives = [native for agent in unconfined for native in agent.natives()]
-    assert len(natives) == len(ENGINES)
+    assert len(natives) == len(agents)
     for native in natives:
         native.suspend()
 

@@ -1,4 +1,4 @@
-"""SIGKILL for native processes and for engine services, on all four engines in the same blow."""
+"""SIGKILL for native processes and for engine services, on all engines in the same blow."""
 
 import pytest
 
@@ -16,7 +16,6 @@ from tests.e2e.held_turns import (
     one_agent_each,
 )
 from tests.support import eventually, messages, read_up_to
-from tests.systems import ENGINES
 
 pytestmark = [pytest.mark.xdist_group("crashes"), pytest.mark.timeout(300)]
 
@@ -25,8 +24,8 @@ CONFIG = "[router]\nengine_grace_seconds = 3600\nprompt_wait_seconds = 3600\n"
 
 
 @pytest.fixture(scope="module")
-def system(tmp_path_factory, model):
-    with LocalSystem(tmp_path_factory.mktemp("crashes"), model, ENGINES, CONFIG) as system:
+def system(tmp_path_factory, model, engines):
+    with LocalSystem(tmp_path_factory.mktemp("crashes"), model, engines, CONFIG) as system:
         yield system
 
 
@@ -60,7 +59,11 @@ def assert_never_ran_again(turns):
 
 
 def everything_under_the_engines(system):
-    return [process for engine in ENGINES for process in processes.descendants(system.pid(engine))]
+    return [
+        process
+        for engine in system.engines
+        for process in processes.descendants(system.pid(engine))
+    ]
 
 
 def start_all(system, services):
@@ -82,7 +85,7 @@ def test_a_dead_native_process_costs_only_the_turns_that_it_was_running(agents, 
     turns = hold(agents, "approval")
     queued = [HeldTurn(agent, "text") for agent in agents]
 
-    assert len(kill_natives(agents)) == len(ENGINES)
+    assert len(kill_natives(agents)) == len(agents)
 
     assert_interrupted([*turns, *sharers])
     complete([*spared, *queued])
@@ -103,8 +106,11 @@ def test_a_native_process_that_dies_in_text_and_again_as_it_starts_costs_those_t
     assert_never_ran_again(turns)
 
 
-def test_a_crash_while_a_session_closes_is_no_fault_of_the_service(system, agents, tmp_path):
-    sharers = [agent for agent in agents if agent.engine in processes.SHARING]
+@pytest.mark.parametrize("engine", processes.SHARING)
+def test_a_crash_while_a_session_closes_is_no_fault_of_the_service(
+    system, agents, engine, tmp_path
+):
+    sharers = [agent for agent in agents if agent.engine == engine]
     closing = [Agent(system, agent.client, agent.engine, tmp_path) for agent in sharers]
     assert_go_on(closing)
     for agent in closing:
@@ -120,7 +126,7 @@ def test_a_crash_while_a_session_closes_is_no_fault_of_the_service(system, agent
     for held, agent in zip(turns, closing, strict=True):
         assert held.turn.result().ended.failure.code == Code.ENGINE_CRASHED, held
         eventually(lambda agent=agent: not agent.state_folder.exists())
-        assert "Traceback" not in system.log(agent.engine)
+        assert "Traceback" not in system.log(agent.engine)  # Not even in a warning.
 
 
 def test_no_command_outlives_its_native_process_or_that_one_s_keeper(unconfined):
@@ -143,12 +149,12 @@ def test_a_dead_engine_service_costs_only_its_turns_and_leaves_no_process(
     queued = [HeldTurn(agent, "text") for agent in agents]
     doomed = everything_under_the_engines(system)
 
-    for engine in ENGINES:
+    for engine in system.engines:
         system.kill(engine)
 
     assert_interrupted(turns)
     assert_gone(doomed)
-    start_all(system, ENGINES)
+    start_all(system, system.engines)
     complete(queued)
     assert_never_ran_again(turns)
 
@@ -158,11 +164,11 @@ def test_the_router_and_the_engines_may_die_together(system, agents, unconfined)
     queued = [HeldTurn(agent, "text") for agent in (*agents, *unconfined)]
     doomed = everything_under_the_engines(system)
 
-    for service in ("router", *ENGINES):
+    for service in ("router", *system.engines):
         system.kill(service)
 
     assert_gone(doomed)
-    start_all(system, (*ENGINES, "router"))
+    start_all(system, (*system.engines, "router"))
     assert_interrupted(turns)
     complete(queued)
     assert_never_ran_again(turns)

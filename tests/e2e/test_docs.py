@@ -12,13 +12,14 @@ import pytest
 from omniloop.capabilities import MEANINGS, Capability
 from omniloop.config import parse_config
 from omniloop.failures import Code, failed
-from omniloop.install.programs import GRPCURL, ensure
+from omniloop.install.programs import GRPCURL
 from omniloop.kit.serving.runtime import capabilities_of
 from omniloop.service.status import CallError, Reason
 from omniloop.testing import CallTool
 from omniloop.v1 import router_pb2
 from tests.capability_table import PAGE, declared_engines, render
 from tests.systems import ENGINES
+from tests.tools import path_of
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "examples/README.md"])
@@ -41,6 +42,7 @@ def run_example(system, command, script, cwd, path=""):
     return done.stdout
 
 
+@pytest.mark.engines("pi")
 def test_the_readmes_python_example_streams_an_answer(system, model, workspace):
     model.on("What does this repository do?", "It loops.")
     (example,) = blocks(ROOT / "README.md", "python")
@@ -65,6 +67,7 @@ def test_the_readmes_python_example_streams_an_answer(system, model, workspace):
         ),
     ],
 )
+@pytest.mark.engines("codex")
 def test_the_guides_python_examples_run(system, model, workspace, page, phrase, replies, output):
     model.on(phrase, *replies)
     (example,) = blocks(ROOT / "docs" / page, "python")
@@ -73,10 +76,12 @@ def test_the_guides_python_examples_run(system, model, workspace, page, phrase, 
     assert run_example(system, [sys.executable, "-c"], example, workspace) == output
 
 
+@pytest.mark.engines("pi")
+@pytest.mark.heavy("It needs grpcurl.")
 def test_the_readmes_grpcurl_lines_list_create_and_prompt(system, model, workspace):
     model.on("What is in this folder?", "Scraps.")
     (example,) = (block for block in blocks(ROOT / "README.md", "sh") if "grpcurl" in block)
-    tools = str(ensure(GRPCURL, print).parent)
+    tools = str(path_of(GRPCURL).parent)
 
     output = run_example(system, ["sh", "-ec"], example, workspace, tools)
 
@@ -88,6 +93,7 @@ def test_the_readmes_grpcurl_lines_list_create_and_prompt(system, model, workspa
     assert end["turn_ended"]["reason"] == "TURN_END_REASON_COMPLETED"
 
 
+@pytest.mark.engines(*ENGINES)
 def test_the_capability_table_is_what_the_running_engines_declare(client):
     declared = declared_engines()
     running = {engine.id: engine.description for engine in client.list_engines()}

@@ -161,11 +161,13 @@ def test_twenty_megabytes_from_a_tool_or_the_model_are_cut_and_hurt_nobody(
     assert bystander.result().text == "Still here."
 
 
-def test_only_silence_with_nothing_to_wait_for_is_a_stall(start_system, model, phrase, workspace):
+def test_only_silence_with_nothing_to_wait_for_is_a_stall(
+    start_system, engines, model, phrase, workspace
+):
     patience = 4
     longer = patience + 1
-    config = "".join(f"[engines.{engine}]\nstall_seconds = {patience}\n" for engine in ENGINES)
-    system = start_system(ENGINES, config)
+    config = "".join(f"[engines.{engine}]\nstall_seconds = {patience}\n" for engine in engines)
+    system = start_system(engines, config)
     steps = [
         Reply(Text(["."] * longer * 2), delay=0.5),
         Shell(f"sleep {longer}"),
@@ -181,10 +183,10 @@ def test_only_silence_with_nothing_to_wait_for_is_a_stall(start_system, model, p
         def prompt_all(words):
             return [client.prompt(session_id, f"{phrase} {words}") for session_id in sessions]
 
-        sessions = [create(system, client, e, workspace, approvals="ask") for e in ENGINES]
+        sessions = [create(system, client, e, workspace, approvals="ask") for e in engines]
         for session_id in sessions:
             client.list_commands(session_id)  # Starts the engine, whose boot would be silence.
-        assert [turn.result().text for turn in prompt_all("slow")] == ["." * longer * 2] * 4
+        assert {turn.result().text for turn in prompt_all("slow")} == {"." * longer * 2}
         turns = prompt_all("silent")
         asked = [
             next(e.interaction_requested for e in turn if e.interaction_requested.id)
@@ -194,20 +196,20 @@ def test_only_silence_with_nothing_to_wait_for_is_a_stall(start_system, model, p
         for turn, interaction in zip(turns, asked, strict=True):
             client.respond(turn.session_id, interaction.id, allow=True)
 
-        for engine, turn in zip(ENGINES, turns, strict=True):
+        for engine, turn in zip(engines, turns, strict=True):
             result = turn.result()
             assert (result.ended.failure.code, result.text) == (Code.STALLED, "And then"), engine
             assert result.messages[-1].interrupted
         for request in silent.requests:
             if request.step == 2:
                 request.wait_hung_up()
-        assert (len(slow.requests), len(silent.requests)) == (4, 3 * 4)
-        assert [turn.result().text for turn in prompt_all("awake")] == ["Awake."] * 4
+        assert (len(slow.requests), len(silent.requests)) == (len(engines), 3 * len(engines))
+        assert [turn.result().text for turn in prompt_all("awake")] == ["Awake."] * len(engines)
 
 
 @pytest.fixture(scope="module")
-def own_system(tmp_path_factory, model):
-    with LocalSystem(tmp_path_factory.mktemp("failures"), model, ENGINES) as system:
+def own_system(tmp_path_factory, model, engines):
+    with LocalSystem(tmp_path_factory.mktemp("failures"), model, engines) as system:
         yield system
 
 
@@ -267,6 +269,7 @@ class EnvironmentWithoutRuntimes:
             self._links[path].symlink_to(path)
 
 
+@pytest.mark.engines(*ENGINES)
 def test_a_missing_runtime_fails_only_its_own_sessions_until_it_is_installed(
     start_system, model, phrase, workspace, tmp_path
 ):

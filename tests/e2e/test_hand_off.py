@@ -2,6 +2,9 @@
 
 import json
 import shutil
+from itertools import pairwise
+
+import pytest
 
 from omniloop import v1
 from omniloop.failures import Code
@@ -21,8 +24,15 @@ def context_lines(request):
     return [json.loads(line) for line in record.split("\n") if line.startswith("{")]
 
 
+@pytest.mark.parametrize(
+    ("engine", "target"),
+    [
+        pytest.param(source, target, marks=pytest.mark.engines(target))
+        for target, source in pairwise([*ENGINES, ENGINES[0]])
+    ],
+)
 def test_a_usage_limit_leads_through_every_engine_and_the_source_goes_on(
-    system, client, model, new_session, engine, phrase, workspace
+    system, client, model, new_session, engine, target, phrase, workspace
 ):
     write(workspace / "page.txt", FORGERY)
     source = new_session(instructions="Speak like a heron.")
@@ -30,7 +40,6 @@ def test_a_usage_limit_leads_through_every_engine_and_the_source_goes_on(
     model.on(f"{phrase} more", Fail(429, "Slow down", code="insufficient_quota"))
     assert client.prompt(source, f"{phrase} read").result().completed
     assert client.prompt(source, f"{phrase} more").result().ended.failure.suggests_hand_off
-    target = ENGINES[ENGINES.index(engine) - 1]
 
     session = client.hand_off_session(source, engine=target, model=system.model_for(target))
 
@@ -90,6 +99,7 @@ def test_the_record_expands_nothing_and_survives_a_failed_first_turn(
         assert context_lines(script.requests[-1]) == context_lines(request)
 
 
+@pytest.mark.engines(*ENGINES)
 def test_it_needs_no_source_engine_and_is_the_way_out_of_lost_state(
     start_system, model, phrase, workspace
 ):

@@ -11,7 +11,6 @@ from omniloop.testing import CallTool, Gate, Reply
 from omniloop.vocabulary import Api
 from tests.e2e.test_subagents import DELEGATE
 from tests.support import eventually, messages, of_kind, read_up_to, refused, text_of
-from tests.systems import ENGINES
 
 SLOW = v1.HostTool(name="slow", description="Takes its time")
 
@@ -99,8 +98,8 @@ def test_a_call_can_time_out_be_refused_or_be_cancelled(client, model, new_sessi
     assert client.prompt(session_id, phrase).result().text == "Done"
 
 
-def test_a_call_outlives_the_router(start_system, model, phrase, workspace):
-    system = start_system(ENGINES)
+def test_a_call_outlives_the_router(start_system, engines, model, phrase, workspace):
+    system = start_system(engines)
     script = model.on(phrase, lambda r: "Done" if r.tool_results else CallTool("slow"))
     runs = []
 
@@ -113,7 +112,7 @@ def test_a_call_outlives_the_router(start_system, model, phrase, workspace):
 
     with system.client() as client:
         turns = []
-        for engine in ENGINES:
+        for engine in engines:
             session = client.create_session(
                 engine=engine,
                 cwd=workspace,
@@ -125,9 +124,10 @@ def test_a_call_outlives_the_router(start_system, model, phrase, workspace):
 
         for turn in turns:
             assert results(turn.result().events) == [("Worth the wait", False)]
-    assert (len(runs), len(script.requests)) == (len(ENGINES), 2 * len(ENGINES))
+    assert (len(runs), len(script.requests)) == (len(engines), 2 * len(engines))
 
 
+@pytest.mark.engines("codex")
 def test_codex_can_call_one_from_a_script_and_that_is_no_step(
     start_system, model, phrase, workspace
 ):

@@ -15,7 +15,6 @@ from omniloop.testing import CallTool, LocalSystem
 from tests import processes
 from tests.e2e.held_turns import assert_gone
 from tests.support import messages, of_kind, read_up_to, refused, text_of
-from tests.systems import ENGINES
 
 pytestmark = pytest.mark.xdist_group("mcp")
 
@@ -34,7 +33,7 @@ def url():
 
 
 @pytest.fixture(scope="module")
-def system(tmp_path_factory, model, url):
+def system(tmp_path_factory, model, url, engines):
     config = f"""
         [mcp_servers.notes]
         command = {json.dumps(COMMAND)}
@@ -63,7 +62,7 @@ def system(tmp_path_factory, model, url):
         url = "{url}/mcp"
         api_key_env = "UNSET_KEY"
     """
-    with LocalSystem(tmp_path_factory.mktemp("mcp"), model, ENGINES, config, SECRETS) as system:
+    with LocalSystem(tmp_path_factory.mktemp("mcp"), model, engines, config, SECRETS) as system:
         yield system
 
 

@@ -17,14 +17,13 @@ from tests.e2e.held_turns import (
     one_agent_each,
 )
 from tests.support import eventually, of_kind
-from tests.systems import ENGINES
 
 pytestmark = [pytest.mark.xdist_group("promises"), pytest.mark.timeout(300)]
 
 
 @pytest.fixture(scope="module")
-def system(tmp_path_factory, model):
-    with LocalSystem(tmp_path_factory.mktemp("promises"), model, ENGINES) as system:
+def system(tmp_path_factory, model, engines):
+    with LocalSystem(tmp_path_factory.mktemp("promises"), model, engines) as system:
         yield system
 
 
@@ -70,7 +69,7 @@ def test_a_turn_outlives_the_router(system, agents, moment):
 def test_replacing_an_engine_under_load_fails_no_turn(system, agents, tmp_path):
     with one_agent_each(system, tmp_path) as others:
         assert_go_on(others)
-        old = [system.start_successor(engine, wait=False) for engine in ENGINES]
+        old = [system.start_successor(engine, wait=False) for engine in system.engines]
         system.wait_ready()
         running = hold(agents, "approval")
         queued = [HeldTurn(agent, "text") for agent in agents]
@@ -78,7 +77,7 @@ def test_replacing_an_engine_under_load_fails_no_turn(system, agents, tmp_path):
 
         for process in old:
             process.drain()
-        for engine in ENGINES:
+        for engine in system.engines:
             eventually(lambda engine=engine: "draining" in system.log(engine))
 
         # Sessions that were idle move at once, while the old processes still have work.
@@ -87,7 +86,7 @@ def test_replacing_an_engine_under_load_fails_no_turn(system, agents, tmp_path):
         assert not any(process.has_exited for process in old)
         complete(running)
         complete(queued)
-    assert [process.popen.wait(60) for process in old] == [0] * len(ENGINES)
+    assert [process.popen.wait(60) for process in old] == [0] * len(agents)
     assert_gone(old_natives)
 
 
@@ -110,21 +109,24 @@ def test_deleting_a_session_stops_it_and_removes_its_native_state(system, agents
 
 
 def test_an_idle_session_releases_its_process_and_reopens_unseen(system, agents):
-    system.write_config("".join(f"[engines.{name}]\nidle_seconds = 0.2\n" for name in ENGINES))
-    for engine in ENGINES:
+    system.write_config(
+        "".join(f"[engines.{name}]\nidle_seconds = 0.2\n" for name in system.engines)
+    )
+    for engine in system.engines:
         system.stop(engine, wait=False)
-    for engine in ENGINES:
+    for engine in system.engines:
         system.stop(engine)
         system.start(engine, wait=False)
     system.wait_ready()
     turns = hold(agents, "text")
     own = [n for agent in agents if agent.engine not in processes.SHARING for n in agent.natives()]
-    assert len(own) == 2
+    assert len(own) == len(set(system.engines) - set(processes.SHARING))
     assert all(is_held(agent) for agent in agents)
     complete(turns)
     lengths = [len(agent.log()) for agent in agents]
 
-    assert_gone(own)
+    if own:  # A process that sessions share may stay.
+        assert_gone(own)
     eventually(lambda: not any(map(is_held, agents)))
 
     assert [len(agent.log()) for agent in agents] == lengths

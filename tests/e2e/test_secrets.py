@@ -35,7 +35,7 @@ VARIABLES = {
 
 
 @pytest.fixture(scope="module")
-def planted(tmp_path_factory, model):
+def planted(tmp_path_factory, model, engines):
     """A system with secrets in its environment. Its engines' own providers are on loopback too."""
     root = tmp_path_factory.mktemp("planted")
     anthropic, openai = (model.base_url(ROUTES[name][0]) for name in ("anthropic", "responses"))
@@ -55,7 +55,7 @@ def planted(tmp_path_factory, model):
         f'models = ["{model_name}"]\nmax_retries = 0\n'
         for name, (api, model_name) in ROUTES.items()
     )
-    with LocalSystem(root, model, config=config, env=env) as system:
+    with LocalSystem(root, model, engines, config, env) as system:
         yield system
 
 

@@ -21,9 +21,9 @@ def engine(request):
 
 
 @pytest.fixture(scope="module")
-def system(tmp_path_factory, model):
+def system(tmp_path_factory, model, engines):
     root = tmp_path_factory.mktemp("spares")
-    with LocalSystem(root, model, FILES, env={"OMNILOOP_NO_SPARES": ""}) as system:
+    with LocalSystem(root, model, FILES.keys() & engines, env={"OMNILOOP_NO_SPARES": ""}) as system:
         yield system
 
 

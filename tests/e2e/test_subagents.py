@@ -7,6 +7,7 @@ from omniloop.capabilities import Capability
 from omniloop.service.status import CallError, Reason
 from omniloop.testing import Gate, Reply, Shell, Tokens, ToolCall, WriteFile
 from tests.support import eventually, of_kind, said, text_of
+from tests.systems import ENGINES
 
 # The replies with which a model hands over a task, and goes on without waiting for it.
 DELEGATE = {
@@ -71,6 +72,7 @@ def until_its_turn_ends(client, session_id, after_seq=0):
     raise AssertionError("The log ended first.")
 
 
+@pytest.mark.engines(*ENGINES)
 def test_these_are_all_the_engines_that_have_subagents(client):
     engines = [each for each in client.list_engines() if each.id != "fake"]
     having = {each.id for each in engines if Capability.SUBAGENTS in each.description.capabilities}

@@ -11,7 +11,7 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_serv
 from omniloop.content.ids import new_id
 from omniloop.testing import Fail, LocalSystem, Reply, Shell, Tokens
 from tests.support import eventually
-from tests.systems import ENGINES, fake_config
+from tests.systems import fake_config
 
 pytestmark = pytest.mark.xdist_group("tracing")
 
@@ -73,9 +73,9 @@ def collector():
 
 
 @pytest.fixture(scope="module")
-def system(tmp_path_factory, model, collector):
+def system(tmp_path_factory, model, collector, engines):
     with LocalSystem(
-        tmp_path_factory.mktemp("traced"), model, ENGINES, env=collector.env
+        tmp_path_factory.mktemp("traced"), model, engines, env=collector.env
     ) as system:
         yield system
 

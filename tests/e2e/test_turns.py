@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from omniloop import v1
 from omniloop.testing import Gate, Reasoning, Reply, Shell, Text
 from tests.support import deltas, messages, of_kind, text_of
-from tests.systems import ENGINES
 
 
 def read_until(turn, text):
@@ -80,11 +79,11 @@ def test_the_output_limit_is_its_own_reason(client, model, new_session, phrase):
     assert result.text == "And so on"
 
 
-def test_all_four_run_at_once_and_resume_natively_after_a_full_restart(
-    start_system, model, phrase, workspace
+def test_all_engines_run_at_once_and_resume_natively_after_a_full_restart(
+    start_system, engines, model, phrase, workspace
 ):
-    system = start_system(ENGINES)
-    gates = {engine: Gate() for engine in ENGINES}
+    system = start_system(engines)
+    gates = {engine: Gate() for engine in engines}
     for engine, gate in gates.items():
         model.on(f"{phrase} {engine}", Reply("I am ", gate, engine))
     later = model.on("And now?", "Still here.")
@@ -93,9 +92,9 @@ def test_all_four_run_at_once_and_resume_natively_after_a_full_restart(
             engine: client.create_session(
                 engine=engine, cwd=workspace, model=system.model_for(engine)
             ).id
-            for engine in ENGINES
+            for engine in engines
         }
-        turns = {e: client.prompt(sessions[e], f"{phrase} {e}") for e in ENGINES}
+        turns = {e: client.prompt(sessions[e], f"{phrase} {e}") for e in engines}
         for gate in gates.values():
             gate.wait_reached()
         for engine, gate in gates.items():
@@ -103,9 +102,9 @@ def test_all_four_run_at_once_and_resume_natively_after_a_full_restart(
             assert turns[engine].result().text == f"I am {engine}"
 
     with ThreadPoolExecutor() as pool:
-        list(pool.map(system.stop, ENGINES))
+        list(pool.map(system.stop, engines))
     system.stop("router")
-    for service in (*ENGINES, "router"):
+    for service in (*engines, "router"):
         system.start(service, wait=False)
     system.wait_ready()
 

@@ -51,6 +51,12 @@ def follow_file(path, owner):
     _outputs[path].owners.add(owner)
 
 
+def check_output(name, text):
+    """Checks all that a command wrote, and the logs of the services that it may have started."""
+    _unjudged.extend(errors_in(name, text))
+    collect()
+
+
 def collect():
     """Reads all new output now. Call it before a log is overwritten or deleted."""
     for key, output in list(_outputs.items()):

@@ -1,15 +1,11 @@
 """The check on logged errors, tried on a suite whose tests cause errors in every way."""
 
-import subprocess
-import sys
-from pathlib import Path
-from xml.etree import ElementTree
+import re
 
 import pytest
 
 from tests.plugins.error_lines import errors_in
-
-pytestmark = pytest.mark.xdist_group("logged-errors")
+from tests.plugins.inner_suite import run_suite
 
 SUITE = r"""
 import asyncio, json, logging, os, subprocess, sys, threading
@@ -43,6 +39,7 @@ def test_fails_service_traceback(tmp_path): serve(tmp_path, f"{sys.executable} -
 def test_fails_on_demand(shared): (shared.home / "on-demand.log").write_text(LINE)
 def test_fails_rewritten_log(shared): (shared.home / "on-demand.log").write_text("\n" + LINE)
 def test_fails_followed_output(shared): logged_errors.follow("up", bytearray(LINE.encode()), shared)
+def test_fails_command(): logged_errors.check_output("omniloop", LINE)
 def test_fails_structlog(): log.bind(a=1).exception("broke")
 def test_fails_captured_structlog():
     with structlog.testing.capture_logs(): log.error("broke")
@@ -74,20 +71,12 @@ def test_passes_last(): pass
 
 
 def test_each_error_fails_the_test_that_caused_it_and_no_other(tmp_path):
-    (tmp_path / "test_suite.py").write_text(SUITE)
-    options = ["--disable-plugin-autoload", "-p", "tests.plugins.logged_errors"]
-    subprocess.run(
-        [sys.executable, "-m", "pytest", *options, "--junitxml=out.xml", "--basetemp=scratch"],
-        cwd=tmp_path,
-        env={"PYTHONPATH": str(Path(__file__).parents[2])},
-        capture_output=True,
-        check=False,
-    )
-    cases = list(ElementTree.parse(tmp_path / "out.xml").iter("testcase"))
-    names = {case.get("name") for case in cases}
-    assert len(names) == SUITE.count("def test_")
-    failed = {case.get("name") for case in cases if len(case)}
-    assert failed == {name for name in names if name.startswith("test_fails")}
+    outcomes = run_suite(tmp_path, SUITE, "logged_errors")
+
+    assert len(outcomes) == SUITE.count("def test_")
+    for name, problem in outcomes.items():
+        assert bool(re.search("xpected error|ThreadException", problem)) == ("fails" in name), name
+        assert bool(problem) == ("fails" in name), problem
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ WHY = "Scripted step"
 
 
 @pytest.mark.parametrize(
-    ("engine", "action", "name", "arguments"),
+    ("offered", "action", "name", "arguments"),
     [
         (CLAUDE, Shell("ls"), "Bash", {"command": "ls", "description": WHY}),
         (CLAUDE, ReadFile(Path("/f")), "Read", {"file_path": "/f"}),
@@ -63,21 +63,21 @@ WHY = "Scripted step"
         (CODEX_CODE_MODE, Shell("ls"), "exec", 'text(await tools.exec_command({"cmd": "ls"}));'),
     ],
 )
-def test_an_action_becomes_the_engines_own_call(engine, action, name, arguments):
-    assert action.native_call(engine) == ToolCall(name, arguments)
+def test_an_action_becomes_the_engines_own_call(offered, action, name, arguments):
+    assert action.native_call(offered) == ToolCall(name, arguments)
 
 
 @pytest.mark.parametrize(
-    ("engine", "added"),
+    ("offered", "added"),
     [
         (CLAUDE, {"dangerouslyDisableSandbox": True}),
         (DSH, {"sandbox_permissions": "danger-full-access", "justification": WHY}),
         (CODEX, {"sandbox_permissions": "require_escalated", "justification": WHY}),
     ],
 )
-def test_escalation_is_asked_for_in_the_engines_own_words(engine, added):
-    plain = Shell("ls").native_call(engine).arguments
-    assert Shell("ls", escalate=True).native_call(engine).arguments == {**plain, **added}
+def test_escalation_is_asked_for_in_the_engines_own_words(offered, added):
+    plain = Shell("ls").native_call(offered).arguments
+    assert Shell("ls", escalate=True).native_call(offered).arguments == {**plain, **added}
 
 
 def test_a_tool_that_is_not_offered_is_named():

@@ -37,7 +37,7 @@ streamed_or_not = pytest.mark.parametrize("stream", [True, False], ids=["streame
 
 
 @pytest.fixture
-def claude(model):
+def anthropic_sdk(model):
     url = model.base_url("anthropic-messages")
     with anthropic.Anthropic(base_url=url, api_key="made-up", max_retries=0) as client:
         yield client
@@ -77,7 +77,7 @@ def assert_reads_as_the_weather_conversation(request, api):
 
 
 @streamed_or_not
-def test_anthropic_messages(model, claude, stream):
+def test_anthropic_messages(model, anthropic_sdk, stream):
     script = model.on("hello", FULL_REPLY)
     source = {"type": "base64", "media_type": "image/png", "data": PICTURE_BASE64}
     call = {"type": "tool_use", "id": "1", "name": "weather", "input": {}}
@@ -95,10 +95,10 @@ def test_anthropic_messages(model, claude, stream):
         ],
     }
     if stream:
-        with claude.messages.stream(**body) as events:
+        with anthropic_sdk.messages.stream(**body) as events:
             message = events.get_final_message()
     else:
-        message = claude.messages.create(**body)
+        message = anthropic_sdk.messages.create(**body)
 
     thought, text, first, second = message.content
     assert (thought.thinking, text.text) == ("Let me see.", ANSWER)
@@ -267,10 +267,10 @@ def test_bedrock_converse(model, bedrock):
     assert_reads_as_the_weather_conversation(script.requests[0], "bedrock")
 
 
-def test_each_api_reports_the_token_limit(model, claude, gpt, bedrock):
+def test_each_api_reports_the_token_limit(model, anthropic_sdk, gpt, bedrock):
     model.on("hello", Reply("Once upon", finish="max_tokens"))
 
-    assert claude.messages.create(model="m", **MESSAGES_BODY).stop_reason == "max_tokens"
+    assert anthropic_sdk.messages.create(model="m", **MESSAGES_BODY).stop_reason == "max_tokens"
     *_, last = gpt.responses.create(model="m", input="hello", stream=True)
     assert last.type == "response.incomplete"
     assert last.response.incomplete_details.reason == "max_output_tokens"
@@ -279,11 +279,11 @@ def test_each_api_reports_the_token_limit(model, claude, gpt, bedrock):
     assert bedrock.converse(modelId="m", **CONVERSE_BODY)["stopReason"] == "max_tokens"
 
 
-def test_each_api_fails_in_its_own_form(model, claude, gpt, bedrock):
+def test_each_api_fails_in_its_own_form(model, anthropic_sdk, gpt, bedrock):
     script = model.on("hello", Fail(429, "Slow down", retry_after=7))
 
     with pytest.raises(anthropic.RateLimitError) as refused:
-        claude.messages.create(model="m", **MESSAGES_BODY)
+        anthropic_sdk.messages.create(model="m", **MESSAGES_BODY)
     assert refused.value.body["error"] == {"type": "rate_limit_error", "message": "Slow down"}
     assert refused.value.response.headers["retry-after"] == "7"
     with pytest.raises(openai.RateLimitError, match="Slow down") as refused:
@@ -301,10 +301,10 @@ def test_a_failure_can_carry_a_code_of_its_own(model, gpt):
     assert refused.value.code == "context_length_exceeded"
 
 
-def test_each_api_fails_inside_a_stream(model, claude, gpt, bedrock):
+def test_each_api_fails_inside_a_stream(model, anthropic_sdk, gpt, bedrock):
     script = model.on("hello", Reply("So far", Fail(500, "Melted")))
 
-    events = claude.messages.create(model="m", **MESSAGES_BODY, stream=True)
+    events = anthropic_sdk.messages.create(model="m", **MESSAGES_BODY, stream=True)
     with pytest.raises(anthropic.APIStatusError, match="Melted"):
         list(events)
     *_, delta, last = gpt.responses.create(model="m", input="hello", stream=True)
@@ -319,11 +319,11 @@ def test_each_api_fails_inside_a_stream(model, claude, gpt, bedrock):
     ):
         list(frames)
     with pytest.raises(anthropic.InternalServerError, match="Melted"):
-        claude.messages.create(model="m", **MESSAGES_BODY)
+        anthropic_sdk.messages.create(model="m", **MESSAGES_BODY)
     assert script.billed == Tokens()
 
 
-def test_counting_tokens_uses_no_reply(model, claude):
+def test_counting_tokens_uses_no_reply(model, anthropic_sdk):
     script = model.on("hello", "Hi")
-    assert claude.messages.count_tokens(model="m", messages=HELLO).input_tokens > 0
+    assert anthropic_sdk.messages.count_tokens(model="m", messages=HELLO).input_tokens > 0
     assert (len(model.requests), script.requests) == (1, [])
