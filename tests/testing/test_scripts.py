@@ -187,6 +187,7 @@ async def test_a_malformed_request_is_refused(http, data):
         assert "Not a valid openai-completions request" in await response.text()
 
 
+@pytest.mark.expects_error("library", match="The script failed")
 async def test_an_exception_in_a_script_reaches_the_client(model, http):
     model.on("break", lambda request: request.tool_results[0])
     async with stream(http, "break") as response:
