@@ -1,25 +1,13 @@
-// What omniloop needs of Pi that its RPC commands do not give.
+// This extension adds what omniloop needs of Pi, and Pi's RPC commands do not give.
 import { addAsking } from "./asking.mjs";
+import { addFileHooks } from "./files.mjs";
 import { addPreparation, addTools } from "./service.mjs";
-import { beforeWrite } from "./write-diff.mjs";
 
 // A status line is the one thing that an extension can put in order among Pi's events.
 const tell = (ctx, message) => ctx.ui.setStatus("omniloop", JSON.stringify(message));
 
 function tellCheckpoint(_event, ctx) {
   tell(ctx, { type: "checkpoint", entry: ctx.sessionManager.getLeafId() ?? "" });
-}
-
-function addWriteDiffs(Pi, pi) {
-  const pending = new Map();
-  pi.on("tool_call", ({ toolName, toolCallId, input }, ctx) => {
-    if (toolName === "write") pending.set(toolCallId, beforeWrite(Pi, ctx.cwd, input));
-  });
-  pi.on("tool_result", ({ toolCallId, isError, details }) => {
-    const patch = pending.get(toolCallId);
-    pending.delete(toolCallId);
-    if (patch && !isError && !details) return { details: { patch: patch() } };
-  });
 }
 
 // Left to itself, Pi keeps the last 20,000 tokens whole, and so refuses to compact a short session.
@@ -39,7 +27,7 @@ function addCompactCommand(pi, settings) {
   });
 }
 
-export const omniloopExtension = (Pi, setup, settings, models) => (pi) => {
+export const omniloopExtension = (Pi, folder, setup, settings, models) => (pi) => {
   pi.on("session_start", (event, ctx) => {
     const { provider, id, api, baseUrl } = ctx.model ?? {};
     const context = Pi.loadProjectContextFiles({ cwd: ctx.cwd, agentDir: Pi.getAgentDir() });
@@ -76,7 +64,7 @@ export const omniloopExtension = (Pi, setup, settings, models) => (pi) => {
     });
   }
   addCompactCommand(pi, settings);
-  addWriteDiffs(Pi, pi);
+  addFileHooks(Pi, pi, folder);
   addPreparation(pi);
   addTools(pi, setup.tools);
   if (setup.ask) addAsking(Pi, pi, setup.confined);

@@ -1,4 +1,4 @@
-// Pi's own command line, with omniloop's stores and extension plugged in.
+// Runs Pi's own command line, with omniloop's stores and extension plugged in.
 //
 //     node launch.mjs PI_PACKAGE_FOLDER [PI_ARGUMENT...]
 //
@@ -40,7 +40,7 @@ const Pi = await loadPi(folder);
 if (setup.route) await preloadApi(folder, setup.route.api);
 const settings = useSettings(Pi, setup.settings);
 const models = await useModels(Pi, folder, setup);
-const factory = omniloopExtension(Pi, setup, settings, models);
+const factory = omniloopExtension(Pi, folder, setup, settings, models);
 
 trimEvents(Pi);
 process.title = "pi";

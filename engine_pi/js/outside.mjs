@@ -6,12 +6,13 @@
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 
+import { checkEdit, prepareDiff } from "./files.mjs";
 import { loadPi } from "./pi.mjs";
-import { beforeWrite } from "./write-diff.mjs";
 
 const say = (event) => console.log(JSON.stringify(event));
 
-const Pi = await loadPi(process.argv[2]);
+const folder = process.argv[2];
+const Pi = await loadPi(folder);
 const [line] = await once(createInterface({ input: process.stdin }), "line");
 const { tool, input } = JSON.parse(line);
 const create = {
@@ -23,9 +24,10 @@ const onUpdate = (partialResult) => say({ type: "tool_execution_update", partial
 
 let result;
 try {
-  const patch = tool === "write" ? beforeWrite(Pi, process.cwd(), input) : undefined;
+  if (tool === "edit") await checkEdit(folder, input);
+  const diff = tool === "write" ? await prepareDiff(Pi, folder, input) : undefined;
   result = await create(process.cwd()).execute("approved", input, undefined, onUpdate);
-  if (patch) result.details = { patch: patch() };
+  if (diff) result.details = { patch: diff() };
 } catch (error) {
   result = { content: [{ type: "text", text: error.message }], isError: true };
 }
