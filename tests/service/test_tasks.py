@@ -12,7 +12,11 @@ from omniloop.service.tasks import Tasks
 
 @pytest.mark.parametrize(
     ("error", "level"),
-    [(GrammarError("a rule"), "error"), (KeyError(), "error"), (OmniloopError("No."), "warning")],
+    [
+        pytest.param(GrammarError(), "error", marks=pytest.mark.expects_error("task_failed")),
+        pytest.param(KeyError(), "error", marks=pytest.mark.expects_error("task_failed")),
+        (OmniloopError("No such folder."), "warning"),
+    ],
 )
 async def test_a_bug_or_a_broken_grammar_is_logged_as_an_error(error, level):
     async def fail():
