@@ -274,7 +274,8 @@ class Checker:
                 if kind == "turn_ended":
                     self.turn = None
             elif kind == "turn_started":
-                _require(event.turn_id not in {"", *self._seen_turns}, "turn ids are new")
+                is_new = event.turn_id and event.turn_id not in self._seen_turns
+                _require(is_new, "turn ids are new")
                 self._seen_turns.add(event.turn_id)
                 self.turn = Turn(event.turn_id)
             else:

@@ -1,6 +1,7 @@
 """The transcripts of a session and of its subagents."""
 
 from collections.abc import Callable
+from itertools import islice
 
 from omniloop import grammar, v1
 from omniloop.content.ids import new_id
@@ -10,6 +11,9 @@ from omniloop.kit.events.outbox import Outbox
 from omniloop.kit.events.transcript import Transcript
 from omniloop.kit.redaction import Redactor
 from omniloop.limits import MAX_NAME_BYTES, MAX_PROMPT_BYTES
+
+# An engine may resume a subagent that has ended. One that is forgotten gets a new session then.
+_MAX_SUBAGENTS = 1000
 
 
 class SessionLog:
@@ -27,6 +31,7 @@ class SessionLog:
 
         self.main = transcript(session_id)
         self.subagents: dict[str, Transcript] = {}
+        """The subagents by the translator's key, in the order in which they last began."""
         self._new_transcript = transcript
         self._clean = redactor.clean
 
@@ -71,18 +76,26 @@ class SessionLog:
             self.main.apply(reports.Native("unknown-subagent", repr(report)))
 
     def _begin_subagent(self, began: reports.SubagentBegan, parent_key: str | None) -> None:
-        subagent = self.subagents.get(began.key)
+        subagent = self.subagents.pop(began.key, None)
         if subagent is None:
+            self._forget_old_subagents()
             parent = self.main if parent_key is None else self.subagents.get(parent_key, self.main)
             link = v1.SubagentStarted(
                 session_id=new_id(),
                 tool_call_id=parent.call_id(began.call_id),
                 title=head(self._clean(began.title), MAX_NAME_BYTES),
             )
-            subagent = self.subagents[began.key] = self._new_transcript(link.session_id)
+            subagent = self._new_transcript(link.session_id)
             subagent.default_source = self.main.default_source
             parent.emit(v1.Event(subagent_started=link))
+        self.subagents[began.key] = subagent
         subagent.apply(reports.TurnBegan())
         if began.prompt:
             task = v1.ContentBlock(text=capped(self._clean(began.prompt), MAX_PROMPT_BYTES))
             subagent.emit(v1.Event(message=grammar.user_message([task], "parent")))
+
+    def _forget_old_subagents(self) -> None:
+        surplus = len(self.subagents) + 1 - _MAX_SUBAGENTS
+        ended = (key for key, subagent in self.subagents.items() if subagent.turn is None)
+        for key in list(islice(ended, max(surplus, 0))):
+            del self.subagents[key]

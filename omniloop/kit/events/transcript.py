@@ -1,6 +1,7 @@
 """Writes one session's events from its translator's reports, keeping the grammar."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import asdict, dataclass, field
 
@@ -59,7 +60,8 @@ class Transcript:
         self._clean = redactor.clean
         self._listener = listener
         self._reply: Reply | None = None
-        self._calls: dict[str, _Call] = {}
+        self._calls: dict[str, deque[_Call]] = {}
+        """The calls that wait for a result, by native id. Calls with one id are in order."""
         self._held_results: list[v1.Message] = []
 
     def begin(self, turn_id: str, origin: v1.TurnOrigin.ValueType) -> None:
@@ -95,8 +97,8 @@ class Transcript:
         self._emit_now(event)
 
     def call_id(self, native_id: str) -> str:
-        """A tool call's id in the log."""
-        call = self._calls.get(native_id)
+        """Returns the id that the log has for a tool call."""
+        call = self._waiting_call(native_id)
         return call.id if call else head(native_id, _MAX_ID_BYTES)
 
     def apply(self, report: reports.Report) -> None:
@@ -202,7 +204,11 @@ class Transcript:
         reply = self._reply_with_call(turn, call.key, call.call_id, call.name)
         label = (call.kind, self._clean(call.title))
         if final := reply.end(call.key, v1.BLOCK_TYPE_TOOL_CALL, call.arguments, label):
-            self._calls[call.call_id] = _Call(final.tool_call.id)
+            self._calls.setdefault(call.call_id, deque()).append(_Call(final.tool_call.id))
+
+    def _waiting_call(self, native_id: str) -> _Call | None:
+        calls = self._calls.get(native_id)
+        return calls[0] if calls else None
 
     def _finish_reply(self, done: reports.ReplyDone) -> None:
         reply, self._reply = self._reply, None
@@ -224,7 +230,7 @@ class Transcript:
             self._reply = None
 
     def _live_output(self, native_id: str, text: str) -> None:
-        call = self._calls.get(native_id)
+        call = self._waiting_call(native_id)
         if call and text and not call.live_output.spent:
             text = call.live_output.take(self._clean(text), _OUTPUT_EVENT_BYTES)
             output = v1.ToolOutput(
@@ -233,14 +239,14 @@ class Transcript:
             self.emit(v1.Event(tool_output=output))
 
     def _result(self, result: reports.ToolResult) -> None:
-        call = self._calls.get(result.call_id)
+        call = self._waiting_call(result.call_id)
         if call is None:
             texts = [part for part in result.content if isinstance(part, str)]
             late = "\n".join([f"The tool call {result.call_id} ended late.", *texts])
             self.apply(reports.Notice("background", late))
             return
         message, images = content.result_message(result, call.id, self._clean)
-        del self._calls[result.call_id]
+        self._calls[result.call_id].popleft()
         for image in images:
             self._outbox.add(v1.OutboxEntry(attachment=image), self._producer)
         if self._reply and self._reply.has_calls:

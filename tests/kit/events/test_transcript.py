@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -121,3 +122,34 @@ async def test_deltas_that_wait_go_as_one_and_batches_are_bounded():
 
     assert v1.AttachResponse(entries=outbox.batch()).ByteSize() > MAX_BATCH_BYTES - 20_000
     assert v1.AttachResponse(entries=outbox.batch()).ByteSize() < MAX_BATCH_BYTES + 20_000
+
+
+@pytest.mark.parametrize("native_id", ["", "same"])
+@pytest.mark.parametrize("between", [[], [reports.ReplyDone()]], ids=["one reply", "two replies"])
+def test_calls_with_one_id_each_get_their_own_result_in_order(native_id, between):
+    events = translated_events(
+        [
+            reports.ToolCallDone(0, native_id, "first", "{}"),
+            *between,
+            reports.ToolCallDone(1, native_id, "second", "{}"),
+            reports.ReplyDone(),
+            *(reports.ToolOutput(native_id, "1"), reports.ToolResult(native_id, ["one"])),
+            *(reports.ToolOutput(native_id, "2"), reports.ToolResult(native_id, ["two"])),
+        ]
+    )
+
+    replies = messages(events, v1.ROLE_ASSISTANT)
+    first, second = (block.tool_call.id for reply in replies for block in reply.content)
+    results = [(each.tool_call_id, text_of(each)) for each in messages(events, v1.ROLE_TOOL)]
+    assert results == [(first, "one"), (second, "two")]
+    assert [output.tool_call_id for output in of_kind(events, "tool_output")] == [first, second]
+
+
+def test_a_session_forgets_old_subagents_but_never_one_that_runs():
+    log = SessionLog("session", Outbox(), Redactor(), lambda event: None)
+    log.apply(reports.SubagentBegan("endless", "", "", ""))
+    for number in range(1200):
+        log.apply(reports.SubagentBegan(str(number), "", "", ""))
+        log.apply(reports.InSubagent(str(number), reports.TurnDone()))
+
+    assert list(log.subagents) == ["endless", *map(str, range(201, 1200))]
