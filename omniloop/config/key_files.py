@@ -1,4 +1,4 @@
-"""Files that hold several keys by name: a .env file, or dsh's .credentials.yaml."""
+"""Reads files that hold several keys by name: a .env file, or dsh's .credentials.yaml."""
 
 import io
 from pathlib import Path
@@ -13,16 +13,17 @@ class JavaScript:
 
 
 def read_named_key(path: Path, name: str) -> str:
-    """One key. An error names its source, never its value."""
+    """Returns one key. An error names where the key is, and never its value."""
     key = named_keys(path).get(name)
     if key is None:
-        raise OmniloopError(f"{path} has no key named {name}.")
+        place = " under refs" if _is_yaml(path) else ""
+        raise OmniloopError(f"{path} has no key named {name}{place}.")
     return checked_secret(key, f"{name} in {path}")
 
 
 def named_keys(path: Path) -> dict[str, str]:
-    """Those under `refs` in a file whose name ends in .yaml, or else a .env file's variables."""
-    if path.suffix.lower() == ".yaml":
+    """Returns the keys under `refs` in a YAML file, or else a .env file's variables."""
+    if _is_yaml(path):
         document = read_yaml(path)
         found = document.get("refs") if isinstance(document, dict) else None
     else:
@@ -34,7 +35,7 @@ def named_keys(path: Path) -> dict[str, str]:
 
 
 def read_yaml(path: Path) -> Any:
-    """A file's data, in which every scalar is a string, and nothing is run."""
+    """Returns a file's data, with every scalar as a string. It runs nothing that the file holds."""
     import yaml
 
     class Loader(yaml.BaseLoader):
@@ -43,8 +44,13 @@ def read_yaml(path: Path) -> Any:
     Loader.add_constructor("tag:yaml.org,2002:js", lambda *_: JavaScript())
     try:
         return yaml.load(read_text(path), Loader)
-    except (yaml.YAMLError, RecursionError) as error:
+    # The parser lets the last two through for an escape that is no character, such as \UFFFFFFFF.
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         # The parser's own words quote the file, which may hold keys.
         mark = getattr(error, "problem_mark", None)
         place = f", at line {mark.line + 1}" if mark else ""
         raise OmniloopError(f"{path} is not valid YAML{place}.") from None
+
+
+def _is_yaml(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml")

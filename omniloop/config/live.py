@@ -1,4 +1,4 @@
-"""The config as it is now: a saved change takes effect with no restart."""
+"""Follows the config file, so that a saved change takes effect with no restart."""
 
 from pathlib import Path
 
@@ -20,7 +20,7 @@ class LiveConfig:
         self._config = load_config(home)
 
     def get(self) -> Config:
-        """The config."""
+        """Returns the config as it is now."""
         if (fingerprint := self._fingerprint()) != self._seen:
             self._seen = fingerprint
             if fingerprint is None:

@@ -14,7 +14,7 @@ from omniloop.vocabulary import Api, Sandbox
 
 
 def config_path(home: Path) -> Path:
-    """`$OMNILOOP_CONFIG`, or `omniloop.toml` in the home."""
+    """Returns `$OMNILOOP_CONFIG`, or `omniloop.toml` in the home."""
     chosen = os.environ.get("OMNILOOP_CONFIG")
     return Path(chosen).expanduser().absolute() if chosen else home / "omniloop.toml"
 
@@ -41,7 +41,7 @@ def parse_config(text: str, path: Path, name: str = "") -> Config:
     """
 
     def to_path(_: type, value: object) -> Path:
-        if not isinstance(value, str) or not value.strip():
+        if not isinstance(value, str) or not value.strip() or "\0" in value:
             raise TypeError("Expected a path")
         return path.parent / os.path.expanduser(value.strip())  # noqa: PTH111
 
@@ -53,7 +53,7 @@ def parse_config(text: str, path: Path, name: str = "") -> Config:
 
     try:
         tables = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise OmniloopError(f"{path} is not valid TOML: {error}") from None
     # One by one, since msgspec's errors do not name a dictionary's keys.
     kinds = {"providers": ProviderConfig, "engines": EngineConfig, "mcp_servers": McpServerConfig}

@@ -187,12 +187,12 @@ class Config(_Table):
                 )
 
     def engine(self, engine_id: str) -> EngineConfig:
-        """An engine's table, or the defaults."""
+        """Returns an engine's table, or the defaults."""
         return self.engines.get(engine_id) or EngineConfig()
 
 
 def split_address(address: str) -> tuple[str, int]:
-    """The host and the port of "HOST:PORT"."""
+    """Returns the host and the port of "HOST:PORT"."""
     match = _ADDRESS.fullmatch(address)
     if not match or int(match[2]) > 65535:
         raise ValueError(f"the address {address!r} must have the form HOST:PORT")

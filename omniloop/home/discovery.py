@@ -1,7 +1,7 @@
-"""How the services of one home find each other, and which engines are installed.
+"""Lets the services of one home find each other, and lists the engines that are installed.
 
 Each service writes its address to a file under `run/` and holds a lock on it. The kernel drops
-the lock however the service ends, so a file that can be locked is a leftover.
+the lock however the service ends, so a file that can be locked is out of date.
 """
 
 import json
@@ -44,7 +44,7 @@ def announced(home: Path, service: str, address: str) -> Iterator[None]:
 
 
 def announcements(home: Path) -> list[Announcement]:
-    """The services that are running on this home. It clears leftovers away."""
+    """Returns the services that are running on this home, and deletes out-of-date files."""
     found = []
     for path in sorted((home / "run").glob("*.json")):
         try:
@@ -60,7 +60,7 @@ def announcements(home: Path) -> list[Announcement]:
 
 
 def installed_engines() -> dict[str, str]:
-    """Each engine in this environment: its id, and the module that `python -m` runs as it."""
+    """Maps the id of each engine in this environment to the module that `python -m` runs as it."""
     from importlib.metadata import entry_points
 
     return {entry.name: entry.value for entry in entry_points(group="omniloop.engines")}

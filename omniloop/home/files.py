@@ -9,7 +9,7 @@ from omniloop.limits import MIB
 
 
 def find_home() -> Path:
-    """`$OMNILOOP_HOME`, or the platform's folder for application data."""
+    """Returns `$OMNILOOP_HOME`, or the platform's folder for application data."""
     if chosen := os.environ.get("OMNILOOP_HOME"):
         return Path(chosen).expanduser().absolute()
     import platformdirs
@@ -29,7 +29,7 @@ def make_folder(path: Path) -> Path:
 
 
 def read_text(path: Path) -> str:
-    """A small file that a person keeps."""
+    """Returns the text of a small file that a person keeps."""
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MIB + 1)
@@ -43,7 +43,7 @@ def read_text(path: Path) -> str:
 
 
 def create_once(path: Path, text: str) -> None:
-    """Writes a private file unless it exists. Of two racing processes, one wins whole."""
+    """Writes a private file unless it exists. If two processes race, one's whole text is kept."""
     if path.exists():
         return
     draft = make_folder(path.parent) / f".{path.name}.{secrets.token_hex(4)}"

@@ -1,26 +1,41 @@
-"""Reads the keys that the config refers to: afresh each time, so that they can be rotated."""
+"""Reads the keys that the config refers to. It reads afresh each time, so keys can be rotated."""
 
 import os
+import re
 
 from omniloop.config import KeyReference
 from omniloop.config.key_files import read_named_key
 from omniloop.errors import OmniloopError
 from omniloop.home import checked_secret, read_secret
 
+# No provider's key looks like these, and a provider would only answer that the key is wrong.
+_MISTAKES = {
+    re.compile(r"^[{\[]"): "holds JSON, and not the key alone",
+    re.compile(r"^\$(\{\w+\}|[A-Z][A-Z0-9_]*)$"): "names a variable. Give that name as api_key_env",
+    re.compile(r"""^["'`]|["'`][,;]?$"""): "has a stray quote",
+}
+
 
 def read_key(reference: KeyReference) -> str | None:
-    """The key, or None if the table names none."""
-    if reference.api_key_file and reference.api_key_name:
-        return read_named_key(reference.api_key_file, reference.api_key_name)
-    if reference.api_key_file:
-        return read_secret(reference.api_key_file)
-    if not reference.api_key_env:
+    """Returns the key, or None if the table names none."""
+    path, name, variable = reference.api_key_file, reference.api_key_name, reference.api_key_env
+    if path and name:
+        key, source = read_named_key(path, name), f"{name} in {path}"
+    elif path:
+        key, source = read_secret(path), str(path)
+    elif variable:
+        source = f"${variable}"
+        key = checked_secret(read_variable(variable), source)
+    else:
         return None
-    return checked_secret(read_variable(reference.api_key_env), f"${reference.api_key_env}")
+    for pattern, mistake in _MISTAKES.items():
+        if pattern.search(key):
+            raise OmniloopError(f"{source} {mistake}.")
+    return key
 
 
 def read_variable(name: str) -> str:
-    """One of the router's variables, which must be set."""
+    """Returns one of the router's variables, which must be set."""
     if name not in os.environ:
         raise OmniloopError(f"${name} is not set in the router's environment.")
     return os.environ[name]

@@ -33,6 +33,8 @@ def test_a_windows_file_with_stray_spaces_works_like_a_clean_one(tmp_path):
     [
         ("[Router]", "unknown key `Router`"),
         ("[router\n", "is not valid TOML"),
+        pytest.param("x = " + "9" * 5000, "is not valid TOML", id="endless number"),
+        (ROUTE + 'api_key_file = "a\\u0000"', "Expected a path"),
         ('[router]\nlisten = "7420"', "HOST:PORT"),
         ('[router]\nmax_sandbox = "Read-Only"', "choose from read-only, workspace-write"),
         ("[providers.work]", "providers.work: missing key `api`"),

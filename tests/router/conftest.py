@@ -1,6 +1,7 @@
 import pytest
 
 from omniloop.testing import LocalSystem
+from tests.router.in_process import InProcess
 from tests.systems import fake_config
 
 
@@ -26,3 +27,15 @@ def configure(system):
     """Changes the router's config for one test."""
     yield lambda router="", more="": system.write_config(fake_config(router=router) + more)
     system.write_config(fake_config())
+
+
+@pytest.fixture
+async def rig(tmp_path):
+    """A router and the fake engine of the test's own, on its event loop."""
+    rig = InProcess(tmp_path)
+    try:
+        await rig.start_engine()
+        await rig.start_router()
+        yield rig
+    finally:
+        await rig.close()
