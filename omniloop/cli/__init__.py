@@ -1,5 +1,13 @@
 """The `omniloop` command. See docs/cli.md."""
 
-from omniloop.cli.entry import main
+from omniloop.service.interrupts import exit_on_interrupt
 
 __all__ = ["main"]
+
+
+def main() -> None:
+    """Runs the command that this process was started with, and exits with its status."""
+    exit_on_interrupt()  # Before the slow imports.
+    from omniloop.cli.entry import run_process
+
+    run_process()

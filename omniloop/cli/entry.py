@@ -11,8 +11,9 @@ from typing import NoReturn
 import click
 
 from omniloop.cli.exits import Exit
-from omniloop.cli.printable import one_line
+from omniloop.cli.printable import as_sentence, one_line
 from omniloop.errors import OmniloopError
+from omniloop.service.interrupts import exit_on_interrupt, raise_on_interrupt
 
 SECTIONS = {
     "Turns": {"run": "run", "steer": "turns", "respond": "turns", "cancel": "turns"},
@@ -44,7 +45,7 @@ SECTIONS = {
         "import-dsh": "import_dsh",
     },
 }
-"""Each command, under its heading in the help, with its module in `omniloop.cli.commands`."""
+"""This lists each command under its heading in the help, with its module in `commands`."""
 
 _MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
 
@@ -90,43 +91,54 @@ def omniloop() -> None:
     Start with `omniloop demo`, which needs no key. State and omniloop.toml are under
     $OMNILOOP_HOME. To use a router elsewhere, set $OMNILOOP_ADDRESS and $OMNILOOP_TOKEN.
     """
+    # Click has now imported the command, which from here on may have something to clean up.
+    raise_on_interrupt()
 
 
-def main() -> NoReturn:
-    """Runs the command line."""
-    # gRPC's own log would add its lines to our one. It reads this when it is imported.
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+def run_process() -> NoReturn:
+    """Sets this process up, runs the command that it was started with, and exits."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(Exit.TERMINATED))
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        if getattr(sys, name) is None:  # Closed, as by `>&-`.
+        if getattr(sys, name) is None:  # The shell closed it, as with `>&-`.
             setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    if "GRPC_VERBOSITY" not in os.environ:
+        # gRPC's own log would add its lines to our one. This leaves `os.environ` as it is, so the
+        # services that we start do not inherit the setting.
+        os.putenv("GRPC_VERBOSITY", "NONE")
     try:
-        with omniloop.make_context("omniloop", sys.argv[1:] or ["--help"]) as context:
-            omniloop.invoke(context)
-        sys.stdout.flush()
-    except click.exceptions.Exit as stop:
-        sys.exit(stop.exit_code)
-    except click.UsageError as error:
-        command = error.ctx.command_path if error.ctx else "omniloop"
-        problem = error.format_message()
-        stop_mark = "" if problem.endswith((".", "?", "?)")) else "."
-        _fail(f"{problem}{stop_mark} See `{command} --help`.", Exit.USAGE)
-    except OmniloopError as error:
-        _fail(str(error), Exit.ERROR)
+        status = run_command(sys.argv[1:])
     except KeyboardInterrupt:
-        sys.exit(Exit.INTERRUPTED)
+        status = Exit.INTERRUPTED
     except OSError as error:
         # What is still buffered would fail again as Python exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if isinstance(error, BrokenPipeError):
-            sys.exit(Exit.BROKEN_PIPE)
-        place = f": {error.filename}" if error.filename else ""
-        _fail(f"{error.strerror or error}{place}.", Exit.ERROR)
-    sys.exit(0)
-
-
-def _fail(problem: str, status: Exit) -> NoReturn:
-    click.echo(f"Error: {one_line(problem)}", err=True)
+        status = Exit.BROKEN_PIPE
+        if not isinstance(error, BrokenPipeError):
+            place = f": {error.filename}" if error.filename else ""
+            status = _report(f"{error.strerror or error}{place}.", Exit.ERROR)
+    exit_on_interrupt()
     sys.exit(status)
+
+
+def run_command(args: list[str]) -> int:
+    """Runs one command, reports its error in one line if it has one, and returns its status."""
+    status = 0
+    try:
+        with omniloop.make_context("omniloop", args or ["--help"]) as context:
+            omniloop.invoke(context)
+    except click.exceptions.Exit as stop:
+        status = stop.exit_code
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "omniloop"
+        return _report(f"{as_sentence(error.format_message())} See `{command} --help`.", Exit.USAGE)
+    except OmniloopError as error:
+        return _report(str(error), Exit.ERROR)
+    sys.stdout.flush()
+    return status
+
+
+def _report(problem: str, status: Exit) -> Exit:
+    click.echo(f"Error: {one_line(problem)}", err=True)
+    return status

@@ -10,6 +10,7 @@ import click
 
 from omniloop import v1
 from omniloop.cli.json_files import read_tools
+from omniloop.cli.prompt_command import DASH_ADVICE
 from omniloop.cli.router import Router
 from omniloop.client.arguments import image_bytes
 from omniloop.content.attachments import describe_image
@@ -184,7 +185,7 @@ def read_prompt(words: Sequence[str], *, has_images: bool) -> str:
     except UnicodeError:
         raise OmniloopError("The prompt is not UTF-8 text.") from None
     if not text and not has_images:
-        raise click.UsageError("The prompt is empty.", click.get_current_context())
+        raise click.UsageError(f"The prompt is empty. {DASH_ADVICE}", click.get_current_context())
     return text
 
 

@@ -20,6 +20,11 @@ def one_line(text: str) -> str:
     return printable(_BREAKS.sub(" ", text).strip())
 
 
+def as_sentence(text: str) -> str:
+    """Returns the text with a full stop, unless it ends a sentence already."""
+    return text if text.endswith((".", "?", "?)")) else f"{text}."
+
+
 def settled(line: str) -> str:
     """A line of a program's output without its colours, and with a progress bar's last state."""
     return _COLOUR.sub("", line).rstrip("\r").rpartition("\r")[2]

@@ -48,10 +48,10 @@ class Router:
         if self.home is None or not Lock.SERVICES.is_held(self.home):
             return
         if not any(e.id == engine_id and e.available for e in self.client.list_engines()):
-            from omniloop.supervisor import orders
+            from omniloop.supervisor import requests
 
             self.screen.activity(f"Starting {engine_id}")
-            orders.give(self.home, "start", self.screen.activity, engine_id)
+            requests.send(self.home, "start", self.screen.activity, engine_id)
             self.screen.activity("")
 
     def try_to_get(self, engine_id: str) -> str:
@@ -71,6 +71,20 @@ class Router:
             if failures.get(engine.id) and not engine.available:
                 engine.problem.CopyFrom(v1.Problem(message=failures[engine.id]))
         return engines
+
+    def port_problem(self) -> str:
+        """Says what has the configured address, if this router was started on demand on another."""
+        if self.home is None or not Lock.ON_DEMAND.is_held(self.home):
+            return ""
+        from omniloop.config import load_config
+        from omniloop.service.ports import why_cannot_listen
+
+        config = load_config(self.home).router
+        problem = why_cannot_listen(config)
+        return problem and (
+            f"This command uses a free port, but `omniloop up` cannot listen on {config.listen}: "
+            f"{problem}"
+        )
 
 
 @contextmanager

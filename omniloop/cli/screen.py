@@ -133,8 +133,11 @@ class Screen:
             while True:
                 time.sleep(_FRAME_SECONDS)
                 with self._lock:
+                    if not self._activity:  # The next activity starts another thread.
+                        self._spinner = None
+                        return
                     is_quiet = time.monotonic() - self._quiet_since > _PATIENCE_SECONDS
-                    if self._activity and is_quiet and not self._unfinished:
+                    if is_quiet and not self._unfinished:
                         self._draw_spinner()
 
     def _draw_spinner(self) -> None:

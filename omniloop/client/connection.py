@@ -118,6 +118,10 @@ class Connection(ABC):
                 return result
             if self._closed:
                 raise _closed()
+            if error.reason == Reason.BAD_TOKEN and (
+                advice := self._endpoint.stranger_advice(self._address)
+            ):
+                error = CallError(Reason.BAD_TOKEN, f"{error} {advice}")
             if error.reason or error.code not in _BROKEN:
                 self._answered_at = time.monotonic()
                 raise error

@@ -98,7 +98,18 @@ class Endpoint:
             cause = " ".join(details.rpartition("last error: ")[2].split())
             form = "the certificates" if self.credentials else "whether it needs TLS"
             advice = f"Check the address, and {form} (OMNILOOP_TLS_CA_FILE). gRPC says: {cause}"
+            advice = self.stranger_advice(address) or advice
         return CallError(Reason.UNREACHABLE, f"No router answers at {address}. {advice}")
+
+    def stranger_advice(self, address: str) -> str:
+        """Explains a refusal from the configured address, if this home's router is not there."""
+        if self.chosen_address or self.announced_address or not is_loopback(address):
+            return ""
+        return (
+            f"No router runs on {self.home}, so something else has {address}, perhaps another "
+            "home's router. Stop it, or set another `listen` under [router] in omniloop.toml. "
+            "Then run `omniloop up`."
+        )
 
     def _configured_address(self) -> str:
         from omniloop.config import load_config

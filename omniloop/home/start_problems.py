@@ -1,7 +1,7 @@
-"""Lets the supervisor tell the router why an engine that it runs is not serving.
+"""Lets the supervisor tell the router why an engine is not serving.
 
-The supervisor writes the problem to a file under `run/problems/` and holds a lock on it. The kernel
-drops the lock however the supervisor ends, so a file that can be locked is out of date.
+The supervisor writes the problems to a file under `run/` and holds a lock on it. The kernel drops
+the lock however the supervisor ends, so a file that can be locked is out of date.
 """
 
 import json
@@ -10,49 +10,43 @@ from pathlib import Path
 from typing import IO
 
 from omniloop import v1
-from omniloop.errors import OmniloopError
-from omniloop.home import make_folder
 from omniloop.home.locks import try_lock, wait_for_lock
 
 
 class ProblemFile:
-    """The supervisor writes one service's problem through this."""
+    """The supervisor publishes its engines' problems through this."""
 
-    def __init__(self, home: Path, service: str) -> None:
-        self._path = _path(home, service)
-        self._file: IO[str] | None = None
+    def __init__(self, home: Path) -> None:
+        self._path = _path(home)
+        self._file: IO[bytes] | None = None
 
-    def write(self, problem: v1.Problem) -> None:
-        """Replaces the problem. On a full disk it only withdraws the old one."""
+    def write(self, problems: dict[str, str]) -> None:
+        """Replaces the message for each engine id. On a full disk the old ones just go."""
         previous, self._file = self._file, None
         draft = self._path.with_suffix(".draft")
-        with suppress(OSError, OmniloopError):
-            make_folder(draft.parent)
-            draft.write_text(json.dumps({"message": problem.message, "fix": problem.fix}))
-            self._file = draft.open()
+        with suppress(OSError):
+            draft.write_text(json.dumps(problems), encoding="utf-8")
+            self._file = draft.open("rb+")
             wait_for_lock(self._file)
             draft.rename(self._path)
         if previous:
             previous.close()
 
-    def clear(self) -> None:
-        """Withdraws the problem, because the service serves or is no longer wanted."""
+    def close(self) -> None:
+        """Withdraws the problems."""
         if self._file:
             self._file.close()
-            self._file = None
 
 
-def start_problem(home: Path, service: str) -> v1.Problem | None:
-    """Returns why a running supervisor has no process of this service, or None if none says."""
+def start_problem(home: Path, engine_id: str) -> v1.Problem | None:
+    """Returns why the supervisor has no process of this engine, or None if none is known."""
     try:
-        with _path(home, service).open() as file:
-            if try_lock(file, shared=True):
-                return None
-            fields = json.load(file)
+        with _path(home).open("rb") as file:
+            message = None if try_lock(file, shared=True) else json.load(file).get(engine_id)
     except OSError:
         return None
-    return v1.Problem(message=fields["message"], fix=fields["fix"])
+    return v1.Problem(message=message) if message else None
 
 
-def _path(home: Path, service: str) -> Path:
-    return home / "run" / "problems" / f"{service}.json"
+def _path(home: Path) -> Path:
+    return home / "run" / "start-problems"

@@ -1,4 +1,4 @@
-"""The command line and the life of a service's process."""
+"""Parses a service's command line, and runs the service until it is told to stop."""
 
 import asyncio
 import gc
@@ -14,21 +14,22 @@ import click
 from omniloop.config import split_address
 from omniloop.errors import OmniloopError
 from omniloop.home import find_home, make_folder
+from omniloop.service.interrupts import exit_on_interrupt
 from omniloop.service.logs import configure_logs
 from omniloop.service.telemetry import exporting
 
 
 @dataclass
 class Launch:
-    """What a service is started with."""
+    """A service is given this when it starts."""
 
     home: Path
     listen: str | None
-    """Overrides the config."""
+    """If this is set, it overrides the config's `listen`."""
     stop: asyncio.Event = field(default_factory=asyncio.Event)
-    """Set by the first SIGTERM or SIGINT: finish the work in hand."""
+    """The first SIGTERM or SIGINT sets this. The service then finishes the work in hand."""
     hurry: asyncio.Event = field(default_factory=asyncio.Event)
-    """Set by the second: do not wait for it."""
+    """The second sets this. The service then drops that work."""
 
 
 def run_service(
@@ -38,6 +39,7 @@ def run_service(
     new_loop: Callable[[], asyncio.AbstractEventLoop] | None = None,
 ) -> None:
     """Parses the arguments and runs the service. An `OmniloopError` ends it with one line."""
+    exit_on_interrupt()  # Until the loop handles the signal.
 
     @click.command(help=f"{summary}\n\nState and omniloop.toml are under $OMNILOOP_HOME.")
     @click.option("--listen", metavar="HOST:PORT", callback=_check_address, help="Where to serve.")

@@ -1,7 +1,6 @@
-"""A gRPC server with all that omniloop puts around a service."""
+"""Runs a gRPC server with the token check, health checks and reflection that each service has."""
 
 import asyncio
-import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -10,29 +9,30 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from omniloop.config import EngineConfig, RouterConfig, split_address
+from omniloop.config import EngineConfig, RouterConfig
 from omniloop.errors import OmniloopError
 from omniloop.service.channels import SERVER_OPTIONS, require_privacy, server_credentials
 from omniloop.service.guard import Guard
+from omniloop.service.ports import why_cannot_listen
 
 LIVENESS = "liveness"
-"""The health service name that stays SERVING while a service drains."""
+"""The health check of this name stays SERVING while a service drains."""
 
 _UNWIND_SECONDS = 1
 
 
 @dataclass
 class Serving:
-    """A server that is taking calls."""
+    """Describes a server that is taking calls."""
 
     address: str
-    """Where it listens, with the real port."""
+    """The server listens here. The port is the real one, also if the config said 0."""
     _service: str
     _health: health.aio.HealthServicer
 
     @property
     def local_address(self) -> str:
-        """Where a process on this machine reaches it."""
+        """Gives the address at which a process on this machine reaches the server."""
         host, _, port = self.address.rpartition(":")
         return f"{'127.0.0.1' if host in ('0.0.0.0', '[::]') else host}:{port}"
 
@@ -81,17 +81,12 @@ def _bind(server: grpc.aio.Server, config: RouterConfig | EngineConfig) -> int:
         private=config.tls is not None or config.allow_plaintext,
         remedy="Set tls.cert_file and tls.key_file in the config, or allow_plaintext = true.",
     )
+    if problem := why_cannot_listen(config):  # gRPC would not say why its bind failed.
+        raise OmniloopError(f"Cannot listen on {address}: {problem}")
     try:
-        # gRPC does not say why a bind failed, so try it first ourselves.
-        host, port = split_address(address)
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        socket.create_server((host, port), family=family).close()
         if config.tls:
             return server.add_secure_port(address, server_credentials(config.tls))
         return server.add_insecure_port(address)
-    except OSError as error:
-        reason = (error.strerror or str(error)).partition(" (while")[0]
-        raise OmniloopError(f"Cannot listen on {address}: {reason}.") from error
     except RuntimeError as error:
         advice = " Check that the TLS key and certificate belong together." if config.tls else ""
         raise OmniloopError(f"Cannot listen on {address}.{advice}") from error

@@ -1,4 +1,4 @@
-"""Who supervises a home, and who needs its services. A lock ends with its holder."""
+"""Locks say who supervises a home, and who needs its services. A lock ends with its holder."""
 
 import time
 from enum import StrEnum
@@ -15,19 +15,19 @@ _ATTEMPT_PAUSE_SECONDS = 0.02
 
 
 class Lock(StrEnum):
-    """The lock files of a home."""
+    """A home has one lock file for each of these."""
 
     UP = "up"
-    """Held by `omniloop up`."""
+    """`omniloop up` holds this."""
     ON_DEMAND = "on-demand"
-    """Held by the supervisor that a command starts when nothing runs."""
+    """The supervisor that a command starts when nothing runs holds this."""
     SERVICES = "services"
-    """Held by whichever of those two runs the services."""
+    """Whichever of those two runs the services holds this."""
     USERS = "users"
-    """Shared by the commands that talk to the router."""
+    """The commands that talk to the router share this."""
 
     def open(self, home: Path) -> IO[bytes]:
-        """The file, not yet locked. Closing it lets go."""
+        """Opens the file without locking it. Closing the file releases any lock on it."""
         path = make_folder(control_folder(home)) / f"{self}.lock"
         try:
             return path.open("ab")
@@ -35,23 +35,27 @@ class Lock(StrEnum):
             raise OmniloopError(f"Cannot open {path}: {error.strerror}.") from error
 
     def is_held(self, home: Path) -> bool:
-        """Whether a process holds it for itself alone."""
-        with self.open(home) as file:
-            return is_locked(file)
+        """Tells whether a process holds the lock for itself alone."""
+        try:
+            # Opening it for writing would wake the supervisor, which watches this folder.
+            with (control_folder(home) / f"{self}.lock").open("rb") as file:
+                return is_locked(file)
+        except FileNotFoundError:
+            return False
 
 
 def control_folder(home: Path) -> Path:
-    """Holds the locks and the orders."""
+    """Returns the folder that holds the locks and the requests to the supervisor."""
     return home / "run" / "supervisor"
 
 
 def is_locked(file: IO[bytes]) -> bool:
-    """Whether another holds the file for itself alone. If not, we share it until it is closed."""
+    """Tells whether another holds the file alone. If not, the caller shares it until it closes."""
     return not try_lock(file, shared=True)
 
 
 def take(file: IO[bytes], attempts: int = _ATTEMPTS) -> bool:
-    """Locks the file for us alone, unless another holds it."""
+    """Locks the file for the caller alone and returns True, unless another holds it."""
     for _ in range(attempts - 1):
         if try_lock(file):
             return True

@@ -1,4 +1,4 @@
-"""Services for commands that find nothing running.
+"""Provides services to the commands that find nothing running.
 
 The first such command starts a supervisor, those that overlap with it share that one, and the last
 to leave stops it. It is a process apart, so that no command's turn depends on another command.
@@ -19,10 +19,10 @@ from omniloop.supervisor.locks import Lock, take
 if TYPE_CHECKING:
     from subprocess import Popen
 
-    from omniloop.supervisor.orders import Progress
+    from omniloop.supervisor.requests import Progress
 
 LEFTOVER_SECONDS = 5
-"""How long the services of a supervisor that was killed may take to go."""
+"""The services of a supervisor that was killed may take this long to go."""
 
 _POLL_SECONDS = 0.02
 _START_SECONDS = 150
@@ -32,9 +32,9 @@ _START_SECONDS = 150
 def router_running(
     home: Path, engines: Sequence[str] | None, progress: "Progress"
 ) -> Iterator[None]:
-    """A router serves on the home while the block runs.
+    """Makes sure that a router serves on the home while the block runs.
 
-    If it has to be started, so are `engines`, or for None all of them.
+    If it has to start the router, it also starts `engines`, or all of them if that is None.
     """
     with Lock.USERS.open(home) as users:
         wait_for_lock(users, shared=True)
@@ -45,6 +45,11 @@ def router_running(
         finally:
             if Lock.ON_DEMAND.is_held(home) and take(users, attempts=1):
                 _stop_supervisor(home, progress)
+
+
+def log_path(home: Path) -> Path:
+    """Returns the file to which the on-demand supervisor and its services log."""
+    return home / "on-demand.log"
 
 
 def _services(home: Path) -> list[str]:
@@ -59,7 +64,7 @@ def _wait_for_router(home: Path, engines: Sequence[str] | None, progress: "Progr
         waited = time.monotonic() - began_at
         if started and started.poll():
             words = started.communicate()[0].strip().rpartition("\n")[2]
-            raise OmniloopError(words or f"The router did not start. See {home / 'on-demand.log'}.")
+            raise OmniloopError(words or f"The router did not start. See {log_path(home)}.")
         is_starting = started and started.returncode is None
         if is_starting or Lock.UP.is_held(home) or Lock.ON_DEMAND.is_held(home):
             if waited > _START_SECONDS:
@@ -95,10 +100,10 @@ def _start_supervisor(home: Path, engines: Sequence[str] | None) -> "Popen[str]"
 
 
 def _stop_supervisor(home: Path, progress: "Progress") -> None:
-    from omniloop.supervisor import orders
+    from omniloop.supervisor import requests
 
     progress("Stopping the services")
     with suppress(OmniloopError):  # It has stopped by itself, or will when we are gone.
-        orders.give(home, "stop", progress)
+        requests.send(home, "stop", progress)
         with Lock.ON_DEMAND.open(home) as role:
             wait_for_lock(role, shared=True)

@@ -1,4 +1,4 @@
-"""One process of one service, which cannot outlive the process that started it."""
+"""Starts one process of one service, which cannot outlive the process that started it."""
 
 import os
 import signal
@@ -15,13 +15,17 @@ from omniloop.home.discovery import ROUTER, Announcement, installed_engines
 ROUTER_MODULE = "router_service"
 
 
+class CommandError(OmniloopError):
+    """A service's command names no program that can be run."""
+
+
 def module_command(module: str, python: str = sys.executable) -> list[str]:
-    """Runs a module. With -P the current folder, perhaps a stranger's, supplies no code."""
+    """Returns the command that runs a module. With -P the current folder supplies no code."""
     return [python, "-P", "-m", module]
 
 
 def local_engines(config: Config) -> dict[str, list[str]]:
-    """The command of each engine that is to run on this machine."""
+    """Returns the command of each engine that is to run on this machine."""
     commands = {name: module_command(module) for name, module in installed_engines().items()}
     commands |= {name: table.command for name, table in config.engines.items() if table.command}
     return {
@@ -43,7 +47,7 @@ class ServiceProcess:
         log: IO[bytes] | int,
         cwd: Path | None = None,
     ) -> None:
-        """`service` is an engine's id or `ROUTER`. All that it writes goes to `log`."""
+        """`service` is an engine's id or `ROUTER`. All that the process writes goes to `log`."""
         self.service = service
         self._draining = False
         their_end, our_end = os.pipe()
@@ -63,23 +67,23 @@ class ServiceProcess:
         except (OSError, ValueError) as error:
             self._lifeline.close()
             reason = getattr(error, "strerror", None) or error
-            raise OmniloopError(f"Cannot run {command[0]} as {self.name}: {reason}.") from error
+            raise CommandError(f"Cannot run {command[0]} as {self.name}: {reason}.") from error
         finally:
             os.close(their_end)
 
     @property
     def name(self) -> str:
-        """For a person."""
+        """Names the service for a person."""
         return "the router" if self.service == ROUTER else self.service
 
     @property
     def pid(self) -> int:
-        """The id of the process, and of the session that it leads."""
+        """Gives the id of the process, which is also that of the session that it leads."""
         return self.popen.pid
 
     @property
     def has_exited(self) -> bool:
-        """Whether the process is gone."""
+        """Tells whether the process is gone."""
         if self.popen.poll() is None:
             return False
         self._lifeline.close()
@@ -87,14 +91,14 @@ class ServiceProcess:
 
     @property
     def outcome(self) -> str:
-        """How it exited, to follow its name."""
+        """Says how the process exited, in words that follow its name."""
         status = self.popen.returncode
         if status < 0:
             return f"was stopped by a signal ({signal.strsignal(-status)})"
         return f"exited with status {status}"
 
     def address_in(self, announced: Sequence[Announcement]) -> str | None:
-        """Where it serves, if it is ready. Its command may be a wrapper, such as `uv run`."""
+        """Returns where it serves, if it does. Its command may be a wrapper such as `uv run`."""
         for announcement in announced:
             try:
                 if announcement.service == self.service and os.getsid(announcement.pid) == self.pid:
@@ -104,17 +108,17 @@ class ServiceProcess:
         return None
 
     def drain(self) -> None:
-        """Asks it to finish its work and exit. It asks once, since twice means hurry."""
+        """Asks the process to finish its work and exit. It asks once, since twice means hurry."""
         if not self._draining:
             self._draining = True
             self.popen.terminate()
 
     def hurry(self) -> None:
-        """Tells it to drop its work and exit."""
+        """Tells the process to drop its work and exit."""
         self._lifeline.close()
 
     def kill(self) -> None:
-        """Sends SIGKILL, and waits for it."""
+        """Sends SIGKILL, and waits for the exit."""
         self.popen.kill()
         self.popen.wait()
         self._lifeline.close()

@@ -5,13 +5,13 @@ from contextlib import closing
 import pytest
 
 from omniloop.testing import LocalSystem
-from tests.cli.harness import Cli
+from tests.cli.harness import InProcessCli
 
 
 @pytest.fixture
 def cli(system, client, workspace):
     """The command line of the shared system."""
-    with closing(Cli(system, workspace)) as cli:
+    with closing(InProcessCli(system, workspace)) as cli:
         yield cli
     for session in cli.sessions():
         client.delete_session(session.id)
@@ -20,14 +20,14 @@ def cli(system, client, workspace):
 @pytest.fixture
 def own(start_system, workspace):
     """The command line of a system that the test may change or kill. Only Codex runs in it."""
-    with closing(Cli(start_system(["codex"]), workspace)) as cli:
+    with closing(InProcessCli(start_system(["codex"]), workspace)) as cli:
         yield cli
 
 
 @pytest.fixture
 def cold(tmp_path, model, workspace):
     """The command line of a home on which nothing runs."""
-    with closing(Cli(LocalSystem(tmp_path / "system", model), workspace)) as cli:
+    with closing(InProcessCli(LocalSystem(tmp_path / "system", model), workspace)) as cli:
         yield cli
 
 

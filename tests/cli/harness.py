@@ -8,17 +8,22 @@ import subprocess
 import sysconfig
 import termios
 import threading
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import psutil
+from click.testing import CliRunner
 from google.protobuf.json_format import Parse
 
+from omniloop.cli.entry import run_command
 from omniloop.home.discovery import announcements
 from tests.support import eventually
+from tests.systems import ENGINES, FAKE_COMMAND
 
 OMNILOOP = Path(sysconfig.get_path("scripts"), "omniloop")
 ON_CODEX = ("-e", "codex", "-m", "responses/gpt-5.5")
+ON_FAKE = ("-e", "fake", "-m", "completions/gpt-4.1")
 TIMEOUT = 90
 
 
@@ -31,14 +36,7 @@ class Cli:
         self._started = []
 
     def __call__(self, *args, stdin=b"", status=0, env=None):
-        done = subprocess.run(
-            [OMNILOOP, *args],
-            input=stdin,
-            capture_output=True,
-            timeout=TIMEOUT,
-            check=False,
-            **self._place(env),
-        )
+        done = self._run([OMNILOOP, *args], stdin, **self._place(env))
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
         assert done.returncode == status, done.stderr or done.stdout
         return done
@@ -76,6 +74,32 @@ class Cli:
 
     def _place(self, env):
         return {"cwd": self.cwd, "env": {**self.system.env, "TERM": "xterm", **(env or {})}}
+
+    def _run(self, command, stdin, **place):
+        options = {"input": stdin, "capture_output": True, "timeout": TIMEOUT}
+        return subprocess.run(command, check=False, **options, **place)
+
+
+class InProcessCli(Cli):
+    """Runs a command to its end in the test's own process, which saves starting Python.
+
+    `start` and `as_process` still give a real process, for a test that is about the process.
+    """
+
+    @property
+    def as_process(self):
+        return Cli(self.system, self.cwd)
+
+    def _run(self, command, stdin, cwd, env):
+        with (
+            chdir(cwd),
+            patch.dict(os.environ, env, clear=True),
+            CliRunner().isolation(stdin) as (stdout, stderr, _),
+        ):
+            status = run_command(list(map(str, command[1:])))
+            return subprocess.CompletedProcess(
+                command, status, stdout.getvalue(), stderr.getvalue()
+            )
 
 
 class Running:
@@ -146,6 +170,26 @@ class Running:
         with source, suppress(OSError):  # A terminal ends in an error.
             while data := source.read1():
                 self._output[name] += data
+
+
+def configure(cli, *engines, listen="127.0.0.1:0", extra=""):
+    """Writes a config with which a supervisor runs these engines, and no other real one."""
+    tables = [f"[engines.{name}]\nenabled = false\n" for name in ENGINES if name not in engines]
+    tables += [engine_table(name) for name in engines if name not in ENGINES]
+    cli.system.write_config(f'[router]\nlisten = "{listen}"\n{"".join(tables)}{extra}')
+
+
+def engine_table(name, command=None):
+    """The table of an engine that has this command, or else runs the fake engine as `name`."""
+    command = command or ["env", f"FAKE_ENGINE_ID={name}", *FAKE_COMMAND]
+    return f"[engines.{name}]\ncommand = {json.dumps(command)}\n"
+
+
+def bring_up(cli, *engines, **options):
+    configure(cli, *engines, **options)
+    up = cli.start("up")
+    up.expect("omniloop is serving at 127.0.0.1:")
+    return up
 
 
 def parse_lines(kind, text):

@@ -87,6 +87,8 @@ def _system(router: Router, engines: Sequence[v1.Engine], routes: dict[str, v1.M
         if Lock.ON_DEMAND.is_held(router.home):
             where = "started for this command; `omniloop up` keeps one running"
     section.fact("Router", where)
+    if problem := router.port_problem():
+        section.warn(v1.Problem(message=problem))
     settings = router.client.get_settings()
     section.fact("Default engine", settings.default_engine)
     if all(engine.id != settings.default_engine for engine in engines):

@@ -17,6 +17,7 @@ from omniloop.cli.exits import Exit
 from omniloop.cli.json_files import read_schema
 from omniloop.cli.output import describe_session, print_json
 from omniloop.cli.printable import one_line
+from omniloop.cli.prompt_command import PromptCommand
 from omniloop.cli.render import PipeRenderer, Renderer
 from omniloop.cli.router import connect, report_outage
 from omniloop.cli.screen import Screen
@@ -36,7 +37,7 @@ _STATUSES: dict[int, int] = {
 }
 
 
-@click.command()
+@click.command(cls=PromptCommand)
 @click.option("-s", "--session", "session_id", metavar="SESSION", help="Go on in this session.")
 @options.session_options
 @options.image_option
@@ -85,6 +86,8 @@ def run(
             session = wanted.create(router)
         else:
             session = wanted.apply_to(router, router.session(session_id))
+        if not as_json and (problem := router.port_problem()):
+            router.screen.note((one_line(f"Warning: {problem}"), "warning"))
         view = _View(
             router.screen, session, verbose=verbose, as_json=as_json, is_typed=bool(schema)
         )

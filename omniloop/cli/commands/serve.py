@@ -11,7 +11,7 @@ from omniloop.errors import OmniloopError
 from omniloop.home import find_home
 from omniloop.home.discovery import ROUTER, announcements
 from omniloop.home.locks import wait_for_lock
-from omniloop.supervisor import orders
+from omniloop.supervisor import requests
 from omniloop.supervisor.locks import Lock, take
 from omniloop.supervisor.on_demand import LEFTOVER_SECONDS
 
@@ -63,7 +63,7 @@ def restart(engine: str, environment: str | None) -> None:
             f"`omniloop up` is not running on {home}, so there is nothing to restart."
         )
     with Screen() as screen:
-        result = orders.give(home, "restart", screen.step, engine.strip(), python)
+        result = requests.send(home, "restart", screen.step, engine.strip(), python)
         screen.activity("")
         screen.out(result)
 

@@ -8,13 +8,14 @@ import click
 from omniloop import v1
 from omniloop.cli import options
 from omniloop.cli.ask import read_answer
+from omniloop.cli.prompt_command import PromptCommand
 from omniloop.cli.router import Router, connect
 from omniloop.content.text import count
 from omniloop.errors import OmniloopError
 from omniloop.limits import MAX_RESPONSE_BYTES
 
 
-@click.command()
+@click.command(cls=PromptCommand)
 @options.image_option
 @options.session_argument
 @options.words_argument

@@ -1,7 +1,8 @@
-"""How a command asks the supervisor for something.
+"""Lets a command ask the supervisor to start or restart an engine, or to stop.
 
-An order is a file in the home: a line from the command, to which the supervisor adds its replies.
-It is not a socket because a sandboxed tool can connect to one, and an order can name a program.
+A request is a file in the home: a line from the command, to which the supervisor adds its replies.
+It is not a socket because a sandboxed tool can connect to one, and a request can name a program.
+After an upgrade a new command talks to the old supervisor, so the file's form must not change.
 """
 
 import json
@@ -20,25 +21,27 @@ from omniloop.supervisor.locks import Lock, control_folder, is_locked
 Action = Literal["start", "restart", "stop"]
 Progress = Callable[[str], None]
 
-_POLL_SECONDS = 0.02
+_SUFFIX = ".order"
+_FIRST_PAUSE_SECONDS = 0.005
+_LONGEST_PAUSE_SECONDS = 0.5
 
 
 @dataclass
-class Order:
-    """An order that the supervisor has taken."""
+class Request:
+    """The supervisor answers a request through this."""
 
     _file: IO[bytes]
     action: Action
     engine: str
     python: str
-    """For a restart: the interpreter of another environment, or nothing."""
+    """A restart may name the interpreter of another environment here."""
 
     def report(self, step: str) -> None:
         """Tells the command what it is waiting for."""
         self._reply(step=step)
 
     def finish(self, *, result: str = "", error: str = "") -> None:
-        """Lets the command go."""
+        """Gives the command its last reply."""
         self._reply(result=result, error=error)
         self._file.close()
 
@@ -47,9 +50,9 @@ class Order:
             self._file.write(_line(fields))
 
 
-def give(home: Path, action: Action, progress: Progress, engine: str = "", python: str = "") -> str:
-    """Waits until the supervisor has carried an order out, and returns what it says of it."""
-    path = control_folder(home) / f"{new_id()}.order"
+def send(home: Path, action: Action, progress: Progress, engine: str = "", python: str = "") -> str:
+    """Sends a request, waits until the supervisor has carried it out, and returns its reply."""
+    path = control_folder(home) / f"{new_id()}{_SUFFIX}"
     draft = path.with_suffix(".draft")
     try:
         with draft.open("w+b", buffering=0) as file:
@@ -71,9 +74,9 @@ def give(home: Path, action: Action, progress: Progress, engine: str = "", pytho
     raise OmniloopError(f"The supervisor stopped before it could {action} {engine}.")
 
 
-def take_orders(home: Path) -> Iterator[Order]:
-    """The orders that wait. One whose command has gone is dropped."""
-    for path in control_folder(home).glob("*.order"):
+def take_requests(home: Path) -> Iterator[Request]:
+    """Yields the requests that wait, and drops any whose command has gone."""
+    for path in control_folder(home).glob(f"*{_SUFFIX}"):
         try:
             file = path.open("r+b", buffering=0)
         except FileNotFoundError:
@@ -81,15 +84,17 @@ def take_orders(home: Path) -> Iterator[Order]:
         path.unlink(missing_ok=True)
         if is_locked(file):
             fields = json.loads(file.read())
-            yield Order(file, fields["action"], fields["engine"], fields["python"])
+            yield Request(file, fields["action"], fields["engine"], fields["python"])
         else:
             file.close()
 
 
 def _replies(home: Path, file: IO[bytes]) -> Iterator[dict[str, str]]:
-    unread, supervised = b"", True
+    unread, supervised, began_at = b"", True, time.monotonic()
     while supervised:
-        time.sleep(_POLL_SECONDS)
+        # An old engine can take minutes to drain, so the pause grows with the wait.
+        waited = time.monotonic() - began_at
+        time.sleep(min(_FIRST_PAUSE_SECONDS + waited / 50, _LONGEST_PAUSE_SECONDS))
         supervised = Lock.SERVICES.is_held(home)
         *lines, unread = (unread + file.read()).split(b"\n")
         yield from map(json.loads, lines)

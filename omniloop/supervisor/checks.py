@@ -1,4 +1,4 @@
-"""What the supervisor asks of the services that it has started."""
+"""The supervisor makes these calls before it lets a new engine process replace the old one."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -18,8 +18,10 @@ from omniloop.vocabulary import PROTOCOL_VERSION, protocol_mismatch
 _DESCRIBE_SECONDS = 60
 
 
-async def require_usable(home: Path, config: EngineConfig, address: str) -> v1.EngineDescription:
-    """What the engine at `address` says of itself. It is an error if it could run no session."""
+async def describe_usable_engine(
+    home: Path, config: EngineConfig, address: str
+) -> v1.EngineDescription:
+    """Returns what the engine at `address` says of itself, and raises if it can run no session."""
     token = read_secret(config.token_file) if config.token_file else engine_token(home)
     if config.tls:
         channel = grpc.aio.secure_channel(address, client_credentials(config.tls), CLIENT_OPTIONS)
@@ -41,10 +43,10 @@ async def require_usable(home: Path, config: EngineConfig, address: str) -> v1.E
     return described.description
 
 
-async def introduce(home: Path, router: str) -> None:
-    """Has the router reach the engines that have just started, as it does before it lists them.
+async def have_router_reach_engines(home: Path, router: str) -> None:
+    """Asks the router to list the engines, which makes it reach those that have just started.
 
-    One that will not let us in, for want of a host's certificate, finds them a moment later.
+    A router that demands a host's certificate refuses this, and finds them a moment later.
     """
     with suppress(OmniloopError):
         async with AsyncClient(router, home=home, reconnect_seconds=0) as client:
