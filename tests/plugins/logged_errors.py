@@ -36,6 +36,7 @@ _OWN_PROCESS = "the test's process"
 _outputs = {}
 _unjudged = deque()
 _FULFILLED = pytest.StashKey[list]()
+_MODULE_COUNT = pytest.StashKey[int]()
 
 
 def follow(name, output, owner):
@@ -141,8 +142,12 @@ def pytest_configure(config):
     patch.setattr(LocalSystem, "__init__", make_followed_system)
 
 
-def pytest_collection_finish():
-    gc.freeze()  # Or the collection after each test would walk all that was imported.
+def _free_lost_tasks(config):
+    """asyncio reports an exception that nobody retrieved only when its task is freed."""
+    gc.collect()
+    if config.stash.get(_MODULE_COUNT, 0) != len(sys.modules):
+        config.stash[_MODULE_COUNT] = len(sys.modules)
+        gc.freeze()  # Or every later collection would walk all that was imported.
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -160,7 +165,7 @@ def pytest_runtest_makereport(item, call):
     expected = list(item.iter_markers("expects_error"))
     if call.when == "teardown":
         item.funcargs = None
-        gc.collect()  # asyncio reports a task's lost exception when the task is freed.
+        _free_lost_tasks(item.config)
     elif not report.passed:
         item.stash[_FULFILLED] += expected  # It did not get far enough to cause them.
     elif call.when == "setup":

@@ -4,15 +4,15 @@ import json
 from base64 import b64encode
 from contextlib import closing
 
-import anthropic
 import botocore.config
 import botocore.exceptions
 import botocore.session
-import openai
 import pytest
-from openai.lib.streaming.chat import ChatCompletionStreamState
 
 from omniloop.testing import Fail, Image, Message, Reasoning, Reply, Text, Tokens, ToolCall
+
+# Two of the SDKs take seconds to import, so only the worker that runs these tests imports them.
+pytestmark = pytest.mark.xdist_group("sdks")
 
 USAGE = Tokens(input=11, output=7, cache_read=13, cache_write=17, reasoning=3)
 ARGUMENTS = {"city": "Zürich", "days": [1, 2]}
@@ -38,6 +38,8 @@ streamed_or_not = pytest.mark.parametrize("stream", [True, False], ids=["streame
 
 @pytest.fixture
 def anthropic_sdk(model):
+    import anthropic
+
     url = model.base_url("anthropic-messages")
     with anthropic.Anthropic(base_url=url, api_key="made-up", max_retries=0) as client:
         yield client
@@ -45,6 +47,8 @@ def anthropic_sdk(model):
 
 @pytest.fixture
 def gpt(model):
+    import openai
+
     url = model.base_url("openai-responses")
     with openai.OpenAI(base_url=url, api_key="made-up", max_retries=0) as client:
         yield client
@@ -189,6 +193,8 @@ def test_openai_completions(model, gpt, stream):
         ],
     }
     if stream:
+        from openai.lib.streaming.chat import ChatCompletionStreamState
+
         state = ChatCompletionStreamState()
         for chunk in gpt.chat.completions.create(**body, stream=True):
             state.handle_chunk(chunk)
@@ -280,6 +286,9 @@ def test_each_api_reports_the_token_limit(model, anthropic_sdk, gpt, bedrock):
 
 
 def test_each_api_fails_in_its_own_form(model, anthropic_sdk, gpt, bedrock):
+    import anthropic
+    import openai
+
     script = model.on("hello", Fail(429, "Slow down", retry_after=7))
 
     with pytest.raises(anthropic.RateLimitError) as refused:
@@ -295,6 +304,8 @@ def test_each_api_fails_in_its_own_form(model, anthropic_sdk, gpt, bedrock):
 
 
 def test_a_failure_can_carry_a_code_of_its_own(model, gpt):
+    import openai
+
     model.on("hello", Fail(400, "Too long", code="context_length_exceeded"))
     with pytest.raises(openai.BadRequestError) as refused:
         gpt.responses.create(model="m", input="hello")
@@ -302,6 +313,9 @@ def test_a_failure_can_carry_a_code_of_its_own(model, gpt):
 
 
 def test_each_api_fails_inside_a_stream(model, anthropic_sdk, gpt, bedrock):
+    import anthropic
+    import openai
+
     script = model.on("hello", Reply("So far", Fail(500, "Melted")))
 
     events = anthropic_sdk.messages.create(model="m", **MESSAGES_BODY, stream=True)
