@@ -8,10 +8,9 @@ import pytest
 
 from omniloop import v1
 from omniloop.failures import Code
-from omniloop.testing import LocalSystem, Reply, Tokens
+from omniloop.testing import Gate, LocalSystem, Reply, Shell, Tokens
 from tests.driver_harness import write
 from tests.support import messages, of_kind, text_of
-from tests.systems import ENGINES
 
 pytestmark = pytest.mark.xdist_group("commands")
 
@@ -25,6 +24,7 @@ class Habits:
     skills: list[str]
     commands: list[str] = field(default_factory=list)
     skill_prefix: str = ""
+    skills_at_each_level: str = ".agents/skills"
 
 
 HABITS = {
@@ -38,6 +38,7 @@ HABITS = {
         passed_over=["app/AGENTS.md"],
         skills=["~/.claude/skills", ".claude/skills"],
         commands=["~/.claude/commands", ".claude/commands"],
+        skills_at_each_level=".claude/skills",
     ),
     "codex": Habits(
         instructions=["~/.codex/AGENTS.md", "AGENTS.md", "app/AGENTS.md", "app/web/AGENTS.md"],
@@ -100,9 +101,9 @@ class Project:
 
 
 @pytest.fixture(scope="module")
-def system(tmp_path_factory, model):
+def system(tmp_path_factory, model, engines):
     """Not the shared one, since these tests fill the user's home."""
-    with LocalSystem(tmp_path_factory.mktemp("commands"), model, ENGINES) as system:
+    with LocalSystem(tmp_path_factory.mktemp("commands"), model, engines) as system:
         yield system
 
 
@@ -139,9 +140,68 @@ def test_each_listed_file_reaches_the_model_once_and_a_command_only_when_it_is_t
         assert marks_in(script.requests[-1]) == expected
     assert len(script.requests) == len(project.typed)
 
-    for text in (f"/nonesuch {phrase}", f"/usr/bin/env is missing, {phrase}"):
-        assert client.prompt(session_id, text).result().text == "Done."
+
+@pytest.mark.parametrize("trusted", [False, True], ids=["untrusted", "trusted"])
+def test_skills_load_from_every_folder_between_the_repositorys_root_and_cwd(
+    client, model, new_session, engine, workspace, phrase, trusted
+):
+    habits = HABITS[engine]
+    cwd = workspace / "app/web"
+    write(workspace / ".git/HEAD", "ref: refs/heads/main\n")
+    folders = {"above": workspace.parent, "root": workspace, "between": cwd.parent, "cwd": cwd}
+    for name, folder in folders.items():
+        text = f"---\nname: at-{name}\ndescription: Found <<{name}>>\n---\nDo <<{name}-skill>>.\n"
+        write(folder / habits.skills_at_each_level / f"at-{name}/SKILL.md", text)
+    script = model.on(phrase, "Done.")
+    session_id = new_session(cwd=cwd, trust_workspace=trusted)
+
+    listed = {command.name for command in client.list_commands(session_id).commands}
+
+    expected = [name for name in folders if name != "above"]
+    assert [name for name in folders if f"{habits.skill_prefix}at-{name}" in listed] == expected
+    for name in expected:
+        client.prompt(session_id, f"/{habits.skill_prefix}at-{name} {phrase}").result()
+        assert marks_in(script.requests[-1])[f"{name}-skill"] == 1
+
+
+# Each is a command or a special form in some engine's own terminal, and no session lists it.
+NOT_COMMANDS = (
+    *("/login returns a 500", "/help me", "/quit fails", "/nonesuch", "/usr/bin/foo crashes"),
+    *("  /logout hangs", "/skill:nonesuch", "// a comment", "!ls", "# note", "  indented"),
+)
+
+
+def test_text_that_names_no_listed_command_reaches_the_model_as_typed(
+    client, model, new_session, phrase
+):
+    script = model.on(phrase, "Done.")
+    session_id = new_session()
+
+    for text in (f"{start} {phrase}" for start in NOT_COMMANDS):
+        assert client.prompt(session_id, text).result().text == "Done.", text
         assert text in script.requests[-1].user_text
+    assert len(script.requests) == len(NOT_COMMANDS)
+
+
+@pytest.mark.parametrize("last", [False, True], ids=["before-a-tool", "in-the-last-reply"])
+def test_a_steer_that_names_no_listed_command_reaches_the_model_as_typed(
+    client, model, new_session, phrase, last
+):
+    gate = Gate()
+    model.on(phrase, Reply(gate, "Done." if last else Shell("true")), "Done.")
+    heard = model.on(f"{phrase} steer", "Heard.")
+    session_id = new_session()
+    turn = client.prompt(session_id, phrase)
+    gate.wait_reached()
+
+    steers = [f"{start} {heard.phrase}" for start in NOT_COMMANDS]
+    for text in steers:
+        client.steer(session_id, text)
+    gate.open()
+
+    assert turn.result().completed
+    # Claude Code trims a steer that it folds into a running turn.
+    assert [text for text in steers if text.strip() not in heard.requests[-1].text] == []
 
 
 def test_compact_replaces_the_history_for_the_model_but_not_in_the_log(

@@ -27,13 +27,13 @@ PAGE = Path(__file__).parents[2] / "docs" / "permissions.md"
 
 
 @pytest.fixture(scope="module")
-def other_system(tmp_path_factory, model):
+def other_system(tmp_path_factory, model, engines):
     """Its engines run as an ordinary user if the tests run as root, and the other way round."""
     config = ""
     for name, module in installed_engines().items():
         command = [*become(OTHER_IDENTITY), *module_command(module)]
         config += f"[engines.{name}]\ncommand = {json.dumps(command)}\n"
-    with LocalSystem(tmp_path_factory.mktemp("other"), model, config=config) as system:
+    with LocalSystem(tmp_path_factory.mktemp("other"), model, engines, config) as system:
         yield system
 
 
