@@ -6,19 +6,20 @@ import pkgutil
 import signal
 import tempfile
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import click
 
 from benchmarks import engines, report, router
-from benchmarks.measure import Bench, Unsound
+from benchmarks.measure import BASELINE, REFERENCE_MS, Bench, Unsound
 from benchmarks.model import ModelProcess
 from tests.systems import ENGINES
 
 _DOCS = Path(__file__).parents[1] / "docs"
 # /tmp may be held in memory, where a commit would cost nothing.
 _SCRATCH = "/var/tmp"
+_BASELINE_MEASURE = "round-trip"
 
 
 def _find_measures():
@@ -52,12 +53,15 @@ _LISTING = "\n".join(f"{name:15} {each.__doc__.splitlines()[0]}" for name, each 
     help="A folder on the disk to measure.",
 )
 def main(names, engine, quick, json_file, publish, scratch):
-    """Measures omniloop, and prints a table. A missed target is no error; lost text is."""
+    """Measures omniloop, and prints a table. A missed target is no error; lost text is.
+
+    Every run begins with round-trip, by whose baseline the targets for times and rates are scaled.
+    """
     if publish and (names or engine or quick):
         raise click.UsageError("--publish needs a whole run, with no MEASURE, --engine or --quick.")
-    results, unsound = [], []
+    results, unsound, slowness = [], [], None
     with ModelProcess() as model:
-        for name in names or MEASURES:
+        for name in dict.fromkeys([_BASELINE_MEASURE, *(names or MEASURES)]):
             started = time.monotonic()
             click.echo(f"{name} ...", err=True)
             with tempfile.TemporaryDirectory(prefix="omniloop-bench-", dir=scratch) as folder:
@@ -65,14 +69,18 @@ def main(names, engine, quick, json_file, publish, scratch):
                     for result in MEASURES[name].run(
                         Bench(Path(folder), model, engine or ENGINES, quick)
                     ):
-                        results.append(result)
-                        click.echo("  " + "  ".join(filter(None, report.cells(result))), err=True)
+                        slowness = slowness or result.compared[BASELINE] / REFERENCE_MS
+                        results.append(replace(result, slowness=slowness))
+                        cells = filter(None, report.cells(results[-1]))
+                        click.echo("  " + "  ".join(cells), err=True)
                 except Unsound as problem:
                     unsound.append(f"{name}: {problem}")
+            if slowness is None:
+                raise click.ClickException(f"There is no baseline to judge by. {unsound[0]}")
             click.echo(f"  took {time.monotonic() - started:.0f} s", err=True)
-    click.echo(f"\n{report.table(results)}\nMeasured on {report.machine()}.")
+    click.echo(f"\n{report.table(results)}\n{report.conditions(slowness)}", nl=False)
     if json_file:
-        rows = [{**asdict(result), "met": result.met} for result in results]
+        rows = [{**asdict(each), "bound": each.bound, "met": each.met} for each in results]
         json.dump({"machine": report.machine(), "results": rows}, json_file, indent=2)
     if unsound:
         raise click.ClickException("\n".join(unsound))

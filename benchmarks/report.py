@@ -1,4 +1,4 @@
-"""Results as a Markdown table, and their place in docs/performance.md."""
+"""Writes results as a Markdown table, and puts that into docs/performance.md."""
 
 import os
 import platform
@@ -7,13 +7,15 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.measure import BASELINE, REFERENCE_MS
+
 _SECTION = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.DOTALL)
-_HEADINGS = ("Measure", "Result", "Target", "Verdict", "From")
+_HEADINGS = ("Measure", "Result", "Target", "Target here", "Verdict", "From")
 _VERDICTS = {True: "met", False: "**missed**", None: ""}
 
 
 def figure(value):
-    """Three significant digits, or a whole number."""
+    """Rounds to three significant digits, or to a whole number."""
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
@@ -29,6 +31,7 @@ def cells(result):
         ", ".join(filter(None, [result.name, result.subject])),
         f"{figure(result.value)} {result.unit}".strip(),
         target,
+        "" if result.bound is None else figure(result.bound),
         _VERDICTS[result.met],
         "; ".join(origin),
     )
@@ -50,7 +53,17 @@ def machine():
     )
 
 
+def conditions(slowness):
+    """Says which machine a run was on, and how its targets were scaled."""
+    return (
+        f"Measured on {machine()}.\n"
+        f"The {BASELINE}'s round trip took {figure(slowness * REFERENCE_MS)} ms, and the targets "
+        f'are stated for {REFERENCE_MS} ms.\nSo under "Target here", times are multiplied by '
+        f"{slowness:.2f} and rates are divided by it. Ratios and sizes are not scaled.\n"
+    )
+
+
 def publish(results, page):
     """Replaces the marked section of the page."""
-    section = f"Measured on {machine()}.\n\n{table(results)}"
+    section = f"{conditions(results[0].slowness)}\n{table(results)}"
     page.write_text(_SECTION.sub(lambda _: section, page.read_text()))

@@ -13,7 +13,7 @@ _PAUSE_SECONDS = 0.03
 def run(bench):
     with contenders(bench) as (stubs, session_id):
         times = {name: [] for name in stubs}
-        for name in alternating(stubs, bench.size(101, 1)):
+        for name in alternating(stubs, bench.size(101, 5)):
             time.sleep(_PAUSE_SECONDS)
             times[name].append(_first_text_ms(stubs[name], session_id))
     medians = {name: median(values) for name, values in times.items()}

@@ -8,19 +8,19 @@ from statistics import median
 
 import grpc
 
-from benchmarks.measure import Result, alternating, require
-from benchmarks.router import relay, synthetic
+from benchmarks.measure import BASELINE, Result, alternating, require
+from benchmarks.router import baseline, synthetic
 from omniloop import v1
 from omniloop.home.discovery import announcements
 from omniloop.v1.router_pb2_grpc import RouterServiceStub
 
 
 @contextmanager
-def bare_relay(bench):
+def bare_router(bench):
     with closing(bench.system([], synthetic.CONFIG)) as system:
         system.start(synthetic.ENGINE)
         (engine,) = announcements(system.home)
-        command = [sys.executable, "-P", relay.__file__, engine.address, system.root / "relay.db"]
+        command = [sys.executable, "-P", baseline.__file__, engine.address, system.root / "bare.db"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             try:
                 with grpc.insecure_channel(process.stdout.readline().strip()) as channel:
@@ -31,14 +31,14 @@ def bare_relay(bench):
 
 @contextmanager
 def contenders(bench):
-    """A stub for the router and one for the bare relay, and a session that both take."""
+    """Gives a stub for the router and one for the baseline, and a session that both take."""
     with (
         bench.system([synthetic.ENGINE], synthetic.CONFIG) as system,
         system.client() as client,
-        bare_relay(bench) as bare,
+        bare_router(bench) as bare,
     ):
         session_id = client.create_session(engine=synthetic.ENGINE, cwd="/").id
-        yield {"omniloop": client.stub, "bare relay": bare}, session_id
+        yield {"omniloop": client.stub, BASELINE: bare}, session_id
 
 
 def events_per_second(stub, session_id, count, text):
@@ -66,7 +66,8 @@ def run(bench):
         "Router alone",
         medians["omniloop"],
         "events/s",
-        at_least=min(40_000, round(0.75 * medians["bare relay"], -2)),
+        at_least=40_000,
+        enough=0.75 * medians[BASELINE],
         compared=medians,
         compared_unit="events/s",
     )

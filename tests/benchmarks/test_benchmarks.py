@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -41,7 +42,8 @@ def test_a_quick_run_compares_a_real_engine_and_writes_json(tmp_path):
 
     assert ran.exit_code == 0, ran.output
     assert "| Long answer, share of the bare rate, codex |" in ran.stdout
-    row = json.loads(results.read_text())["results"][0]
+    baseline, row, *_ = json.loads(results.read_text())["results"]
+    assert row["slowness"] == baseline["compared"]["bare relay"] / 4.5
     assert row["value"] == row["compared"]["omniloop"] / row["compared"]["bare"]
 
 
@@ -69,6 +71,23 @@ def test_only_a_peer_may_lose_text_and_the_row_says_how_often():
     assert "hopeless lost text in 6 of 6" in note
 
 
+@pytest.mark.parametrize(
+    ("result", "cells"),
+    [
+        (Result("Time", 7, "ms", at_most=6), ("at most 6", "7.5", "met")),
+        (Result("Time", 7.6, "ms", at_most=6), ("at most 6", "7.5", "**missed**")),
+        (Result("Rate", 85, "events/s", at_least=100), ("at least 100", "80", "met")),
+        (Result("Rate", 75, "events/s", at_least=100), ("at least 100", "80", "**missed**")),
+        (Result("Rate", 75, "events/s", at_least=100, enough=70), ("at least 100", "70", "met")),
+        (Result("Size", 101, "MB", at_most=100), ("at most 100", "100", "**missed**")),
+        (Result("Ratio", 0.7, "", at_least=0.8), ("at least 0.8", "0.8", "**missed**")),
+        (Result("No target", 1, "ms"), ("", "", "")),
+    ],
+)
+def test_a_machine_that_is_a_quarter_slower_gets_longer_times_and_lower_rates(result, cells):
+    assert report.cells(replace(result, slowness=1.25))[2:5] == cells
+
+
 def test_contenders_take_turns_to_go_first():
     assert "".join(alternating("abc", 3)) == "abc" + "bca" + "cab"
 
@@ -84,7 +103,7 @@ def test_publishing_replaces_only_the_table_and_says_what_was_missed(tmp_path):
     report.publish(results, page)
 
     text = page.read_text()
-    assert "| Delay, pi | 6.04 ms | at most 6 | **missed** |  |\n" in text
-    assert "| Rate | 41,234 /s | at least 40,000 | met | bare 0.5 x |\n" in text
+    assert "| Delay, pi | 6.04 ms | at most 6 | 6 | **missed** |  |\n" in text
+    assert "| Rate | 41,234 /s | at least 40,000 | 40,000 | met | bare 0.5 x |\n" in text
     assert "Stale" not in text
     assert "## Method" in text

@@ -1,6 +1,7 @@
-"""The least that a durable relay can do: read a batch, commit its bytes, pass it on.
+"""The baseline that the tables call "bare relay": the least that a durable router can do.
 
-`python relay.py ENGINE_ADDRESS DATABASE` prints its address, and serves one `Prompt` at a time.
+It reads a batch of events, commits its bytes and passes it on.
+`python baseline.py ENGINE_ADDRESS DATABASE` prints its address, and serves one `Prompt` at a time.
 """
 
 import asyncio
@@ -15,7 +16,7 @@ from omniloop.v1.engine_pb2_grpc import EngineServiceStub
 from omniloop.v1.router_pb2_grpc import RouterServiceServicer, add_RouterServiceServicer_to_server
 
 
-class Relay(RouterServiceServicer):
+class BareRouter(RouterServiceServicer):
     def __init__(self, engine, database):
         self._engine, self._database, self._seq = engine, database, 0
 
@@ -48,7 +49,7 @@ async def serve(engine_address, path):
     await engine.write(v1.AttachRequest(hello={}))
     await engine.read()
     server = grpc.aio.server()
-    add_RouterServiceServicer_to_server(Relay(engine, database), server)
+    add_RouterServiceServicer_to_server(BareRouter(engine, database), server)
     print(f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}", flush=True)
     await server.start()
     await server.wait_for_termination()
