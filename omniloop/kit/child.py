@@ -97,6 +97,11 @@ class Child(asyncio.SubprocessProtocol):
         """Says whether the process has started and not yet ended."""
         return self._transport is not None and not self._ended.is_set()
 
+    @property
+    def subreaper_pid(self) -> int | None:
+        """Gives the id of the process's parent, while the process is running."""
+        return self._transport.get_pid() if self._transport and self.running else None
+
     def send(self, message: Json) -> None:
         """Writes one object. If the process has ended, this does nothing and raises nothing."""
         self.write(json.dumps(message).encode() + b"\n")
@@ -112,8 +117,8 @@ class Child(asyncio.SubprocessProtocol):
         This reads all of `/proc`, so call it in a thread.
         """
         with suppress(psutil.Error):
-            if self._transport and self.running:
-                found = psutil.Process(self._transport.get_pid()).children(recursive=True)
+            if pid := self.subreaper_pid:
+                found = psutil.Process(pid).children(recursive=True)
                 return sorted(found, key=lambda process: (process.create_time(), process.pid))
         return []
 

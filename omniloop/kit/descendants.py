@@ -48,7 +48,19 @@ class Orphans:
 
     def __init__(self, child: Child, executable: Path | None = None) -> None:
         self._child = child
-        self._executable = executable
+        self._executable = executable and str(executable.resolve())
+
+    def exist(self) -> bool:
+        """Says whether any runs now. It reads only a few files, so it needs no thread."""
+        # Orphans go to the subreaper or to the sandbox, which otherwise have one child each.
+        pid = self._child.subreaper_pid
+        with suppress(psutil.Error):
+            while pid and len(children := _children_of(pid)) == 1:
+                pid = children[0]
+                if self._is_native(psutil.Process(pid)):
+                    return False
+            return bool(pid and children)
+        return False
 
     async def running(self) -> set[psutil.Process]:
         """Lists those that run now."""
@@ -65,12 +77,22 @@ class Orphans:
 
     def _list(self) -> set[psutil.Process]:
         everyone = self._child.descendants()
-        executable = self._executable and str(self._executable.resolve())
         for native in everyone:
             with suppress(psutil.Error):
-                if executable is None or native.exe() == executable:
+                if self._is_native(native):
                     return {*everyone} - {*native.parents(), native, *native.children(True)}
         return set()
+
+    def _is_native(self, process: psutil.Process) -> bool:
+        """The caller asks about the oldest descendants first, and stops at the first match."""
+        return self._executable is None or process.exe() == self._executable
+
+
+def _children_of(pid: int) -> list[int]:
+    try:
+        return [*map(int, Path(f"/proc/{pid}/task/{pid}/children").read_bytes().split())]
+    except OSError:  # Not every kernel has this file.
+        return [child.pid for child in psutil.Process(pid).children()]
 
 
 def _descends(process: psutil.Process, ancestors: set[psutil.Process]) -> bool:

@@ -1,4 +1,4 @@
-"""The environment of a native process: built from an allow-list, never copied."""
+"""Builds a native process's environment from an allow-list, and never copies the service's."""
 
 import os
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ PROXY_VARIABLES = (
 
 
 def child_environment(inherit: Iterable[str] = ()) -> dict[str, str]:
-    """The harmless variables, those in `inherit`, and those that `$OMNILOOP_PASS_ENV` lists.
+    """Returns the harmless variables, those in `inherit`, and those in `$OMNILOOP_PASS_ENV`.
 
     Names may be glob patterns. The programs that omniloop fetched come last on PATH.
     """

@@ -1,4 +1,4 @@
-"""Small pure helpers for translators."""
+"""Holds small, pure helpers for translators."""
 
 import difflib
 from collections.abc import Callable, Iterable
@@ -20,7 +20,7 @@ def translated(translate: Callable[[Json], Iterable[Report]], message: Json) -> 
 
 
 def diff_of(path: str, before: str | None, after: str | None) -> Diff:
-    """The change between two texts. None stands for no file."""
+    """Returns the change between two texts. None stands for no file."""
     lines = difflib.unified_diff(
         _lines(before),
         _lines(after),

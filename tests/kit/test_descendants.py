@@ -56,6 +56,7 @@ async def test_only_the_marked_are_killed(native):
 async def test_only_the_orphans_that_are_not_spared_are_killed(native):
     orphans = Orphans(native.child)
     older = await native.detach("older")
+    assert orphans.exist()
     spare = await orphans.running()
     newer = await native.detach("newer")
 
@@ -63,3 +64,7 @@ async def test_only_the_orphans_that_are_not_spared_are_killed(native):
 
     await asyncio.to_thread(newer.wait, 10)
     assert await orphans.running() == {older}
+
+    await orphans.kill(set())
+    await asyncio.to_thread(older.wait, 10)
+    assert not orphans.exist()

@@ -1,1 +1,1 @@
-"""The small programs that the kit puts around a native process."""
+"""Holds the small programs that the kit puts around a native process."""

@@ -1,10 +1,11 @@
 """Runs a command, and leaves none of its descendants alive once it or the service has ended.
 
-    python -I -S keeper.py LIFELINE_FD COMMAND [ARG...]
+    python -I -S keeper.py STOP_FD COMMAND [ARG...]
 
-The service holds the other end of the lifeline, so the kernel closes it however the service dies.
-On Linux the keeper adopts orphans, which is how it finds those that left their process group.
-One runs for every native process, so it imports as little as it can.
+`STOP_FD` is a pipe whose other end the service holds. When that end closes, as it does however the
+service ends, this program kills the command. On Linux it is a subreaper: it becomes the parent of
+each orphan, and so finds even those that left their process group. A copy of it runs for every
+native process, so it imports as little as it can.
 """
 
 import _thread
@@ -47,7 +48,7 @@ def _children() -> list[int]:
     return found
 
 
-def _become(command: list[str]) -> None:
+def _exec(command: list[str]) -> None:
     os.setsid()
     _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
@@ -59,22 +60,22 @@ def _become(command: list[str]) -> None:
     os._exit(127)
 
 
-def _kill_when_cut(lifeline: int, pid: int) -> None:
-    os.read(lifeline, 1)
+def _kill_when_closed(stop_fd: int, pid: int) -> None:
+    os.read(stop_fd, 1)
     _signal(pid, signal.SIGKILL)
 
 
-def _keep(lifeline: int, command: list[str]) -> int:
-    os.set_inheritable(lifeline, False)
+def _run(stop_fd: int, command: list[str]) -> int:
+    os.set_inheritable(stop_fd, False)
     adopt_orphans()
     pid = os.fork()
     if pid == 0:
-        _become(command)
+        _exec(command)
     # The pipes must end when the command closes them.
-    os.closerange(0, lifeline)
-    os.closerange(lifeline + 1, 1 << 16)
+    os.closerange(0, stop_fd)
+    os.closerange(stop_fd + 1, 1 << 16)
     signal.signal(signal.SIGTERM, lambda *_: _signal(pid, signal.SIGTERM))
-    _thread.start_new_thread(_kill_when_cut, (lifeline, pid))
+    _thread.start_new_thread(_kill_when_closed, (stop_fd, pid))
 
     while (ended := os.wait())[0] != pid:
         pass
@@ -90,4 +91,4 @@ def _keep(lifeline: int, command: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    os._exit(_keep(int(sys.argv[1]), sys.argv[2:]))
+    os._exit(_run(int(sys.argv[1]), sys.argv[2:]))

@@ -1,4 +1,4 @@
-"""Gives up the right to write anywhere but to some paths, and then becomes a command.
+"""Gives up the right to write anywhere but to some paths, and then runs a command.
 
 python -I sandbox_landlock.py [WRITABLE...] -- COMMAND [ARG...]
 """
@@ -17,7 +17,7 @@ _CAPABILITY_COUNT = 64
 
 
 def is_root() -> bool:
-    """Root keeps one capability in a sandbox: to use a workspace that another user owns."""
+    """Says whether we are root, who keeps one capability in a sandbox: to use others' files."""
     return os.geteuid() == 0
 
 
