@@ -1,4 +1,4 @@
-"""What Pi loaded for a session: commands, skills and instruction files."""
+"""Lists what Pi loaded for a session: commands, skills and instruction files."""
 
 from pathlib import Path
 
@@ -6,19 +6,17 @@ from omniloop import v1
 from omniloop.kit.native import Json
 
 PREPARE = "omniloop-prepare"
-"""Our extension's command for what Pi's own prompt has no field for."""
+"""This command of our extension carries what Pi's own prompt has no field for."""
 
-RESERVED = (
-    PREPARE,
-    # Only Pi's terminal interface knows these. Over RPC they would reach the model as text.
-    *("new", "resume", "fork", "clone", "tree", "import", "login", "logout", "quit"),
-    # These rewrite the user's own settings.
-    *("mcp", "llama"),
-)
+RESERVED = (PREPARE, "mcp", "llama")
+"""The last two would rewrite the user's own settings.
+
+Commands such as `/new` and `/login` belong to Pi's terminal interface. Over RPC they are only text.
+"""
 
 
 def usable(listed: list[Json]) -> list[v1.Command]:
-    """Those of Pi's `get_commands` that a prompt may use."""
+    """Returns the entries of Pi's `get_commands` that a prompt may use."""
     return [_command(entry) for entry in listed if entry["name"] not in RESERVED]
 
 
@@ -38,7 +36,7 @@ def _command(listed: Json) -> v1.Command:
 
 
 def context_files(ready: Json) -> list[v1.ContextFile]:
-    """The instruction files that the running Pi says it read."""
+    """Returns the instruction files that the running Pi says it read."""
     users = Path(ready["agentDir"])
     return [
         v1.ContextFile(path=path, scope="user" if Path(path).parent == users else "project")

@@ -10,14 +10,14 @@ from omniloop.kit.driver import Approval, EngineError, Kit, Question, SessionSpe
 from omniloop.kit.native import Json
 
 METHODS = ("select", "confirm", "input", "editor")
-"""The requests of extensions that wait for an answer."""
+"""An extension waits for an answer to each of these requests."""
 
 _CANCELLED = {"cancelled": True}
 _YES, _NO = "Yes", "No"
 
 
 class Dialogs:
-    """For one conversation. `on_event` gets the live output of approved commands."""
+    """Answers for one conversation. `on_event` gets the live output of approved commands."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class Dialogs:
         self._outside = asyncio.Lock()
 
     async def answer(self, dialog: Json) -> Json:
-        """The fields of the response. Cancel the task to withdraw the request."""
+        """Returns the fields of the response. Cancel the task to withdraw the request."""
         if dialog["method"] != "input" or dialog["title"] != "omniloop":
             return await self._foreign(dialog)
         request = json.loads(dialog["placeholder"])
@@ -94,7 +94,7 @@ class Dialogs:
             return await self._run_outside(call_id, {"tool": tool, "input": arguments})
 
     async def _run_outside(self, call_id: str, call: Json) -> Json:
-        """Pi stays confined. What runs unconfined is exactly the call that the person saw."""
+        """Runs exactly the call that the person saw in an unconfined process. Pi stays confined."""
         results: asyncio.Queue[Json] = asyncio.Queue()
 
         def receive(event: Json) -> None:

@@ -1,19 +1,21 @@
-"""One session's Pi process, and the control of its turns."""
+"""Runs one session's Pi process, and controls its turns."""
 
 import asyncio
 import json
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from pathlib import Path
 
-from engine_pi import commands, dialogs, permissions, route, session_file
+import psutil
+
+from engine_pi import commands, dialogs, permissions, route, session_file, temp_folder
 from engine_pi.errors import code_of
-from engine_pi.jobs import Jobs
+from engine_pi.installation import Installation
 from engine_pi.rpc import PiRpc
-from engine_pi.runtime import Runtime
-from engine_pi.translate import Translator, own_message
+from engine_pi.translate import NO_RUN, Translator
 from omniloop import v1
 from omniloop.failures import Code
+from omniloop.kit.descendants import Orphans
 from omniloop.kit.driver import (
     Conversation,
     EngineError,
@@ -26,9 +28,7 @@ from omniloop.kit.driver import (
 from omniloop.kit.environment import PROXY_VARIABLES
 from omniloop.kit.native import Json, translated
 from omniloop.kit.reports import Notice, TurnDone, TurnFailed
-
-_REPLY_TIMEOUT_SECONDS = 120
-_AFTER_TURN_SECONDS = 0.02
+from omniloop.service.tasks import Tasks
 
 
 class PiConversation(Conversation):
@@ -36,20 +36,23 @@ class PiConversation(Conversation):
 
     native_ref = session_file.NAME
 
-    def __init__(self, runtime: Runtime, spec: SessionSpec, kit: Kit) -> None:
-        self._runtime = runtime
+    def __init__(
+        self, installation: Installation, engine_folder: Path, spec: SessionSpec, kit: Kit
+    ) -> None:
+        self._installation = installation
         self._spec = spec
         self._kit = kit
-        self._env = runtime.environment(*(() if spec.route else PROXY_VARIABLES))
-        self._env["TMPDIR"] = str(permissions.scratch(spec))
+        self._temp_link = temp_folder.link_of(spec, engine_folder)
+        self._env = installation.environment(*(() if spec.route else PROXY_VARIABLES))
+        self._env["TMPDIR"] = str(self._temp_link)
         self._rpc = PiRpc(self._receive, self._lost)
+        self._ready: Json | None = None
         self._translate = Translator()
+        self._tasks = Tasks()
         self._dialogs = dialogs.Dialogs(
-            spec, kit, runtime.command("outside.mjs"), self._env, self._receive
+            spec, kit, installation.command("outside.mjs"), self._env, self._receive
         )
         self._open_dialogs: set[asyncio.Task[None]] = set()
-        self._ready: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
-        self._awaited = {self._ready}
         self._unanswered = 0
         self._steers_on_their_way = 0
         self._compacting = False
@@ -57,12 +60,15 @@ class PiConversation(Conversation):
         self._end: TurnDone | TurnFailed | None = None
         self._refusal: TurnFailed | None = None
         self._interrupted = False
-        self._jobs = Jobs(self._rpc.child, runtime.node)
+        self._has_run_tools = False
+        self._orphans = Orphans(self._rpc.child, installation.node)
+        self._older_orphans: set[psutil.Process] = set()
+        self._is_killing_orphans = False
 
     async def start(self, launcher: Sequence[str]) -> None:
         """Starts Pi inside this sandbox, and waits until it has loaded the session."""
         spec = self._spec
-        command = [*launcher, *self._runtime.command("launch.mjs"), "--mode", "rpc"]
+        command = [*launcher, *self._installation.command("launch.mjs"), "--mode", "rpc"]
         command += ["--session", str(session_file.path_of(spec))]
         command += [*route.arguments(spec), *permissions.trust_arguments(spec)]
         setup = {
@@ -74,16 +80,17 @@ class PiConversation(Conversation):
             "instructions": f"{permissions.briefing(spec)}\n\n{spec.instructions}".strip(),
         }
         try:
+            temp_folder.create(spec, self._temp_link)
             await self._rpc.child.start(command, env=self._env, cwd=spec.cwd)
-            self._rpc.child.send(setup)
-            self.route = route.selected(spec, await self._wait(self._ready))
+            self._ready = await self._rpc.set_up(setup)
+            self.route = route.selected(spec, self._ready)
         except BaseException:
             await self.kill()
             raise
 
     @property
     def has_background_work(self) -> bool:
-        return bool(self._jobs.running())
+        return self._has_run_tools and self._orphans.exist()
 
     async def prompt(self, prompt: Prompt) -> None:
         try:
@@ -95,18 +102,21 @@ class PiConversation(Conversation):
         if prompt.context or prompt.is_metered != self._is_metered:
             self._is_metered = prompt.is_metered
             setup = json.dumps({"context": prompt.context, "isMetered": prompt.is_metered})
-            await self._call({"type": "prompt", "message": f"/{commands.PREPARE} {setup}"})
-        self._note_older_jobs()
+            await self._rpc.call({"type": "prompt", "message": f"/{commands.PREPARE} {setup}"})
+        command = await self._listed_command(prompt)
+        # A cancel spares what earlier turns left running.
+        self._older_orphans = await self._orphans.running() if self.has_background_work else set()
         self._compacting = _is_compact(prompt)
-        self._submit(prompt, "followUp", self._prompt_answered)
+        self._submit(prompt, command, "followUp", self._prompt_answered)
 
     async def steer(self, prompt: Prompt) -> None:
+        command = await self._listed_command(prompt)
         if self._interrupted or self._compacting or not self._is_busy:
             raise TurnOverError
         if _is_compact(prompt):
             raise EngineError(Code.INVALID_REQUEST, "Send /compact as a prompt, not as a steer.")
         # A command may run for long. Plain words are in Pi's queue at once.
-        plain = prompt.command is None
+        plain = command is None
         self._steers_on_their_way += plain
 
         def answered(response: Json) -> None:
@@ -116,7 +126,7 @@ class PiConversation(Conversation):
             self._answered(response)
 
         # Pi's own `steer` command, if it came too late, would leak into the next turn.
-        self._submit(prompt, "steer", answered)
+        self._submit(prompt, command, "steer", answered)
 
     async def interrupt(self) -> None:
         if self._is_busy:
@@ -124,8 +134,9 @@ class PiConversation(Conversation):
             self._abort()
 
     async def inspect(self) -> tuple[Sequence[v1.Command], Sequence[v1.ContextFile]]:
-        listed = (await self._call({"type": "get_commands"}))["data"]["commands"]
-        return commands.usable(listed), commands.context_files(self._ready.result())
+        assert self._ready is not None
+        listed = (await self._rpc.call({"type": "get_commands"}))["data"]["commands"]
+        return commands.usable(listed), commands.context_files(self._ready)
 
     async def close(self) -> None:
         await self._rpc.child.close()
@@ -134,18 +145,29 @@ class PiConversation(Conversation):
     async def kill(self) -> None:
         self._withdraw_dialogs()
         await self._rpc.child.kill()
-        await asyncio.gather(*self._open_dialogs, return_exceptions=True)
+        await self._tasks.cancel()
+        self._temp_link.unlink(missing_ok=True)
 
     @property
     def _is_busy(self) -> bool:
         return self._unanswered > 0 or self._translate.running
 
-    def _submit(self, prompt: Prompt, if_busy: str, then: Callable[[Json], None]) -> None:
+    async def _listed_command(self, prompt: Prompt) -> str | None:
+        """If the prompt names a command that Pi has, returns the form in which Pi knows it."""
+        if prompt.command is None:
+            return None
+        name, arguments = prompt.command
+        listed, _ = await self.inspect()
+        # Pi knows a command only at the very start, and with a space after its name.
+        return f"/{name} {arguments}".rstrip() if any(it.name == name for it in listed) else None
+
+    def _submit(
+        self, prompt: Prompt, command: str | None, if_busy: str, then: Callable[[Json], None]
+    ) -> None:
         images = [
             {"type": "image", "mimeType": i.media_type, "data": i.base64} for i in prompt.images
         ]
-        # Pi knows a command only at the very start, and with a space after its name.
-        text = "/{} {}".format(*prompt.command).rstrip() if prompt.command else prompt.text
+        text = command or prompt.text
         self._unanswered += 1
         self._rpc.send(
             {"type": "prompt", "message": text, "images": images, "streamingBehavior": if_busy},
@@ -160,16 +182,13 @@ class PiConversation(Conversation):
         self._answered(response)
 
     def _answered(self, response: Json) -> None:
-        if not response["success"]:
-            self._began(False)
-        elif response["data"]["disposition"] == "handled":
-            # An extension took it, and may have started a run that does not show yet.
-            self._rpc.send({"type": "get_state"}, lambda r: self._began(r["data"]["isStreaming"]))
+        if response["success"] and response["data"]["disposition"] == "handled":
+            # An extension took it, and may have started a run that no event shows yet.
+            self._rpc.send({"type": "get_state"}, self._count_answer)
         else:
-            self._began(True)
+            self._count_answer(response)
 
-    def _began(self, run: bool) -> None:
-        self._translate.running |= run
+    def _count_answer(self, _response: Json) -> None:
         if self._interrupted:
             # An abort that came before the run began had no effect.
             self._abort()
@@ -184,41 +203,49 @@ class PiConversation(Conversation):
         self._rpc.send({"type": "clear_queue"})
         self._rpc.send({"type": "abort"})
 
-    def _receive(self, event: Json) -> None:
-        reports = translated(self._translate, event)
+    def _receive(self, message: Json) -> None:
+        reports = translated(self._translate, message)
         if reports and isinstance(end := reports[-1], TurnDone | TurnFailed):
             self._end = end
             self._kit.report(reports[:-1])
             self._end_turn_if_over()
             return
         self._kit.report(reports)
-        kind = event.get("type")
+        kind = message.get("type")
         if kind == "tool_execution_start":
-            self._jobs.may_exist = True
-        elif kind == "extension_ui_request":
-            if event["method"] in dialogs.METHODS:
-                self._open_dialog(self._answer(event))
-            elif (message := own_message(event)) and message["type"] == "ready":
-                _resolve(self._ready, message)
+            self._has_run_tools = True
+        elif kind == "extension_ui_request" and message["method"] in dialogs.METHODS:
+            task = self._tasks.spawn(self._answer(message))
+            self._open_dialogs.add(task)
+            task.add_done_callback(self._open_dialogs.discard)
 
     def _end_turn_if_over(self) -> None:
-        if self._is_busy:
+        if self._is_busy or self._is_killing_orphans:
             return
-        end = self._refusal or self._end or self._translate.end_turn(self._interrupted)
+        if self._end is None:
+            self._receive({"type": NO_RUN, "aborted": self._interrupted})
+        elif self._interrupted and self.has_background_work:
+            self._is_killing_orphans = True
+            self._tasks.spawn(self._kill_new_orphans())
+        else:
+            self._report_end(self._end)
+
+    async def _kill_new_orphans(self) -> None:
+        """Pi kills a command's process group, which misses whatever has left that group."""
+        try:
+            await self._orphans.kill(spare=self._older_orphans)
+        finally:
+            self._is_killing_orphans = False
+        # If an extension has begun a run meanwhile, the turn ends when that run settles.
+        if self._end and not self._is_busy:
+            self._report_end(self._end)
+
+    def _report_end(self, end: TurnDone | TurnFailed) -> None:
+        end = self._refusal or end
         self._refusal = self._end = None
-        if self._interrupted:
-            self._interrupted = False
-            self._jobs.kill_new()
+        self._interrupted = False
         self._withdraw_dialogs()
         self._kit.report([end])
-        if self._jobs.may_exist:
-            # Mostly there are none, and then the next prompt need not wait for a listing.
-            asyncio.get_running_loop().call_later(_AFTER_TURN_SECONDS, self._note_older_jobs)
-
-    def _open_dialog(self, answering: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(answering)
-        self._open_dialogs.add(task)
-        task.add_done_callback(self._open_dialogs.discard)
 
     async def _answer(self, dialog: Json) -> None:
         fields: Json = {"cancelled": True}
@@ -234,38 +261,10 @@ class PiConversation(Conversation):
         for task in self._open_dialogs:
             task.cancel()
 
-    def _note_older_jobs(self) -> None:
-        if not self._is_busy:
-            self._jobs.note_older()
-
-    async def _call(self, command: Json) -> Json:
-        response: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
-        self._rpc.send(command, lambda reply: _resolve(response, reply))
-        return await self._wait(response)
-
-    async def _wait(self, reply: asyncio.Future[Json]) -> Json:
-        self._awaited.add(reply)
-        try:
-            return await asyncio.wait_for(reply, _REPLY_TIMEOUT_SECONDS)
-        except TimeoutError:
-            message = f"Pi did not answer in {_REPLY_TIMEOUT_SECONDS} s."
-            raise EngineError(Code.STALLED, message) from None
-        finally:
-            self._awaited.discard(reply)
-
     def _lost(self, code: Code, message: str) -> None:
-        started = self._ready.done()
-        for reply in self._awaited:
-            if not reply.done():
-                reply.set_exception(EngineError(code, message))
-        if started:
+        if self._ready is not None:
             self._kit.lost(code, message)
 
 
 def _is_compact(prompt: Prompt) -> bool:
     return prompt.command is not None and prompt.command[0] == "compact"
-
-
-def _resolve(future: asyncio.Future[Json], result: Json) -> None:
-    if not future.done():
-        future.set_result(result)

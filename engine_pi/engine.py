@@ -1,11 +1,11 @@
-"""Pi as an omniloop engine."""
+"""Describes Pi to the kit, and opens and forks its sessions."""
 
 import asyncio
 from pathlib import Path
 
-from engine_pi import commands, permissions, route, session_file, startup
+from engine_pi import commands, permissions, route, session_file, startup, temp_folder
 from engine_pi.driver import PiConversation
-from engine_pi.runtime import Runtime
+from engine_pi.installation import Installation
 from omniloop import v1
 from omniloop.capabilities import Capability
 from omniloop.failures import Code, describe_problem
@@ -17,7 +17,7 @@ _NOT_INSTALLED = "Pi, or a Node.js new enough to run it, is not installed."
 
 
 class PiEngine(Engine):
-    """Its sessions share nothing."""
+    """Runs one Pi process for each open session, so sessions share nothing."""
 
     id = "pi"
     display_name = "Pi"
@@ -44,20 +44,21 @@ class PiEngine(Engine):
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
-        self._runtime: Runtime | None = None
+        self._installation: Installation | None = None
         self._backend: Backend | None = None
 
     async def describe(self) -> v1.EngineDescription:
-        self._runtime, self._backend = await asyncio.gather(
-            asyncio.to_thread(Runtime.find),
+        self._installation, self._backend = await asyncio.gather(
+            asyncio.to_thread(Installation.find),
             asyncio.to_thread(find_backend),
         )
+        await asyncio.to_thread(temp_folder.remove_dead_links, self.folder)
         missing = v1.Problem(message=_NOT_INSTALLED, fix=cli_command("install", "pi"))
         return v1.EngineDescription(
-            runtime_version=self._runtime.version if self._runtime else "",
+            runtime_version=self._installation.version if self._installation else "",
             sandbox_backend=self._backend.name if self._backend else "",
             fallback=route.FALLBACK,
-            problem=None if self._runtime else missing,
+            problem=None if self._installation else missing,
             warnings=[] if self._backend else [permissions.no_sandbox()],
         )
 
@@ -65,15 +66,14 @@ class PiEngine(Engine):
         await self._backend_for(spec)
 
     async def open(self, spec: SessionSpec, kit: Kit) -> Conversation:
-        if self._runtime is None:
+        if self._installation is None:
             raise EngineError(Code.ENGINE_UNAVAILABLE, _NOT_INSTALLED)
         backend = await self._backend_for(spec)
         if spec.native_ref is None:
             session_file.create(spec)
         else:
             session_file.require(spec)
-        permissions.scratch(spec).mkdir(exist_ok=True)
-        conversation = PiConversation(self._runtime, spec, kit)
+        conversation = PiConversation(self._installation, self.folder, spec, kit)
         await conversation.start(backend.launcher(permissions.writable(spec)) if backend else ())
         return conversation
 

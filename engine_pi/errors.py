@@ -1,4 +1,4 @@
-"""Pi gives a failed model call as one string, whose form depends on the provider's API."""
+"""Classifies a failed model call, which Pi gives as one string whose form depends on the API."""
 
 import re
 
@@ -23,7 +23,7 @@ _STATUS_BY_WORDS = [
 
 
 def code_of(words: str, otherwise: Code = Code.SERVER) -> Code:
-    """The code for an error message of Pi's."""
+    """Returns the code for an error message of Pi's."""
     words = _COMPACTION_PREFIX.sub("", words)
     if _FILE_ERROR.match(words):
         return Code.ENGINE_ERROR

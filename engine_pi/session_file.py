@@ -1,4 +1,4 @@
-"""Pi's native state: a header line, then one line for each entry of the conversation."""
+"""Makes, checks and copies Pi's session file. It has a header line, then a line for each entry."""
 
 import json
 from datetime import UTC, datetime
@@ -7,13 +7,13 @@ from pathlib import Path
 from omniloop.kit.driver import NativeStateLostError, SessionSpec
 
 NAME = "session.jsonl"
-"""The file in a session's folder, and so every session's `native_ref`."""
+"""The file has this name in each session's folder, so this is every session's `native_ref`."""
 
 _FORMAT_VERSION = 3
 
 
 def path_of(spec: SessionSpec) -> Path:
-    """Where the session's file is, or will be."""
+    """Returns the path of the session's file, whether or not it exists."""
     return spec.folder.resolve() / NAME
 
 
@@ -23,7 +23,7 @@ def create(spec: SessionSpec) -> None:
 
 
 def require(spec: SessionSpec, *, entries: bool = True) -> None:
-    """Given a missing or empty file, Pi would start afresh and say nothing."""
+    """Raises if the file is missing or empty, since Pi would start afresh and say nothing."""
     try:
         with path_of(spec).open("rb") as lines:
             has_header = _entry(lines.readline()).get("type") == "session"

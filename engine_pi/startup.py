@@ -1,4 +1,4 @@
-"""What Pi reads once, as it starts. A spare session is only good while none of it has changed."""
+"""Lists what Pi reads only as it starts. A spare session is good until any of it changes."""
 
 import json
 import os
@@ -13,7 +13,7 @@ _SETTINGS_THAT_NAME_FILES = ("packages", "extensions", "skills", "prompts")
 
 
 def files(cwd: Path) -> list[Path] | None:
-    """For an untrusted workspace. None if the user's setup could make Pi read anything else."""
+    """Lists them for an untrusted workspace, or returns None if the user's setup may add more."""
     chosen = os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent"
     agent_dir = cwd / os.path.expanduser(chosen)  # noqa: PTH111 (Path's raises for "~nobody")
     if _reaches_further(agent_dir):

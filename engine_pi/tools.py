@@ -1,4 +1,4 @@
-"""Pi's tools in omniloop's terms."""
+"""Puts the calls and results of Pi's tools in omniloop's terms."""
 
 import base64
 
@@ -19,14 +19,14 @@ _TOOLS = {
 
 
 def describe(name: str, arguments: object) -> tuple[v1.ToolKind.ValueType, str]:
-    """A call's kind and title."""
+    """Returns a call's kind and title."""
     kind, subject = _TOOLS.get(name, (v1.TOOL_KIND_OTHER, None))
     title = arguments.get(subject) if isinstance(arguments, dict) else None
     return kind, title if isinstance(title, str) else ""
 
 
 def content_of(result: Json, path: str) -> list[str | Image | Diff]:
-    """A result's blocks, and the change to `path` if it tells of one."""
+    """Returns a result's blocks, and the diff of `path` if the result has one."""
     content: list[str | Image | Diff] = [
         Image(block["mimeType"], base64.b64decode(block["data"]))
         if block["type"] == "image"
@@ -40,7 +40,7 @@ def content_of(result: Json, path: str) -> list[str | Image | Diff]:
 
 
 def text_of(blocks: list[Json]) -> str:
-    """The text among these blocks."""
+    """Joins the text among these blocks."""
     return "".join(block["text"] for block in blocks if block["type"] == "text")
 
 
@@ -52,7 +52,7 @@ class LiveOutput:
         self._line_so_far = ""
 
     def advance(self, snapshot: Json) -> str:
-        """Of long output, a snapshot has only the last lines, and says how many came before."""
+        """Returns the new text. A long output's snapshot has its last lines and a count of all."""
         lines = text_of(snapshot["content"]).split("\n")
         details = snapshot.get("details")
         cut = details.get("truncation") if isinstance(details, dict) else None

@@ -1,4 +1,4 @@
-"""Pi's events in, reports out. Pure: it holds state, but does no input or output."""
+"""Turns Pi's messages into reports. It is pure: its state comes from those messages alone."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -28,6 +28,12 @@ from omniloop.kit.reports import (
     TurnFailed,
 )
 
+NO_RUN = "omniloop_no_run"
+"""The type of the driver's own message, which ends a turn in which Pi's agent never ran.
+
+Pi sends nothing at the end of such a turn. Like `agent_settled`, the message has `aborted`.
+"""
+
 _NOISE = {
     *("turn_start", "turn_end", "agent_end", "tool_execution_start", "queue_update"),
     *("entry_appended", "thinking_level_changed", "session_info_changed", "compaction_start"),
@@ -37,7 +43,7 @@ _NOTHING_TO_COMPACT = ("Nothing to compact", "Already compacted")
 
 
 def own_message(event: Json) -> Json | None:
-    """What our extension says, if this event carries that."""
+    """Returns the message from our extension that this event carries, if it carries one."""
     if event.get("statusKey") != "omniloop":
         return None
     message: Json = json.loads(event["statusText"])
@@ -51,16 +57,15 @@ class _OpenCall:
 
 
 class Translator:
-    """For one process. A run of Pi's agent, from its start until it settles, is a turn."""
+    """Translates for one process. A turn lasts from the start of Pi's agent until it settles."""
 
     def __init__(self) -> None:
-        self.running = False
-        """Whether Pi's agent is at work."""
+        self._running = False
         self._checkpoint = ""
         self._error = ""
         self._hit_output_limit = False
         # A reply that ended badly stays open until Pi shows whether it will try again.
-        self._doubtful_reply: ReplyDone | None = None
+        self._undecided_reply: ReplyDone | None = None
         self._calls: dict[str, _OpenCall] = {}
         self._handlers: dict[str, Callable[[Json], Iterable[Report]]] = {
             "message_update": self._delta,
@@ -68,8 +73,10 @@ class Translator:
             "message_end": self._message_ended,
             "tool_execution_update": self._tool_output,
             "tool_execution_end": self._tool_ended,
+            "response": self._response,
             "agent_start": self._run_began,
-            "agent_settled": self._run_settled,
+            "agent_settled": self._turn_ended,
+            NO_RUN: self._turn_ended,
             "auto_retry_start": self._retry,
             "summarization_retry_scheduled": self._retry,
             "compaction_end": self._compaction_ended,
@@ -77,22 +84,17 @@ class Translator:
             "extension_error": self._extension_error,
         }
 
+    @property
+    def running(self) -> bool:
+        """Says whether Pi's agent is at work, or has accepted a prompt and is about to be."""
+        return self._running
+
     def __call__(self, event: Json) -> Iterable[Report]:
-        """Translates one event."""
+        """Translates one event, or one response to a command."""
         kind = event["type"]
         if handler := self._handlers.get(kind):
             return handler(event)
         return () if kind in _NOISE else [Native(str(kind), event)]
-
-    def end_turn(self, aborted: bool = False) -> TurnDone | TurnFailed:
-        """How things stand. Pi's own word for the end of a run carries no outcome."""
-        error, hit_output_limit = self._error, self._hit_output_limit
-        self._error, self._hit_output_limit = "", False
-        if aborted:
-            return TurnDone("cancelled", self._checkpoint)
-        if error:
-            return TurnFailed(code_of(error), error, self._checkpoint)
-        return TurnDone("max_tokens" if hit_output_limit else "completed", self._checkpoint)
 
     def _delta(self, event: Json) -> Iterable[Report]:
         delta = event["assistantMessageEvent"]
@@ -109,9 +111,9 @@ class Translator:
 
     def _message_began(self, event: Json) -> Iterator[Report]:
         if event["message"]["role"] == "user":
-            yield from self._keep_doubtful_reply()
+            yield from self._keep_undecided_reply()
         elif event["message"]["role"] == "assistant":
-            yield from self._discard_doubtful_reply("Pi tries again.")
+            yield from self._discard_undecided_reply("Pi tries again.")
 
     def _message_ended(self, event: Json) -> Iterator[Report]:
         message = event["message"]
@@ -120,7 +122,7 @@ class Translator:
         elif message["role"] == "custom" and message.get("display"):
             content = message["content"]
             text = content if isinstance(content, str) else tools.text_of(content)
-            yield EngineText(text) if self.running else Notice("background", text)
+            yield EngineText(text) if self._running else Notice("background", text)
 
     def _reply_ended(self, message: Json) -> Iterator[Report]:
         reason = message["stopReason"]
@@ -128,7 +130,7 @@ class Translator:
         self._error = words if reason == "error" else ""
         self._hit_output_limit = reason == "length"
         if reason in ("error", "aborted"):
-            self._doubtful_reply = ReplyDone(interrupted=True)
+            self._undecided_reply = ReplyDone(interrupted=True)
             return
         # Blocks end here and not as they stream: until now, Pi may yet drop a finished call.
         for index, block in enumerate(message["content"]):
@@ -139,7 +141,7 @@ class Translator:
         yield Billed(_usage(message["usage"]))
         done = ReplyDone(message.get("responseModel", ""), max_tokens=self._hit_output_limit)
         if self._hit_output_limit and not self._calls:
-            self._doubtful_reply = done
+            self._undecided_reply = done
         else:
             yield done
 
@@ -166,27 +168,44 @@ class Translator:
         if usage := result.get("usage"):
             yield Billed(_usage(usage))
 
+    def _response(self, response: Json) -> Iterator[Report]:
+        """Pi's responses show that a run is coming before `agent_start` does."""
+        if "id" not in response:
+            yield Native("response", response)
+        elif response["success"] and response["command"] == "prompt":
+            self._running |= response["data"]["disposition"] != "handled"
+        elif response["success"] and response["command"] == "get_state":
+            self._running |= bool(response["data"]["isStreaming"])
+
     def _run_began(self, _event: Json) -> Iterator[Report]:
-        self.running = True
+        self._running = True
         yield TurnBegan()
 
-    def _run_settled(self, event: Json) -> Iterator[Report]:
-        self.running = False
+    def _turn_ended(self, event: Json) -> Iterator[Report]:
+        """Pi's event carries no outcome, so that comes from the last reply or compaction."""
+        self._running = False
         self._calls.clear()
-        yield from self._keep_doubtful_reply()
-        yield self.end_turn(aborted=bool(event.get("aborted")))
+        yield from self._keep_undecided_reply()
+        error, hit_output_limit = self._error, self._hit_output_limit
+        self._error, self._hit_output_limit = "", False
+        if event.get("aborted"):
+            yield TurnDone("cancelled", self._checkpoint)
+        elif error:
+            yield TurnFailed(code_of(error), error, self._checkpoint)
+        else:
+            yield TurnDone("max_tokens" if hit_output_limit else "completed", self._checkpoint)
 
     def _retry(self, event: Json) -> Iterator[Report]:
         words = str(event["errorMessage"])
         if event["type"] == "auto_retry_start":
-            yield from self._discard_doubtful_reply(words)
+            yield from self._discard_undecided_reply(words)
         yield Notice("retry", f"Retry {event['attempt']} of {event['maxAttempts']}: {words}")
 
     def _compaction_ended(self, event: Json) -> Iterator[Report]:
         if event["willRetry"]:
-            yield from self._discard_doubtful_reply("The context was full.")
+            yield from self._discard_undecided_reply("The context was full.")
         else:
-            yield from self._keep_doubtful_reply()
+            yield from self._keep_undecided_reply()
         words = str(event.get("errorMessage") or "")
         if result := event.get("result"):
             if usage := result.get("usage"):
@@ -207,14 +226,14 @@ class Translator:
     def _extension_error(self, event: Json) -> Iterator[Report]:
         yield Notice("warning", f"Pi's extension {event['extensionPath']} failed: {event['error']}")
 
-    def _keep_doubtful_reply(self) -> Iterator[Report]:
-        if done := self._doubtful_reply:
-            self._doubtful_reply = None
+    def _keep_undecided_reply(self) -> Iterator[Report]:
+        if done := self._undecided_reply:
+            self._undecided_reply = None
             yield done
 
-    def _discard_doubtful_reply(self, reason: str) -> Iterator[Report]:
-        if self._doubtful_reply:
-            self._doubtful_reply = None
+    def _discard_undecided_reply(self, reason: str) -> Iterator[Report]:
+        if self._undecided_reply:
+            self._undecided_reply = None
             yield ReplyDiscarded(reason)
 
 

@@ -1,4 +1,6 @@
 // This extension adds what omniloop needs of Pi, and Pi's RPC commands do not give.
+import { randomBytes } from "node:crypto";
+
 import { addAsking } from "./asking.mjs";
 import { addFileHooks } from "./files.mjs";
 import { addPreparation, addTools } from "./service.mjs";
@@ -8,6 +10,17 @@ const tell = (ctx, message) => ctx.ui.setStatus("omniloop", JSON.stringify(messa
 
 function tellCheckpoint(_event, ctx) {
   tell(ctx, { type: "checkpoint", entry: ctx.sessionManager.getLeafId() ?? "" });
+}
+
+// Some providers repeat a call's id, or give none. Pi runs a reply's calls side by side, and only
+// the id says which of them an output, an approval or a result belongs to.
+function makeCallIdsDistinct({ message }) {
+  if (message.role !== "assistant") return;
+  const seen = new Set([""]);
+  for (const call of message.content.filter((block) => block.type === "toolCall")) {
+    if (seen.has(call.id ?? "")) call.id = `call_${randomBytes(12).toString("hex")}`;
+    seen.add(call.id);
+  }
 }
 
 // Left to itself, Pi keeps the last 20,000 tokens whole, and so refuses to compact a short session.
@@ -46,6 +59,7 @@ export const omniloopExtension = (Pi, folder, setup, settings, models) => (pi) =
       contextFiles: context.map((file) => file.path),
     });
   });
+  pi.on("message_end", makeCallIdsDistinct);
   pi.on("agent_settled", tellCheckpoint);
   pi.on("session_compact", tellCheckpoint);
 

@@ -33,6 +33,15 @@ function setPrivateVariables(variables) {
   Object.setPrototypeOf(process.env, holder);
 }
 
+// Pi would work in the folder that its session file names, and a confined tool can rewrite that.
+function keepWorkingFolder({ SessionManager }) {
+  const open = SessionManager.open.bind(SessionManager);
+  SessionManager.open = (path, sessionDir, cwd) => {
+    SessionManager.open = open;
+    return open(path, sessionDir, cwd ?? process.cwd());
+  };
+}
+
 const [folder, ...piArguments] = process.argv.slice(2);
 const setup = readSetup();
 setPrivateVariables(setup.privateVariables);
@@ -42,6 +51,7 @@ const settings = useSettings(Pi, setup.settings);
 const models = await useModels(Pi, folder, setup);
 const factory = omniloopExtension(Pi, folder, setup, settings, models);
 
+keepWorkingFolder(Pi);
 trimEvents(Pi);
 process.title = "pi";
 await Pi.main(piArguments, { extensionFactories: [{ name: "omniloop", factory }] });

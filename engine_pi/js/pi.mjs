@@ -8,7 +8,7 @@ export function loadModule(folder, path) {
   return import(pathToFileURL(join(folder, "dist", path)));
 }
 
-/** Pi loads an API's client at the first model call, when somebody is waiting for it. */
+/** Loads an API's client now. Pi would do so at the first model call, while somebody waits. */
 export function preloadApi(folder, api) {
   const chunks = readdirSync(join(folder, "dist/bundle/chunks"));
   const own = chunks.filter((name) => name.startsWith(api) && name.endsWith(".js"));

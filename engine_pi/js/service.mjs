@@ -1,4 +1,4 @@
-// Calls to the service. A dialog is the one thing that an extension can send and wait for.
+// Lets our extension call the service. A dialog is the one thing that an extension can send and wait for.
 
 /** Returns a tool result. Without the signal, an abort would wait for the answer. */
 export async function askService(ctx, request) {
@@ -7,7 +7,7 @@ export async function askService(ctx, request) {
   return { content: [{ type: "text", text: "The request was withdrawn." }], isError: true };
 }
 
-/** The host's tools and those of MCP servers. The service runs them. */
+/** Offers the host's tools and those of MCP servers. The service runs them. */
 export function addTools(pi, tools) {
   for (const { name, description, inputSchema } of tools) {
     pi.registerTool({
@@ -21,7 +21,7 @@ export function addTools(pi, tools) {
   }
 }
 
-/** The service sends this command just before a prompt that has a context or a budget. */
+/** Adds the command that the service sends before a prompt that has a context or a budget. */
 export function addPreparation(pi) {
   let isMetered = false;
   pi.registerCommand("omniloop-prepare", {

@@ -15,14 +15,14 @@ async def driving_pi(folder):
 
 
 def tap(session, before=lambda event: None):
-    """Pi's events from now on. `before` sees each one ahead of the driver."""
+    """Pi's messages from now on. `before` sees each one ahead of the driver."""
     rpc, events = session.conversation._rpc, []
-    deliver = rpc._on_event
+    deliver = rpc._on_message
 
     def tapped(event):
         events.append(event)
         before(event)
         deliver(event)
 
-    rpc._on_event = tapped
+    rpc._on_message = tapped
     return events

@@ -190,5 +190,5 @@ async def test_without_a_sandbox_only_full_access_is_allowed(pi, monkeypatch):
 
 
 async def test_a_missing_pi_names_the_command_that_installs_it(pi, monkeypatch):
-    monkeypatch.setattr("engine_pi.runtime.find_pi", lambda: None)
+    monkeypatch.setattr("engine_pi.installation.find_pi", lambda: None)
     assert (await pi.engine.describe()).problem.fix.endswith("omniloop install pi")

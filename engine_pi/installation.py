@@ -1,4 +1,4 @@
-"""The installed Pi, and how our scripts are run with it."""
+"""Finds the installed Pi, and says how to run our scripts with it."""
 
 import json
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ _SCRIPTS = Path(__file__).with_name("js")
 
 
 @dataclass(frozen=True)
-class Runtime:
+class Installation:
     """A Pi package and a Node that runs it."""
 
     node: Path
@@ -22,7 +22,7 @@ class Runtime:
 
     @classmethod
     def find(cls) -> Self | None:
-        """None if either is missing. It starts a process, so call it in a thread."""
+        """Returns None if either is missing. It starts a process, so call it in a thread."""
         cli, node = find_pi(), programs.find(programs.NODE)
         if cli is None or node is None:
             return None
@@ -31,11 +31,11 @@ class Runtime:
         return cls(node, package, version)
 
     def command(self, script: str) -> list[str]:
-        """Runs a script of the `js` folder."""
+        """Returns the command that runs a script of the `js` folder."""
         return [str(self.node), "--no-warnings", str(_SCRIPTS / script), str(self.package)]
 
     def environment(self, *inherit: str) -> dict[str, str]:
-        """For such a script. Pi's tools inherit it."""
+        """Returns the environment for such a script. Pi's tools inherit it."""
         return {
             **child_environment(("PI_CODING_AGENT_DIR", *inherit)),
             "OMNILOOP_COMPILE_CACHE": str(pi_compile_cache()),
