@@ -1,1 +1,1 @@
-"""What omniloop costs, measured beside the bare engines. Run it with `make bench`."""
+"""These measure what omniloop costs, beside the bare engines. Run them with `make bench`."""

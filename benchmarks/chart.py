@@ -1,4 +1,4 @@
-"""One picture of the measures that set omniloop beside the bare engines."""
+"""Draws the measures that compare omniloop with the bare engines as one picture."""
 
 from collections import defaultdict
 

@@ -1,4 +1,4 @@
-"""The scripted model, in a process of its own so that it shares no lock with a timed client."""
+"""Runs the scripted model in its own process, so that it shares no lock with a timed client."""
 
 import json
 import re
@@ -14,7 +14,7 @@ _PHRASE = "Recite"
 
 
 def asking_for(count):
-    """The prompt that the model answers with `words(count)`, one a delta, as fast as it can."""
+    """Returns the prompt that the model answers with `words(count)`, one word to a delta."""
     return f"{_PHRASE} {count} words."
 
 
@@ -24,7 +24,7 @@ def words(count):
 
 
 class ModelProcess:
-    """Runs inside a `with` block."""
+    """The model's process runs inside a `with` block."""
 
     def __enter__(self):
         self._process = subprocess.Popen(

@@ -1,1 +1,1 @@
-"""Measures of the real engines, through omniloop and without it."""
+"""These modules measure the real engines, through omniloop and without it."""

@@ -1,4 +1,4 @@
-"""What every contender looks like to a measure, and how one answer is timed."""
+"""Defines the interface that every contender has, and times one answer through it."""
 
 import os
 import time
@@ -13,18 +13,18 @@ KEY = "sk-scripted-key"
 
 @dataclass(frozen=True)
 class Timing:
-    """Seconds from the start, to the first text and to the end of the turn."""
+    """Holds the seconds from the start to the first text, and to the end of the turn."""
 
     first_token: float
     whole: float
 
 
 class Agent(ABC):
-    """One conversation at a time, with one engine, in one workspace."""
+    """An agent holds one conversation at a time, with one engine, in one workspace."""
 
     name: str
     is_peer = False
-    """Another project's server. If it loses text, that is a finding and not our error."""
+    """A peer is another project's server. If it loses text, the table says so and we go on."""
 
     @abstractmethod
     def open(self):
@@ -57,7 +57,7 @@ class Agent(ABC):
 
 
 def scratch_environment(home):
-    """Nothing of this machine's logins, settings or keys."""
+    """Returns an environment with none of this machine's logins, settings or keys."""
     return {
         "HOME": str(home),
         "PATH": os.environ["PATH"],

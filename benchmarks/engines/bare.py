@@ -1,4 +1,4 @@
-"""Each engine with nothing around it: its own process, and the least client that gets text from it.
+"""Runs each engine without omniloop, through the smallest client that gets text from it.
 
 The model, the API and the read-only mode are those of an omniloop session. So are the switches
 that turn off telemetry and calls for titles. The rest is as the engine ships.
@@ -23,7 +23,7 @@ _EXIT_SECONDS = 5
 
 
 class Bare(Agent):
-    """A process that speaks one JSON object a line. Its home is kept from one start to the next."""
+    """The engine's process speaks one JSON object a line. Its home is kept between starts."""
 
     name = "bare"
     route = "anthropic"

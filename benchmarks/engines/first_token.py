@@ -2,7 +2,7 @@
 
 import time
 
-from benchmarks.engines.field import compare
+from benchmarks.engines.contenders import compare
 from benchmarks.measure import Result, alternating
 
 _WORDS = 5

@@ -33,7 +33,7 @@ def run(bench):
 
 
 def _both_ways(client, session_id):
-    """In milliseconds. The engine service stamps events by this machine's clock."""
+    """Returns the milliseconds in and out. The engine service stamps events by our own clock."""
     time.sleep(_PAUSE_SECONDS)
     way_in = way_out = None
     sent = time.time_ns()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.engines.field import Omniloop
+from benchmarks.engines.contenders import Omniloop
 from benchmarks.measure import Result
 from omniloop.home.discovery import ROUTER, announcements
 from tests.support import eventually

@@ -4,7 +4,7 @@ import json
 import time
 import urllib.request
 
-from benchmarks.engines.field import compare
+from benchmarks.engines.contenders import compare
 from benchmarks.measure import Result, Unsound, alternating, require
 from benchmarks.model import asking_for, words
 from omniloop.vocabulary import Api

@@ -1,6 +1,6 @@
 """From asking for a session to its first text, with no pause before the prompt."""
 
-from benchmarks.engines.field import compare
+from benchmarks.engines.contenders import compare
 from benchmarks.measure import Result, alternating
 
 

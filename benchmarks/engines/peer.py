@@ -1,4 +1,4 @@
-"""sandbox-agent, another server for coding agents, driving the same Pi through pi-acp."""
+"""Has sandbox-agent, another server for coding agents, drive the same Pi through pi-acp."""
 
 import http.client
 import json
@@ -27,7 +27,7 @@ _READ_BYTES = 1 << 18
 
 
 def find_server():
-    """The program, once `make bench` has installed it."""
+    """Returns the program, once `make bench` has installed it."""
     return next(_PACKAGES.glob("@sandbox-agent/cli-*/bin/sandbox-agent"), None)
 
 
@@ -114,7 +114,7 @@ class SandboxAgent(Agent):
 
 
 class _EventStream:
-    """Server-sent events, taken off the socket as raw bytes by a thread that does nothing else."""
+    """A thread that does nothing else takes the server-sent events off the socket as raw bytes."""
 
     def __init__(self, port, path):
         self._socket = socket.create_connection(("127.0.0.1", port))

@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.engines.field import Omniloop
+from benchmarks.engines.contenders import Omniloop
 from benchmarks.measure import Result, require, resident_mb
 from tests.systems import fake_config
 
@@ -29,7 +29,7 @@ def _real_engines(bench):
 
 
 def _many_turns(bench):
-    """On the fake engine, which is the kit and little else: a real one would take an hour."""
+    """Uses the fake engine, which is little but the kit. A real one would take an hour."""
     warming, measured = bench.size(100, 1), bench.size(500, 2)
     with bench.system(["fake"], fake_config()) as system, system.client() as client:
         sessions = [

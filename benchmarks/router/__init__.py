@@ -1,1 +1,1 @@
-"""Measures of the router, fed by an engine with no agent behind it."""
+"""These modules measure the router, fed by an engine with no agent behind it."""

@@ -10,7 +10,7 @@ from tests.systems import fake_config
 
 
 def stored_bytes(system):
-    """The database's size, once its ended turns are packed."""
+    """Returns the database's size, once its ended turns are packed."""
     with closing(sqlite3.connect(system.home / "omniloop.db")) as database:
         while database.execute("SELECT count(*) FROM turns WHERE NOT packed").fetchone() != (0,):
             time.sleep(0.1)

@@ -12,7 +12,7 @@ _PER_SECOND = 50
 
 
 async def watch_turn(stub, session_id, count):
-    """Each response of a turn, with the time of its arrival."""
+    """Returns each response of a turn, with the time of its arrival."""
     request = v1.PromptRequest(
         session_id=session_id, content=[{"text": f"{count} {1 / _PER_SECOND}"}]
     )

@@ -29,7 +29,7 @@ _SYLLABLES = [first + second for first in "bdfghklmnprstvw" for second in "aeiou
 
 @cache
 def words(count):
-    """Seeded text with 5,000 different words, of English's length, that compresses like prose."""
+    """Makes seeded text from 5,000 words of English's length, which compresses like prose."""
     dice = random.Random(0)
     vocabulary = ["".join(dice.choices(_SYLLABLES, k=dice.randint(1, 4))) for _ in range(5000)]
     weights = [1 / rank for rank in range(1, len(vocabulary) + 1)]
@@ -106,7 +106,7 @@ class Synthetic(EngineServiceServicer):
 
 @cache
 def _deltas(count):
-    """The part of each delta's entry that is its own. The times are a model's: they cost disk."""
+    """Encodes what differs between deltas. Their times vary as a model's do, which costs disk."""
     dice, now, parts = random.Random(0), time.time_ns(), []
     for word in words(count):
         now += dice.randrange(40_000_000)

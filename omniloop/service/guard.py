@@ -1,4 +1,4 @@
-"""The interceptor in front of every call: it checks the token, and turns errors into statuses."""
+"""An interceptor in front of every call checks its token, and turns errors into statuses."""
 
 import hmac
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -16,7 +16,7 @@ log = structlog.get_logger()
 
 
 class Guard(grpc.aio.ServerInterceptor):
-    """Lets through the calls that carry the token. Health and reflection need none."""
+    """The guard lets through the calls that carry the token. Health and reflection need none."""
 
     def __init__(self, token: str, hint: str) -> None:
         self._token = token.encode()

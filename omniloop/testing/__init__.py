@@ -1,4 +1,4 @@
-"""Test a host, or an engine, without a key or a network. See docs/testing.md."""
+"""These helpers test a host or an engine without a key or a network. See docs/testing.md."""
 
 from omniloop.testing.model import ScriptedModel
 from omniloop.testing.portable_tools import CallTool, EditFile, ReadFile, Shell, WriteFile

@@ -1,4 +1,4 @@
-"""A reply made concrete for one request: native tool calls, ids, and blocks to stream."""
+"""Turns a scripted reply into the blocks, ids and native tool calls that answer one request."""
 
 import itertools
 import json
@@ -27,7 +27,7 @@ class Block:
 
     @property
     def text(self) -> str:
-        """The words, or the arguments of a tool call."""
+        """Returns the block's words, or its tool call's arguments."""
         return "".join(delta for delta in self.content if isinstance(delta, str))
 
 
@@ -51,7 +51,7 @@ class Answer:
 
 
 def prepare(reply: Reply, request: Request) -> Answer:
-    """An obstacle after words falls inside their block, which goes on after a gate."""
+    """Builds the answer. A gate, cut or failure that follows text is put inside that block."""
     answer = Answer(request, [], reply.usage, reply.finish)
     words: Block | None = None  # the text or reasoning block that is still open
     for scripted in reply.parts:

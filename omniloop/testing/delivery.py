@@ -1,4 +1,4 @@
-"""Sends an answer over HTTP, at the pace and with the obstacles that its script asks for."""
+"""Sends an answer over HTTP, with the pauses, gates, cuts and failures of its script."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -62,7 +62,7 @@ async def send_stream(
 
 
 def _steps(wire: Wire, answer: Answer, delay: float) -> Iterator[bytes | Obstacle | float]:
-    """Bytes to send, obstacles to meet and seconds to pause, up to the answer's end."""
+    """Yields the bytes to send, the obstacles to meet and the seconds to pause, in order."""
     yield wire.start(answer)
     for item in answer.content:
         if not isinstance(item, Block):

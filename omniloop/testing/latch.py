@@ -1,4 +1,4 @@
-"""One-way flags that cross from the server's thread to a test's thread or event loop."""
+"""A latch lets the server's thread wake a test's thread or event loop."""
 
 import asyncio
 from concurrent.futures import Future, InvalidStateError
@@ -8,7 +8,7 @@ DEFAULT_TIMEOUT = 60.0
 
 
 class Latch:
-    """Set once, from any thread. `awaited` names the event in the message of a timeout."""
+    """Any thread may set it, and it stays set. A timeout's message names `awaited`."""
 
     def __init__(self, awaited: str) -> None:
         self._awaited = awaited

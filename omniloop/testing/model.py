@@ -1,4 +1,4 @@
-"""A model server on loopback that says what a test tells it to."""
+"""The scripted model is a server on loopback that says what a test tells it to."""
 
 import asyncio
 import json
@@ -29,7 +29,7 @@ _log = logging.getLogger(__name__)
 
 
 class ScriptedModel:
-    """Serves inside a `with` block, from a thread of its own, to sync and async tests alike."""
+    """It serves inside a `with` block. It has its own thread, so async tests can use it too."""
 
     url: str
 
@@ -54,19 +54,19 @@ class ScriptedModel:
         self._thread.join()
 
     def base_url(self, api: str) -> str:
-        """The base URL as that API's official SDK takes it."""
+        """Returns the base URL in the form that the API's official SDK takes."""
         suffixes = {wire.api: wire.base_path for wire in WIRES}
         if api not in suffixes:
             raise OmniloopError(f"unknown API {api!r}: choose from {', '.join(suffixes)}")
         return self.url + suffixes[api]
 
     def on(self, phrase: str, *replies: ScriptedReply) -> Script:
-        """Answer conversations in which the user last said `phrase`, replacing its old script."""
+        """Sets the replies for conversations in which the user last said `phrase`."""
         script = self._scripts[phrase] = Script(phrase, replies)
         return script
 
     def otherwise(self, reply: Callable[[Request], Reply]) -> None:
-        """Answer the conversations that match no phrase."""
+        """Sets the reply for conversations that match no phrase."""
         self._otherwise = reply
 
     async def _serve(self, listener: socket.socket) -> None:

@@ -1,4 +1,4 @@
-"""Actions that become a call to whichever engine's tool the request offers."""
+"""Each action here becomes a call to the fitting tool of whichever engine is asking."""
 
 import json
 import shlex
@@ -23,7 +23,7 @@ _ESCALATION: Json = {
 
 @dataclass(frozen=True)
 class Shell(PortableTool):
-    """With `escalate`, the model asks to run outside the sandbox, where its tool lets it ask."""
+    """Runs a command. With `escalate`, the model asks to leave the sandbox if its tool can."""
 
     command: str
     escalate: bool = False
@@ -49,7 +49,7 @@ class ReadFile(PortableTool):
 
 @dataclass(frozen=True)
 class WriteFile(PortableTool):
-    """Codex writes whole lines, so there the file always ends in a newline."""
+    """Writes a file. Codex writes whole lines, so on Codex the file ends in a newline."""
 
     path: str | PathLike[str]
     content: str
@@ -63,7 +63,7 @@ class WriteFile(PortableTool):
 
 @dataclass(frozen=True)
 class EditFile(PortableTool):
-    """Codex patches whole lines, so there `old` must be whole lines."""
+    """Replaces `old` with `new`. Codex patches whole lines, so on Codex `old` must be whole."""
 
     path: str | PathLike[str]
     old: str
@@ -102,7 +102,7 @@ def _path_arguments(path: str | PathLike[str]) -> Json:
 
 
 def _call(request: Request, name: str, candidates: Json) -> ToolCall:
-    """Call the tool of that name, in any letter case, with the arguments its schema knows."""
+    """Calls the tool of that name, in any letter case, with the arguments its schema knows."""
     tool = request.tool(name) or request.tool(name.title())
     if tool is None or tool.schema is None:
         offered = ", ".join(request.tools) or "none"

@@ -1,4 +1,4 @@
-"""What a script can make the model say or do, in no API's own terms."""
+"""A script builds its replies from these parts, which are the same for every API."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from omniloop.testing.request import Request
 
 @dataclass(frozen=True)
 class Tokens:
-    """`input` excludes cached tokens. `output` includes `reasoning`."""
+    """The usage of a reply. `input` excludes cached tokens, and `output` includes `reasoning`."""
 
     input: int = 0
     output: int = 0
@@ -25,7 +25,7 @@ class Tokens:
 
     @property
     def prompt(self) -> int:
-        """All input, cached or not, as OpenAI's APIs count it."""
+        """Counts all input, cached or not, as OpenAI's APIs do."""
         return self.input + self.cache_read + self.cache_write
 
 
@@ -34,7 +34,7 @@ DEFAULT_USAGE = Tokens(input=100, output=20)
 
 @dataclass(frozen=True, init=False)
 class Prose:
-    """Words, streamed as one delta or as the given ones."""
+    """The model streams a string as one delta, and a list of strings as one delta each."""
 
     deltas: tuple[str, ...]
 
@@ -43,31 +43,31 @@ class Prose:
 
 
 class Text(Prose):
-    """Part of the answer."""
+    """The model says this as part of its answer."""
 
 
 class Reasoning(Prose):
-    """Thinking that the model shows."""
+    """The model shows this as its thinking."""
 
 
 @dataclass(frozen=True)
 class ToolCall:
-    """A call by a tool's native name. A string of arguments is sent as it is, valid JSON or not."""
+    """Calls a tool by its native name. Arguments in a string are sent unchanged, even bad JSON."""
 
     name: str
     arguments: Mapping[str, Any] | str
 
 
 class PortableTool(ABC):
-    """An action that each engine offers under a name and a schema of its own."""
+    """Each engine offers this action under a name and a schema of its own."""
 
     @abstractmethod
     def native_call(self, request: Request) -> ToolCall:
-        """The call that does it with the tools that `request` offers."""
+        """Returns the call that does this action with the tools that `request` offers."""
 
 
 class Gate:
-    """Holds every stream that reaches it until it is opened. It then stays open."""
+    """A gate holds every stream that reaches it until a test opens it. It then stays open."""
 
     def __init__(self) -> None:
         self._reached = Latch("a reply to reach the gate")
@@ -81,26 +81,26 @@ class Gate:
         self._opened.set()
 
     def wait_reached(self, timeout: float | None = DEFAULT_TIMEOUT) -> None:
-        """Block until all that comes before the gate has been sent."""
+        """Blocks until the model has sent all that comes before the gate."""
         self._reached.wait(timeout)
 
     async def wait_reached_async(self, timeout: float | None = DEFAULT_TIMEOUT) -> None:
         await self._reached.wait_async(timeout)
 
     async def pass_through(self) -> None:
-        """The server's side: arrive, then wait to be let through."""
+        """The server calls this when a stream reaches the gate. It returns once that opens."""
         self._reached.set()
         await self._opened.wait_async(None)
 
 
 @dataclass(frozen=True)
 class Cut:
-    """Drops the connection."""
+    """The model drops the connection at this point."""
 
 
 @dataclass(frozen=True)
 class Fail:
-    """An error in the API's own form: an HTTP error as a reply, an event in the stream as a part.
+    """The model fails: with an HTTP error as a whole reply, or with an error event as a part.
 
     `code` replaces the one that is usual for the status.
     """
@@ -117,7 +117,7 @@ Finish = Literal["stop", "max_tokens"]
 
 
 class Reply:
-    """One model response. `delay` is the pause before each delta, in seconds."""
+    """A reply is one model response. `delay` is the pause before each delta, in seconds."""
 
     def __init__(
         self,

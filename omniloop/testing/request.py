@@ -1,4 +1,4 @@
-"""What an engine sent to the model, in no API's own terms."""
+"""These classes hold what an engine sent to the model, in the same form for every API."""
 
 import re
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ class Image:
 
 @dataclass(frozen=True)
 class Message:
-    """Each tool result is a message of its own; each model response is one message."""
+    """A message of the conversation. Each tool result is one, and so is each model response."""
 
     role: Role
     text: str = ""
@@ -33,7 +33,7 @@ class Message:
 
 @dataclass(frozen=True)
 class Tool:
-    """A tool on offer. One without a schema takes free text."""
+    """A tool that the engine offers to the model. A tool without a schema takes free text."""
 
     name: str
     schema: Json | None
@@ -42,7 +42,7 @@ class Tool:
 
 @dataclass(frozen=True)
 class Conversation:
-    """What a wire format reads from a request body."""
+    """A wire format reads this from the body of a request."""
 
     messages: list[Message]
     tools: list[Tool]
@@ -62,13 +62,13 @@ class Request:
 
     @property
     def key(self) -> str | None:
-        """The `x-api-key` header, or else the bearer token."""
+        """Returns the `x-api-key` header, or else the bearer token."""
         bearer = self.headers.get("authorization", "").removeprefix("Bearer ")
         return self.headers.get("x-api-key") or bearer or None
 
     @property
     def messages(self) -> list[Message]:
-        """The conversation without its system messages."""
+        """Returns the conversation without its system messages."""
         return [message for message in self.conversation.messages if message.role != "system"]
 
     @property
@@ -85,7 +85,7 @@ class Request:
 
     @cached_property
     def text(self) -> str:
-        """Every message's text and tool calls, the system prompt included."""
+        """Joins the text and tool calls of every message, including the system prompt."""
         messages = self.conversation.messages
         return "\n".join(text for m in messages for text in (m.text, *m.tool_calls) if text)
 
@@ -106,14 +106,14 @@ class Request:
 
     @property
     def is_side_request(self) -> bool:
-        """Whether this is an engine's housekeeping: a count, a probe or a session's title."""
+        """Tells whether the engine only counts tokens, probes the model or asks for a title."""
         if self.counts_tokens or self.conversation.max_tokens == 1:
             return True
         return not self.tools and bool(_ASKS_FOR_TITLE.match(self.system))
 
     @property
     def hung_up(self) -> bool:
-        """Whether the client closed the connection before the reply ended."""
+        """Tells whether the client closed the connection before the reply ended."""
         return self.hang_up.is_set
 
     def wait_hung_up(self, timeout: float | None = DEFAULT_TIMEOUT) -> None:

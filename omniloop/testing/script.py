@@ -1,4 +1,4 @@
-"""Which reply answers which request."""
+"""Chooses the scripted reply that answers each request."""
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -15,7 +15,7 @@ ScriptedReply = FixedReply | Callable[[Request], FixedReply]
 
 
 class Script:
-    """The replies for one phrase. They are served in order, and the last one repeats."""
+    """A script holds the replies for one phrase. They come in order, and the last one repeats."""
 
     def __init__(self, phrase: str, replies: Sequence[ScriptedReply]) -> None:
         if not phrase or not replies:
@@ -30,7 +30,7 @@ class Script:
     def wait_for_requests(
         self, count: int = 1, timeout: float | None = DEFAULT_TIMEOUT
     ) -> list[Request]:
-        """Block until at least `count` requests have matched, and return all that have."""
+        """Blocks until at least `count` requests have matched, and returns all that have."""
         self._arrival(count).wait(timeout)
         return list(self.requests)
 
@@ -41,7 +41,7 @@ class Script:
         return list(self.requests)
 
     def next_reply(self, request: Request) -> Reply | Fail:
-        """The server's side: record `request` and use up a reply."""
+        """The server calls this to record `request` and take the next reply."""
         reply = self._replies[min(len(self.requests), len(self._replies) - 1)]
         self.requests.append(request)
         self._arrival(len(self.requests))
@@ -56,7 +56,7 @@ class Script:
 
 
 def find_script(scripts: Sequence[Script], request: Request) -> tuple[Script, int] | None:
-    """The script whose phrase ends latest in the user's text, and the model's steps since."""
+    """Finds the script whose phrase the user said last, and counts the model's steps since."""
     step = 0
     for message in reversed(request.messages):
         if message.role == "assistant":

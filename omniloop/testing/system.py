@@ -1,4 +1,4 @@
-"""A whole omniloop in a scratch folder: real processes and real engines, on a scripted model."""
+"""Runs a whole omniloop in a scratch folder, with real engines and a scripted model."""
 
 import os
 import subprocess
@@ -25,16 +25,16 @@ ROUTES = {
     "completions": (Api.OPENAI_COMPLETIONS, "gpt-4.1"),
     "bedrock": (Api.BEDROCK, "us.anthropic.claude-sonnet-4-5-20250929-v1:0"),
 }
-"""Each route's API and model, in order of preference."""
+"""Each route has an API and a model. An engine gets the first route whose API it speaks."""
 
 _ROUTER = "router"
 _INHERITED = ("PATH", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "LD_LIBRARY_PATH", "TMPDIR")
 _TIMEOUT_SECONDS = 90
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.02
 
 
 class LocalSystem:
-    """Runs inside a `with` block. A `service` is an engine's id, or "router".
+    """The services run inside a `with` block. A `service` is an engine's id, or "router".
 
     The services see nothing of this machine's own variables, logins or agent settings.
     """
@@ -91,25 +91,25 @@ class LocalSystem:
 
     @property
     def token(self) -> str:
-        """What a host gives the router."""
+        """Returns the token that a host must give the router."""
         if token := self.env.get("OMNILOOP_TOKEN"):
             return token
         return (self.home / "token").read_text(encoding="utf-8").strip()
 
     def client(self, **options: Any) -> Client:
-        """A new client. Close it, or use it in a `with` block."""
+        """Makes a new client. Close it, or use it in a `with` block."""
         return Client(self.address, **{"token": self.token, "home": self.home, **options})
 
     def async_client(self, **options: Any) -> AsyncClient:
-        """A new async client."""
+        """Makes a new async client."""
         return AsyncClient(self.address, **{"token": self.token, "home": self.home, **options})
 
     def key(self, route: str) -> str:
-        """The made-up key of one of `ROUTES`."""
+        """Returns the made-up key of one of `ROUTES`."""
         return f"sk-scripted-{route}-key"
 
     def model_for(self, engine_id: str) -> str:
-        """A "route/model" in an API that the engine speaks."""
+        """Returns a "route/model" in an API that the engine speaks."""
         apis = [
             api for e in self._list_engines() if e.id == engine_id for api in e.description.apis
         ]
@@ -119,7 +119,7 @@ class LocalSystem:
         raise OmniloopError(f"The engine {engine_id!r} is not running, or speaks no scripted API.")
 
     def write_config(self, extra: str = "") -> None:
-        """Replaces the config: `extra`, and the routes to the scripted model."""
+        """Replaces the config with `extra` and the routes to the scripted model."""
         tables = [extra]
         for route, (api, model) in ROUTES.items():
             key_file = make_folder(self.home / "keys") / route
@@ -169,15 +169,15 @@ class LocalSystem:
         self._processes.pop(service).kill()
 
     def process(self, service: str) -> ServiceProcess:
-        """A started service's process."""
+        """Returns the process of a service that was started."""
         return self._processes[service]
 
     def pid(self, service: str) -> int:
-        """The id of a running service's process."""
+        """Returns the process id of a running service."""
         return self._processes[service].pid
 
     def log(self, service: str) -> str:
-        """All that the service has written, across restarts."""
+        """Returns all that the service has logged, across restarts."""
         return self._log_path(service).read_text(encoding="utf-8", errors="replace")
 
     def wait_ready(self) -> None:

@@ -12,7 +12,7 @@ from benchmarks import report
 from benchmarks.__main__ import main
 from benchmarks.engines import long_answer
 from benchmarks.engines.agent import Agent
-from benchmarks.engines.field import summary
+from benchmarks.engines.contenders import summary
 from benchmarks.measure import Bench, Result, Unsound, alternating
 from benchmarks.model import words
 

@@ -22,7 +22,7 @@ from tests.systems import ENGINES
 from tests.tools import path_of
 
 ROOT = Path(__file__).parents[2]
-PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "examples/README.md"])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "examples/README.md"])
 API = (ROOT / "docs/api.md").read_text()
 
 

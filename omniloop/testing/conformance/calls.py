@@ -1,4 +1,4 @@
-"""The promises about calls and the stream, which need no turn."""
+"""Checks the promises about calls and the stream, which need no turn."""
 
 import asyncio
 from contextlib import suppress

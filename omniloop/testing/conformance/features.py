@@ -1,4 +1,4 @@
-"""The promises that come with a capability."""
+"""Checks the promises that an engine makes by declaring a capability."""
 
 import base64
 import json

@@ -1,4 +1,4 @@
-"""The router's end of the protocol, with a check on all that comes up the stream."""
+"""Plays the router's end of the protocol, and checks all that the service streams back."""
 
 import asyncio
 from collections.abc import Callable, Iterable
@@ -21,12 +21,12 @@ _FINISH_SECONDS = 5
 
 
 def our_id() -> str:
-    """An id for a session, turn or message that no router would choose."""
+    """Makes an id for a session, turn or message that no router would choose."""
     return _ID_PREFIX + new_id()
 
 
 class Peer:
-    """Reads the outbox only while a check waits for something."""
+    """A stand-in for the router. It reads the outbox only while a check waits for something."""
 
     def __init__(self, channel: grpc.aio.Channel, token: str, patience: float) -> None:
         self.channel = channel
@@ -34,7 +34,7 @@ class Peer:
         self.identity = v1.DescribeResponse()
         self.logs: dict[str, list[v1.Event]] = {}
         self.entries: list[v1.OutboxEntry] = []
-        """All that has been acknowledged."""
+        """It keeps every entry that it has acknowledged."""
         self.stream: Any = None
         self._stub = EngineServiceStub(channel)
         self._token = token
@@ -47,7 +47,7 @@ class Peer:
         return await send(request, metadata=self._metadata(token), timeout=self.patience)
 
     async def knock(self, token: str) -> None:
-        """Opens a stream and says nothing: a write that races a refusal would hide its status."""
+        """Opens a stream and sends nothing, because a write could hide a refusal's status."""
         await self._read(self._stub.Attach(metadata=self._metadata(token)), "a refusal")
 
     async def greet(self, **changes: Any) -> tuple[Any, v1.AttachResponse]:
@@ -83,7 +83,7 @@ class Peer:
         self._checkers[session_id] = grammar.Checker()
 
     def stop_checking(self) -> None:
-        """Leaves the sessions so far alone, so that one fault is told once."""
+        """Stops checking the existing sessions, so that a fault is reported only once."""
         self._checkers.clear()
 
     async def until(self, condition: Callable[[], object], awaited: str) -> None:
@@ -98,7 +98,7 @@ class Peer:
         await self.until(lambda: entry in self.entries[known:], f"`{entry.WhichOneof('kind')}`")
 
     async def peek(self) -> list[v1.OutboxEntry]:
-        """The next entries, which are neither logged nor acknowledged."""
+        """Returns the next entries, without logging or acknowledging them."""
         while not (batch := await self._read(self.stream, "an entry of the outbox")).entries:
             pass
         return list(batch.entries)
@@ -137,7 +137,7 @@ class Peer:
                 self._log(entry.event)
 
     def _refuse_foreign(self, entries: Iterable[v1.OutboxEntry]) -> None:
-        """To acknowledge a router's events would lose them."""
+        """Stops at events that are meant for a router, since acknowledging would lose them."""
         for event in (entry.event for entry in entries if entry.HasField("event")):
             if not (event.session_id.startswith(_ID_PREFIX) or event.session_id in self.logs):
                 raise OmniloopError(f"The service holds events for a router. {USE_A_SPARE}")

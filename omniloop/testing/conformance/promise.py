@@ -1,4 +1,4 @@
-"""What a check is, and how it can come out."""
+"""Defines a promise, the check of it, and the outcomes that a check can have."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class NotApplicableError(Exception):
 
 @dataclass(frozen=True)
 class Promise:
-    """One thing that a router relies on."""
+    """A promise is one thing that a router relies on, with the check of it."""
 
     text: str
     check: Check
@@ -34,10 +34,10 @@ class Promise:
 
 
 class Promises(list[Promise]):
-    """Promises in the order of their checks."""
+    """Lists promises in the order in which they are checked."""
 
     def add(self, text: str, needs: Capability | None = None) -> Callable[[Check], Check]:
-        """Decorates a check."""
+        """Returns a decorator that adds its function as the check of a promise."""
 
         def register(check: Check) -> Check:
             self.append(Promise(text, check, needs))
@@ -47,7 +47,7 @@ class Promises(list[Promise]):
 
 
 class Verdict(StrEnum):
-    """How a check came out."""
+    """A verdict says how a check came out."""
 
     KEPT = "kept"
     BROKEN = "broken"
@@ -56,7 +56,7 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Outcome:
-    """A promise's verdict, with the reason unless it was kept."""
+    """An outcome is a promise's verdict, with the reason unless the promise was kept."""
 
     promise: str
     verdict: Verdict

@@ -30,16 +30,16 @@ PROMISES = (*calls.promises, *turns.promises, *features.promises, *turns.last)
 
 @dataclass
 class Target:
-    """A service to check. It must be able to reach this machine's loopback."""
+    """The target is the service to check. It must be able to reach this machine's loopback."""
 
     address: str
     token: str = field(repr=False)
     cwd: str
-    """A folder on the service's machine, for its sessions to work in."""
+    """Its sessions work in this folder, which is on the service's machine."""
     tls: Tls | None = None
     allow_plaintext: bool = False
     patience: float = 60
-    """The seconds to wait for any one thing."""
+    """A check waits this many seconds for any one thing."""
 
 
 async def check_service(
@@ -47,7 +47,7 @@ async def check_service(
     on_start: Callable[[v1.DescribeResponse], None],
     on_outcome: Callable[[Outcome], None],
 ) -> list[Outcome]:
-    """The outcome of each of `PROMISES`. Raises `OmniloopError` if they cannot be checked."""
+    """Returns the outcome of each promise, or raises `OmniloopError` if it cannot check them."""
     async with _channel(target) as channel:
         peer = Peer(channel, target.token, target.patience)
         peer.identity = await _describe(peer, target)

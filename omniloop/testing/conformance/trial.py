@@ -1,4 +1,4 @@
-"""The sessions and turns that the checks run."""
+"""Runs the sessions and turns that the checks need."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ BEFORE_GATE, AFTER_GATE = "So far, ", "and the rest."
 
 @dataclass
 class Turn:
-    """A turn that was handed over."""
+    """Follows a turn that a check has handed to the service."""
 
     peer: Peer
     order: v1.StartTurn
@@ -39,7 +39,7 @@ class Turn:
         return [event for event in log if event.turn_id == self.id]
 
     def of_kind(self, kind: str) -> list[Any]:
-        """The payloads of its events of one kind, so far."""
+        """Returns the payloads of the turn's events of one kind, so far."""
         return [getattr(event, kind) for event in self.events if event.WhichOneof("kind") == kind]
 
     def messages(self, role: v1.Role.ValueType) -> list[v1.Message]:
@@ -50,7 +50,7 @@ class Turn:
 
     @property
     def request(self) -> Request:
-        """What it last sent to the model."""
+        """Returns the turn's last request to the model."""
         require(self.script.requests, "The prompt did not reach the model.")
         return self.script.requests[-1]
 
@@ -84,7 +84,7 @@ class Turn:
 
 
 class Trial:
-    """Checks share one session until a check fails, since an engine is slow to open one."""
+    """One run of the checks. They share a session until one fails, as opening one is slow."""
 
     def __init__(self, peer: Peer, model: ScriptedModel, cwd: str) -> None:
         self.peer = peer
@@ -96,11 +96,11 @@ class Trial:
 
     @cached_property
     def session(self) -> v1.SessionSetup:
-        """The shared session."""
+        """Returns the session that the checks share."""
         return self.new_session()
 
     def new_session(self) -> v1.SessionSetup:
-        """A session whose route is the scripted model. It is deleted by `clear`."""
+        """Makes a session whose route is the scripted model. `clear` deletes it."""
         apis = self.peer.identity.description.apis
         name, (api, model) = next(route for route in ROUTES.items() if route[1][0] in apis)
         self._session_ids.append(session_id := our_id())

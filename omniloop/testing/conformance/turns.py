@@ -1,4 +1,4 @@
-"""The promises about turns and sessions that every engine makes."""
+"""Checks the promises about turns and sessions that every engine makes."""
 
 from omniloop import v1
 from omniloop.content.ids import new_id
@@ -10,7 +10,7 @@ from omniloop.testing.reply import Fail, Gate, Reply, Text, Tokens
 
 promises = Promises()
 last = Promises()
-"""Checked after all others, as they use the shared session up."""
+"""These are checked after all others, as they leave the shared session unusable."""
 
 
 @promises.add("A turn logs its prompt, its route, the model's answer and its end")

@@ -1,4 +1,4 @@
-"""The model APIs that the scripted model speaks, one to a file."""
+"""Each file here implements one of the APIs that the scripted model speaks."""
 
 from omniloop.testing.wire.anthropic_messages import AnthropicMessages
 from omniloop.testing.wire.base import Wire

@@ -1,4 +1,4 @@
-"""Anthropic's Messages API."""
+"""Reads and writes Anthropic's Messages API."""
 
 import json
 from base64 import b64decode

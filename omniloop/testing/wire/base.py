@@ -1,4 +1,4 @@
-"""What a wire format must be able to read and write."""
+"""Every wire format reads requests and writes answers through this interface."""
 
 import json
 from abc import ABC, abstractmethod
@@ -29,11 +29,11 @@ class Wire(ABC):
 
     @abstractmethod
     def error_event(self, answer: Answer, fail: Fail) -> bytes:
-        """An error in a stream that has already begun."""
+        """Encodes an error for a stream that has already begun."""
 
     @abstractmethod
     def whole(self, answer: Answer) -> Json:
-        """The body of a response that is not streamed."""
+        """Builds the body of a response that is not streamed."""
 
     @abstractmethod
     def start(self, answer: Answer) -> bytes: ...
@@ -56,7 +56,7 @@ def server_sent_event(name: str, fields: Json) -> bytes:
 
 
 def content_parts(content: str | list[Json] | None) -> list[Json]:
-    """Every API lets a string stand for one text part."""
+    """Returns the content as a list of parts. Every API lets a string stand for one text part."""
     return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
 
 

@@ -1,4 +1,4 @@
-"""What Amazon Bedrock's two APIs have in common: errors, and AWS event-stream frames."""
+"""Amazon Bedrock's two APIs share these errors and AWS event-stream frames."""
 
 import json
 import struct

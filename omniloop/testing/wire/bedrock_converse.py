@@ -1,4 +1,4 @@
-"""Amazon Bedrock's Converse API."""
+"""Reads and writes Amazon Bedrock's Converse API."""
 
 import json
 from base64 import b64decode

@@ -1,4 +1,4 @@
-"""Amazon Bedrock's InvokeModel API for Anthropic's models: Messages events in AWS frames."""
+"""Reads and writes Bedrock's InvokeModel API, which puts Anthropic's events in AWS frames."""
 
 import json
 from base64 import b64encode

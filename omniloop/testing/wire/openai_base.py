@@ -1,4 +1,4 @@
-"""What OpenAI's two APIs have in common."""
+"""OpenAI's two APIs share this code."""
 
 from base64 import b64decode
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""OpenAI's Chat Completions API, with the `reasoning_content` that compatible servers add."""
+"""Reads and writes OpenAI's Chat Completions API, with other servers' `reasoning_content`."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""OpenAI's Responses API."""
+"""Reads and writes OpenAI's Responses API."""
 
 import json
 from collections.abc import Iterator
@@ -113,7 +113,7 @@ def _content_message(role: Role, content: str | list[Json]) -> Message:
 
 
 def _append(messages: list[Message], message: Message) -> None:
-    """One model response comes back as several items; join them into one message again."""
+    """Joins the items of one model response into one message again."""
     if messages and messages[-1].role == message.role == "assistant":
         earlier = messages.pop()
         text = "\n".join(filter(None, [earlier.text, message.text]))

@@ -1,4 +1,4 @@
-"""The contenders for one engine, and the rows that compare them."""
+"""Starts the contenders for one engine, and sums their figures up."""
 
 from contextlib import ExitStack, contextmanager
 from statistics import median
@@ -9,7 +9,7 @@ from benchmarks.engines.bare import BARE
 
 
 class Omniloop(Agent):
-    """The shipped client, the router and the engine service, with every default left on."""
+    """Uses the shipped client, the router and the engine service, with every default left on."""
 
     name = "omniloop"
 
@@ -32,7 +32,7 @@ class Omniloop(Agent):
 
 @contextmanager
 def contenders(bench, system, engine):
-    """omniloop, the bare engine and, on Pi, sandbox-agent. All work in one new repository."""
+    """Gives omniloop, the bare engine and, on Pi, sandbox-agent, all in one new repository."""
     workspace = bench.new_folder()
     (workspace / ".git").mkdir()
     with ExitStack() as stack:
@@ -50,7 +50,7 @@ def contenders(bench, system, engine):
 
 
 def compare(bench, sample):
-    """Each engine's id, its contenders' medians, and a note of the answers that were not whole.
+    """Yields each engine's id, its contenders' medians, and a note of any cut answers.
 
     `sample(bench, agents)` yields an agent and a figure, or None for such an answer.
     """
