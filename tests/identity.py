@@ -33,3 +33,9 @@ def require_user_namespaces():
 def _problem_with_user_namespaces():
     command = ["unshare", "--map-root-user", "--net", "true"]
     return subprocess.run(command, capture_output=True, text=True, check=False).stderr.strip()
+
+
+def require_root(why):
+    """Leaves the test out for an ordinary user. `why` says what it does that takes root."""
+    if OWN_IDENTITY != "root":
+        pytest.skip(f"It needs root: {why}")

@@ -4,6 +4,7 @@ import json
 import sys
 from pathlib import Path
 
+from omniloop.home.discovery import announcements
 from omniloop.testing import LocalSystem
 
 ENGINES = ("in-process", "claude-code", "codex", "pi")
@@ -20,6 +21,10 @@ FAKE_COMMAND = [sys.executable, "-P", str(Path(__file__).with_name("fake_engine.
 def fake_config(engine="", router=""):
     """TOML that adds the fake engine, with more lines for its table and for the router's."""
     return f"[router]\n{router}\n[engines.fake]\ncommand = {json.dumps(FAKE_COMMAND)}\n{engine}\n"
+
+
+def address_of(system, engine):
+    return next(found.address for found in announcements(system.home) if found.service == engine)
 
 
 class SharedSystem(LocalSystem):
