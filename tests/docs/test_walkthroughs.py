@@ -12,8 +12,7 @@ import pytest
 
 from omniloop.testing import LocalSystem
 from tests.cli.harness import Cli, Running
-from tests.conformance.conftest import address_of
-from tests.systems import ENGINES
+from tests.systems import ENGINES, address_of
 
 DOCS = Path(__file__).parents[2] / "docs"
 
