@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from omniloop import grammar, v1
 from omniloop.client.turn import describe_end
+from tests.plugins.error_lines import errors_in
 from tests.support import deltas, messages, text_of
 
 # A prompt that is sent just after a kill can reach the dead process before anyone has noticed.
 NOTICE_SECONDS = 2
-_LOGGED_ERROR = re.compile(r'^.*(Traceback|"level": ?"(error|critical)"|\[error).*$', re.MULTILINE)
 
 
 class Violation(NamedTuple):
@@ -26,7 +26,7 @@ def violations(history):
         *(Violation("mishap", mishap) for mishap in history.mishaps),
     ]
     for service, log in history.service_logs.items():
-        found += (Violation("error", f"{service}: {m[0]}") for m in _LOGGED_ERROR.finditer(log))
+        found += (Violation("error", f"{service}: {e.text}") for e in errors_in(service, log))
     for session_id, log in history.logs.items():
         found += _of_session(history, session_id, log)
     return found

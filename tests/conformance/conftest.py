@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from omniloop.home.discovery import announcements
 from omniloop.testing import LocalSystem
-from tests.cli.harness import Cli
+from tests.cli.harness import InProcessCli
+from tests.systems import address_of
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = [sys.executable, str(ROOT / "examples" / "engine" / "chat_engine.py")]
@@ -17,10 +17,6 @@ def chat_config(command=EXAMPLE, more=""):
     return f"[engines.chat]\ncommand = {json.dumps(command)}\n{more}\n"
 
 
-def address_of(system, engine):
-    return next(found.address for found in announcements(system.home) if found.service == engine)
-
-
 @pytest.fixture
 def alone(tmp_path, model):
     """Starts an engine service with no router. Returns its address, and a command line."""
@@ -29,7 +25,7 @@ def alone(tmp_path, model):
     def start(engine, config="", env=None):
         system.write_config(config)
         system.start(engine, env)
-        return address_of(system, engine), Cli(system, tmp_path)
+        return address_of(system, engine), InProcessCli(system, tmp_path)
 
     yield start
     system.close()

@@ -7,8 +7,9 @@ import trustme
 
 from omniloop.testing import Gate, Reply
 from omniloop.testing.conformance import PROMISES
-from tests.cli.harness import Cli
-from tests.conformance.conftest import FAULTY, address_of, chat_config
+from tests.cli.harness import InProcessCli
+from tests.conformance.conftest import FAULTY, chat_config
+from tests.systems import address_of
 
 
 def verdicts(output, verdict):
@@ -81,7 +82,7 @@ def test_a_service_that_a_router_uses_is_refused_and_loses_nothing(
 ):
     system, gate = start_system(["chat"], chat_config()), Gate()
     model.on(phrase, Reply("Before, ", gate, "after."))
-    cli, address = Cli(system, workspace), address_of(system, "chat")
+    cli, address = InProcessCli(system, workspace), address_of(system, "chat")
     with system.client() as client:
         session = client.create_session(engine="chat", cwd=workspace, model="completions/gpt-4.1")
         assert "A router is using" in cli.error("conformance", address)

@@ -6,7 +6,7 @@ import sys
 from omniloop.home.discovery import ROUTER
 from omniloop.testing import LocalSystem
 from omniloop.testing.conformance import PROMISES
-from tests.cli.harness import Cli
+from tests.cli.harness import InProcessCli
 from tests.conformance.conftest import ROOT
 from tests.support import eventually
 from tests.systems import ENGINES
@@ -19,7 +19,7 @@ def test_a_config_line_adds_it_with_no_restart_of_the_router(tmp_path, model, ph
     (lines,) = re.findall(r"```toml\n(.*?)```", GUIDE, re.DOTALL)
     lines = lines.replace("/src/omniloop/.venv/bin/python", sys.executable)
     system = LocalSystem(tmp_path, model, [], others_off)
-    cli = Cli(system, workspace)
+    cli = InProcessCli(system, workspace)
     try:
         cli.start("up", "--listen", "127.0.0.1:0")
         router = eventually(lambda: cli.services().get(ROUTER))

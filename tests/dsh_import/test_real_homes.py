@@ -10,7 +10,7 @@ import pytest
 from engine_inprocess.runtime import executable
 from omniloop import v1
 from omniloop.failures import Code
-from tests.cli.harness import Cli
+from tests.cli.harness import InProcessCli
 from tests.driver_harness import PNG, write
 from tests.dsh_import.record import KEY, TASKS, write_home
 from tests.e2e.test_hand_off import context_lines
@@ -30,7 +30,7 @@ def system(tmp_path_factory, model):
 
 @pytest.fixture
 def cli(system, client, workspace):
-    with closing(Cli(system, workspace)) as cli:
+    with closing(InProcessCli(system, workspace)) as cli:
         yield cli
     system.write_config()
     for session in list(client.list_sessions()):

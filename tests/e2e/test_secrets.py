@@ -78,6 +78,7 @@ def command_lines(system, engine):
 def files_with_a_secret(folder):
     # The header is planted in the config, and dsh unpacks its own program into ~/.cache/pkg.
     command = ["grep", "-rlsF", "--exclude=omniloop.toml", "--exclude-dir=pkg", MARK, folder]
+    assert folder.is_dir()
     return subprocess.run(command, capture_output=True, text=True, check=False).stdout.split()
 
 
@@ -107,7 +108,9 @@ def test_a_key_reaches_its_provider_and_nothing_else(planted, host, engine, work
             value.removeprefix("Bearer ") for value in request.headers.values() if MARK in value
         }
         assert sent == ({key, HEADER_KEY} if source == "route" else {key})
-        assert MARK not in "\n".join(command_lines(planted, engine))
+        running = "\n".join(command_lines(planted, engine))
+        assert running
+        assert MARK not in running
 
     shown = [host.list_engines(), host.list_models(), host.get_session(session.id)]
     assert MARK not in str(shown) + whole_log(host, session.id)
