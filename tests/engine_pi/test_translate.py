@@ -142,3 +142,18 @@ def test_events_in_any_order_or_state_give_a_grammatical_log_that_settles(events
     translated_events(reports)
     assert isinstance(reports[-1], TurnDone | TurnFailed)
     assert not translator.running
+
+
+@pytest.mark.parametrize(
+    ("command", "data", "running"),
+    [
+        ("prompt", {"disposition": "queued"}, True),
+        ("prompt", {"disposition": "handled"}, False),
+        ("get_state", {"isStreaming": True}, True),
+        ("get_state", {"isStreaming": False}, False),
+    ],
+)
+def test_a_response_shows_whether_a_run_is_coming(command, data, running):
+    translator = Translator()
+    response = {"type": "response", "id": "1", "command": command, "success": True, "data": data}
+    assert (translated(translator, response), translator.running) == ([], running)
