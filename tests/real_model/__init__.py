@@ -1,0 +1,1 @@
+"""The engines on a real local model, under llama.cpp. `make real-model` runs it."""
