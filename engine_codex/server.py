@@ -9,6 +9,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, Protocol
 
+from engine_codex import databases
 from engine_codex import home as homes
 from engine_codex.translate import NOISE
 from omniloop.failures import Code
@@ -93,8 +94,10 @@ class AppServer:
             while not try_lock(lock.fileno()):  # noqa: ASYNC110
                 await asyncio.sleep(_LOCK_POLL_SECONDS)
             homes.prepare(self.home)
+            await asyncio.to_thread(databases.repair_rollout_paths, self.home)
             try:
                 await self._launch()
+                await asyncio.to_thread(databases.discard_traces, self.home)
             except BaseException:
                 await self.rpc.kill()
                 raise

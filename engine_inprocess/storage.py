@@ -8,6 +8,8 @@ from pathlib import Path
 from omniloop.home import make_folder
 from omniloop.kit.native import Json
 
+_BELONGINGS = "belongings"
+
 
 class Storage:
     """dsh cannot delete a session, so this notes which subagents and images belong to each.
@@ -52,13 +54,17 @@ class Storage:
                 shutil.rmtree(log)
             spill = self._spill / f"session-{hashlib.sha256(agent.encode()).hexdigest()[:12]}"
             shutil.rmtree(spill, ignore_errors=True)
-        for link in list(belongings.glob("images/*")):
-            link.unlink()
-            with suppress(FileNotFoundError):
-                if self._image(link.name).stat().st_nlink == 1:
-                    self._image(link.name).unlink()
-                    self._drop_scaled_images()
+        if images := {link.name for link in belongings.glob("images/*")}:
+            self._delete_unused(images, belongings)
         shutil.rmtree(belongings, ignore_errors=True)
+
+    def _delete_unused(self, images: set[str], leaving: Path) -> None:
+        # An image's count of links would not tell, since a copy of the folder may lose the links.
+        links = self._folder.glob(f"{_BELONGINGS}/*/images/*")
+        if unused := images - {link.name for link in links if not link.is_relative_to(leaving)}:
+            for digest in unused:
+                self._image(digest).unlink(missing_ok=True)
+            self._drop_scaled_images()
 
     def _drop_scaled_images(self) -> None:
         # Their names do not say which image each came from. dsh makes again those it misses.
@@ -67,7 +73,7 @@ class Storage:
                 copy.unlink(missing_ok=True)
 
     def _belongings(self, session: str) -> Path:
-        return self._folder / "belongings" / session
+        return self._folder / _BELONGINGS / session
 
     def _image(self, digest: str) -> Path:
         return self._folder / "attachments/v1/objects" / digest[:2] / digest

@@ -1,8 +1,9 @@
-"""Calls that belong to no turn outlive a crash of the process that takes them."""
+"""The work that belongs to no turn: checks, deletions and the upkeep of CODEX_HOME."""
 
 import asyncio
 import os
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
 
 import psutil
 
@@ -47,3 +48,15 @@ async def test_a_crash_during_a_deletion_leaves_nothing_behind(codex):
     await codex.engine.delete(thread_id)
 
     assert not list(codex.engine.folder.rglob(f"*{thread_id}*"))
+
+
+async def test_codex_keeps_no_traces_of_its_own(codex):
+    session = await codex.open()
+    for _ in range(20):  # Codex writes its traces in batches.
+        await session.turn("Hello")
+    await codex.kill_sessions()
+    await codex.engine.close()
+
+    [path] = codex.engine.folder.glob("*/logs_*.sqlite")
+    with closing(sqlite3.connect(path)) as traces:
+        assert traces.execute("SELECT count(*) FROM logs").fetchall() == [(0,)]
