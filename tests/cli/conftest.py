@@ -6,6 +6,7 @@ import pytest
 
 from omniloop.testing import LocalSystem
 from tests.cli.harness import InProcessCli
+from tests.systems import fake_config
 
 
 @pytest.fixture
@@ -18,9 +19,13 @@ def cli(system, client, workspace):
 
 
 @pytest.fixture
-def own(start_system, workspace):
-    """The command line of a system that the test may change or kill. Only Codex runs in it."""
-    with closing(InProcessCli(start_system(["codex"]), workspace)) as cli:
+def own(start_system, needs, workspace):
+    """The command line of a system that the test may change or kill.
+
+    The system runs the real engines that the test declares, or else the fake one.
+    """
+    system = start_system(needs.engines) if needs.engines else start_system(["fake"], fake_config())
+    with closing(InProcessCli(system, workspace)) as cli:
         yield cli
 
 

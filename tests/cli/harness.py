@@ -18,6 +18,7 @@ from google.protobuf.json_format import Parse
 
 from omniloop.cli.entry import run_command
 from omniloop.home.discovery import announcements
+from tests.plugins import logged_errors
 from tests.support import eventually
 from tests.systems import ENGINES, FAKE_COMMAND
 
@@ -38,6 +39,7 @@ class Cli:
     def __call__(self, *args, stdin=b"", status=0, env=None):
         done = self._run([OMNILOOP, *args], stdin, **self._place(env))
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+        logged_errors.check_output("omniloop", done.stderr)
         assert done.returncode == status, done.stderr or done.stdout
         return done
 
@@ -107,6 +109,8 @@ class Running:
 
     def __init__(self, command, at_terminal, stdin, place):
         self._output = {"out": bytearray(), "err": bytearray()}
+        for output in self._output.values():
+            logged_errors.follow(" ".join(map(str, command[1:])), output, self)
         if at_terminal:
             self._keyboard, screen = pty.openpty()
             termios.tcsetwinsize(screen, (50, 100))

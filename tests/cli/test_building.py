@@ -2,12 +2,15 @@
 
 import json
 
+import pytest
+
 from omniloop import v1
-from omniloop.testing import CallTool, Fail, Shell
-from tests.cli.harness import ON_CODEX
+from omniloop.testing import CallTool, Fail
+from tests.cli.harness import ON_CODEX, ON_FAKE
 from tests.support import eventually
 
 
+@pytest.mark.engines("codex", "pi")
 def test_a_rate_limit_suggests_the_command_that_goes_on(cli, model, phrase):
     script = model.on(phrase, lambda r: Fail(429, retry_after=0) if "gpt" in r.model else "Went on")
 
@@ -24,6 +27,7 @@ def test_a_rate_limit_suggests_the_command_that_goes_on(cli, model, phrase):
     assert ("→ Handed off from codex." in shown, source in shown) == (True, True)
 
 
+@pytest.mark.engines("codex")
 def test_a_schema_puts_only_the_checked_value_on_stdout(cli, model, phrase, workspace):
     schema = '\ufeff{\r\n"type": "object", "required": ["n"]\r\n}\r\n'
     (workspace / "schema.json").write_bytes(schema.encode())
@@ -40,12 +44,13 @@ def test_a_schema_puts_only_the_checked_value_on_stdout(cli, model, phrase, work
     assert len(cli.sessions()) == 2
 
 
-def test_a_budget_has_an_exit_status_of_its_own(cli, model, phrase):
-    model.on(phrase, Shell("true"))
-    assert "budget of steps" in cli("run", *ON_CODEX, "--max-steps", "2", phrase, status=6).stderr
-    assert "--max-tokens" in cli.error("run", "--max-tokens", "0", phrase, status=2)
+def test_a_budget_has_an_exit_status_of_its_own(cli):
+    stopped = cli("run", *ON_FAKE, "--max-steps", "1", "tool; hang", status=6)
+    assert "budget of steps" in stopped.stderr
+    assert "--max-tokens" in cli.error("run", "--max-tokens", "0", "hello", status=2)
 
 
+@pytest.mark.engines("codex")
 def test_a_tool_is_answered_by_another_command_or_at_the_terminal(cli, model, phrase):
     tools = json.dumps([{"name": "ask", "inputSchema": {"type": "object"}, "timeout_seconds": 60}])
     script = model.on(

@@ -8,23 +8,21 @@ import pytest
 from omniloop import v1
 from omniloop.install import PI_VERSION, find_pi
 from omniloop.install.programs import NODE, find
-from omniloop.testing import Shell
-from tests.cli.harness import OMNILOOP, ON_CODEX, parse_lines
+from tests.cli.harness import OMNILOOP, ON_FAKE, parse_lines
 
 
 @pytest.fixture
-def session(cli, client, model, workspace):
-    model.on("count to three", Shell("seq 3"), "Counted.")
-    options = {"model": "responses/gpt-5.5", "title": "Counting\x1b[2J\nsheep"}
-    session = client.create_session(engine="codex", cwd=workspace, **options)
-    assert client.prompt(session.id, "count to three").result().completed
+def session(cli, client, workspace):
+    options = {"model": "completions/gpt-4.1", "title": "Counting\x1b[2J\nsheep"}
+    session = client.create_session(engine="fake", cwd=workspace, **options)
+    assert client.prompt(session.id, "tool 0; say Counted.").result().completed
     return session
 
 
 def test_show_and_watch_tell_the_same_story(cli, client, session):
     shown, watched = cli("show", session.id).stdout, cli("watch", session.id).stdout
-    assert re.search(r"Title +Counting\\x1b\[2J sheep\nEngine +codex\n", shown)
-    assert "● Run seq 3\n  │ 1\n  │ 2\n  │ 3\n\nCounted.\n" in watched
+    assert re.search(r"Title +Counting\\x1b\[2J sheep\nEngine +fake\n", shown)
+    assert "● Run true\n  │ done\n\nCounted.\n" in watched
     assert shown.endswith(f"\n\n{watched}")
     assert (
         cli.json(v1.Event, "watch", session.id, "--after", "3") == [*client.watch(session.id)][3:]
@@ -37,14 +35,14 @@ def test_show_and_watch_tell_the_same_story(cli, client, session):
 def test_forking_listing_and_deleting(cli, session):
     fork = cli("fork", session.id).stdout.strip()
     (child,) = cli.json(v1.Session, "new", "--parent", session.id)
-    assert (child.engine, child.cwd) == ("codex", session.cwd)
+    assert (child.engine, child.cwd) == ("fake", session.cwd)
     assert [s.id for s in cli.json(v1.Session, "sessions", "--parent", session.id)] == [
         child.id,
         fork,
     ]
     listed = cli("sessions", "-n", "2")
     assert re.fullmatch(
-        rf"SESSION .*\n{child.id} .*\n{fork}  codex +idle +just now  \(fork\) Counting\\x1b.*\n",
+        rf"SESSION .*\n{child.id} .*\n{fork}  fake +idle +just now  \(fork\) Counting\\x1b.*\n",
         listed.stdout,
     )
     assert "--limit 0" in listed.stderr
@@ -53,6 +51,7 @@ def test_forking_listing_and_deleting(cli, session):
     assert [left.id for left in cli.sessions()] == [session.id]
 
 
+@pytest.mark.engines("codex", "in-process", "pi")
 def test_what_there_is_to_choose_from(cli, client, workspace):
     engines = cli("engines").stdout
     assert re.search(r"^codex +Codex +[\d.]+ +\d+ +ready$", engines, re.MULTILINE)
@@ -70,13 +69,14 @@ def test_what_there_is_to_choose_from(cli, client, workspace):
 
 def test_settings_decide_what_a_new_session_gets(own):
     assert "The in-process service is not running" in own.error("new")
-    changed = own("settings", *ON_CODEX, "--hide-picker").stdout
-    assert re.fullmatch(r".* codex\n.* responses/gpt-5.5\n.* hidden\n", changed)
+    changed = own("settings", *ON_FAKE, "--hide-picker").stdout
+    assert re.fullmatch(r".* fake\n.* completions/gpt-4.1\n.* hidden\n", changed)
     (session,) = own.json(v1.Session, "new")
-    assert (session.engine, session.model) == ("codex", "responses/gpt-5.5")
-    assert own.json(v1.Settings, "settings", "-m", "") == [v1.Settings(default_engine="codex")]
+    assert (session.engine, session.model) == ("fake", "completions/gpt-4.1")
+    assert own.json(v1.Settings, "settings", "-m", "") == [v1.Settings(default_engine="fake")]
 
 
+@pytest.mark.engines("codex")
 def test_doctor_shows_versions_sandboxes_routes_and_fixes(own, model):
     own.system.write_config(
         '[providers.keyless]\napi = "openai-responses"\napi_key_env = "UNSET_KEY"\n'
@@ -117,9 +117,9 @@ def test_a_router_elsewhere_is_reached_by_its_address_and_token(cli, system, ses
         (["run"], "hi".encode("utf-16"), 1, "not UTF-8"),
         (["run", "-"], b"x" * 1_000_001, 1, "longer than 1,000,000 bytes"),
         (["run", "-e", "co\x1bdex", "hi"], b"", 1, "Choose from: claude-code, codex"),
-        (["run", "-e", "codex", "-m", "nowhere/gpt", "hi"], b"", 1, "nowhere"),
-        (["run", *ON_CODEX, "--cwd", "missing", "hi"], b"", 1, "work/missing"),
-        (["run", *ON_CODEX, "-i", sys.executable, "hi"], b"", 1, sys.executable),
+        (["run", "-e", "fake", "-m", "nowhere/gpt", "hi"], b"", 1, "nowhere"),
+        (["run", *ON_FAKE, "--cwd", "missing", "hi"], b"", 1, "work/missing"),
+        (["run", *ON_FAKE, "-i", sys.executable, "hi"], b"", 1, sys.executable),
         (["show", "\udcff"], b"", 1, "not UTF-8"),
         (["restart", "codex"], b"", 1, "`omniloop up` is not running"),
     ],
@@ -141,18 +141,20 @@ def test_output_that_nobody_reads_ends_the_command_quietly(cli, session):
 
 
 def test_listing_sessions_imports_nothing_heavy(cli, session):
-    imported = cli("sessions", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    imported = cli.as_process("sessions", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     modules = set(re.findall(r"\| +([\w.]+)$", imported, re.MULTILINE))
     heavy = {"aiohttp", "msgspec", "opentelemetry", "psutil", "rich.console", "structlog"}
     assert "grpc" in modules
     assert not modules & {*heavy, "importlib.metadata", "omniloop.cli.render"}
 
 
+@pytest.mark.engines("pi")
 def test_install_says_so_when_all_is_there(cli):
     assert cli("install", "pi").stdout == f"Pi {PI_VERSION} is installed.\n"
     assert cli("install", "sandbox").stdout == "The sandbox tools are installed.\n"
 
 
+@pytest.mark.engines("pi")
 def test_only_install_sandbox_fails_for_want_of_the_sandbox_tools(bare_environment, tmp_path):
     """There Pi is in place, and PATH has Node but no bubblewrap and nothing to fetch it with."""
     cli, pi = find_pi(), bare_environment / "share" / "omniloop" / "pi"

@@ -4,11 +4,12 @@ import pytest
 
 from omniloop import grammar, v1
 from omniloop.testing import Cut, Fail, Gate, Reasoning, Reply, Shell, ToolCall
-from tests.cli.harness import ON_CODEX, parse_lines
+from tests.cli.harness import ON_CODEX, ON_FAKE, parse_lines
 from tests.driver_harness import PNG
 from tests.support import deltas, eventually, of_kind
 
 
+@pytest.mark.engines("codex")
 def test_a_pipe_gets_the_answer_alone_and_stderr_the_progress(cli, model, workspace):
     model.on(
         "look around",
@@ -32,19 +33,20 @@ def test_a_pipe_gets_the_answer_alone_and_stderr_the_progress(cli, model, worksp
     assert cli.sessions()[0].cwd == str(workspace)
 
 
-def test_a_terminal_gets_text_as_it_streams_and_a_spinner_while_it_waits(cli, model):
-    thinking, writing = Gate(), Gate()
-    model.on("take your time", Reply(thinking, "First half, ", writing, "second\x1b[2J half."))
-    run = cli.start("run", *ON_CODEX, "take your time", at_terminal=True)
+def test_a_terminal_gets_text_as_it_streams_and_a_spinner_while_it_waits(cli, tmp_path):
+    thinking, writing = tmp_path / "thinking", tmp_path / "writing"
+    steps = f"wait {thinking}; partial First half,; wait {writing}; say  second\x1b[2J half."
+    run = cli.start("run", *ON_FAKE, steps, at_terminal=True)
     run.expect("Waiting for the model")
-    thinking.open()
+    thinking.touch()
     run.expect("First half,")
-    writing.open()
+    writing.touch()
     assert "\nFirst half, second\\x1b[2J half.\n\n✓ The turn completed." in run.wait().screen
     assert "Waiting" not in run.screen
     assert "\x1b[2J" not in run.out
 
 
+@pytest.mark.engines("codex")
 def test_a_prompt_from_stdin_with_an_image_as_json(cli, model, workspace):
     script = model.on("what is this", "A dot\x1b.")
     (workspace / "dot.png").write_bytes(PNG)
@@ -59,6 +61,7 @@ def test_a_prompt_from_stdin_with_an_image_as_json(cli, model, workspace):
     assert done.stderr == ""
 
 
+@pytest.mark.engines("codex")
 def test_options_make_a_session_and_then_change_it(cli, model, client, workspace):
     script = model.on("and again", "Again.")
     options = ("--sandbox", "Workspace-Write", "--instructions", "Be terse.", "--title", "Mine")
@@ -77,20 +80,21 @@ def test_options_make_a_session_and_then_change_it(cli, model, client, workspace
     ("reply", "status", "words"),
     [(Fail(401, "Key revoked"), 3, "Key revoked"), (Reply("Lo", finish="max_tokens"), 5, "limit")],
 )
+@pytest.mark.engines("codex")
 def test_the_status_says_how_the_turn_ended(cli, model, reply, status, words):
     model.on("end badly", reply)
     assert words in cli("run", *ON_CODEX, "--json", "end badly", status=status).stderr
 
 
-def test_ctrl_c_cancels_the_turn(cli, model):
-    model.on("never finish", Reply("So far", Gate()))
-    run = cli.start("run", *ON_CODEX, "never finish", at_terminal=True)
+def test_ctrl_c_cancels_the_turn(cli):
+    run = cli.start("run", *ON_FAKE, "partial So far; hang", at_terminal=True)
     run.expect("So far")
     run.process.send_signal(signal.SIGINT)
     assert "The turn was cancelled." in run.wait(130).screen
     assert not cli.sessions()[0].running_turn_id
 
 
+@pytest.mark.engines("codex")
 def test_sigterm_leaves_the_turn_running_for_others_to_steer_and_watch(cli, model):
     gate = Gate()
     model.on("carry on alone", Reply("So far", gate))
@@ -108,11 +112,9 @@ def test_sigterm_leaves_the_turn_running_for_others_to_steer_and_watch(cli, mode
     assert "> change course\n\nCourse changed.\n" in watch.wait(130).out
 
 
-def test_cancel_stops_another_commands_turn(cli, model):
-    gate = Gate()
-    model.on("wait to be cancelled", Reply(gate))
-    run = cli.start("run", *ON_CODEX, "wait to be cancelled")
-    gate.wait_reached()
+def test_cancel_stops_another_commands_turn(cli):
+    run = cli.start("run", *ON_FAKE, "hang")
+    run.expect("Session ")
     assert cli("cancel", cli.sessions()[0].id).stderr == "Cancelled 1 turn.\n"
     run.wait(4)
 
@@ -122,6 +124,7 @@ def touching(model, phrase, *paths):
     return model.on(phrase, *steps, "Finished.")
 
 
+@pytest.mark.engines("codex")
 def test_approvals_are_asked_at_a_terminal_and_outlive_the_router(own, model, workspace):
     script = touching(model, "touch three files", "one", "two", "three")
     run = own.start(
@@ -145,19 +148,18 @@ def test_approvals_are_asked_at_a_terminal_and_outlive_the_router(own, model, wo
     assert len(script.requests) == 4
 
 
-def test_with_no_terminal_an_approval_is_refused_or_left_to_a_program(cli, model, workspace):
-    touching(model, "touch it unattended", "unattended")
-    assert "no terminal" in cli("run", *ON_CODEX, "--approvals=ask", "touch it unattended").stderr
-    touching(model, "touch it for a program", "answered")
-    run = cli.start("run", *ON_CODEX, "--approvals=ask", "--json", "touch it for a program")
+def test_with_no_terminal_an_approval_is_refused_or_left_to_a_program(cli):
+    unattended = cli("run", *ON_FAKE, "--approvals=ask", "ask")
+    assert (unattended.stdout, "no terminal" in unattended.stderr) == ("refused\n", True)
+    run = cli.start("run", *ON_FAKE, "--approvals=ask", "--json", "ask")
     run.expect("interactionRequested")
     session_id = parse_lines(v1.Event, run.out)[0].session_id
     assert "waits for an approval" in cli.error("respond", session_id, "--answer", "1")
     cli("respond", session_id, "--allow")
-    run.wait()
-    assert [path.name for path in workspace.iterdir()] == ["answered"]
+    assert deltas(parse_lines(v1.Event, run.wait().out)) == ["allowed"]
 
 
+@pytest.mark.engines("claude-code")
 def test_questions_are_asked_at_a_terminal(cli, model):
     choices = [{"label": label, "description": "A colour"} for label in ("Red", "Blue")]
     questions = [

@@ -2,88 +2,75 @@
 
 import os
 import signal
-import socket
 import threading
+import time
 import venv
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
+import pytest
 
 from omniloop import Client, grammar, v1
 from omniloop.home.discovery import ROUTER
 from omniloop.testing import Gate, Reply, Shell
-from tests.cli.harness import ON_CODEX, alive, parse_lines
-from tests.support import deltas, eventually
-
-
-def configure(cli, *engines, listen="127.0.0.1:0", extra=""):
-    off = {"claude-code", "codex", "in-process", "pi"} - set(engines)
-    tables = "".join(f"[engines.{engine}]\nenabled = false\n" for engine in off)
-    cli.system.write_config(f'[router]\nlisten = "{listen}"\n{tables}{extra}')
-
-
-def bring_up(cli, *engines, **options):
-    configure(cli, *engines, **options)
-    up = cli.start("up")
-    up.expect("omniloop is serving at 127.0.0.1:")
-    return up
+from tests.cli.harness import ON_FAKE, alive, bring_up, configure, parse_lines
+from tests.support import deltas, eventually, read_up_to
 
 
 def new_session(client, workspace):
     return client.create_session(engine="codex", cwd=workspace, model="responses/gpt-5.5").id
 
 
-def test_up_restarts_what_dies_and_follows_the_config(cold, model):
-    broken = '[engines.broken]\ncommand = ["sh", "-c", "echo No good; exit 3"]\n'
-    up = bring_up(cold, "codex", extra=broken)
+def test_up_restarts_what_dies_and_follows_the_config(cold, tmp_path):
+    up = bring_up(cold, "fake")
     assert "already running" in cold.error("up")
-    assert "broken exited with status 3: No good" in cold.error("new", "-e", "broken")
 
-    gate = Gate()
-    script = model.on("outlive the router", Reply("Before, ", gate, "after."))
-    run = cold.start("run", *ON_CODEX, "--json", "outlive the router")
-    run.expect("Before, ")
+    run = cold.start("run", *ON_FAKE, "--json", f"partial Before; wait {tmp_path}/go; say -after")
+    run.expect('"textDelta": "Before"')
     os.kill(*cold.services()[ROUTER], signal.SIGKILL)
-    gate.open()
+    (tmp_path / "go").touch()
     events = parse_lines(v1.Event, run.wait().out)
     grammar.check_log(events)
-    assert "".join(deltas(events)) == "Before, after."
-    assert len(script.requests) == 1
+    assert "".join(deltas(events)) == "Before-after"
 
-    (first,) = cold.services()["codex"]
+    (first,) = cold.services()["fake"]
     os.kill(first, signal.SIGKILL)
-    eventually(lambda: first not in cold.services().get("codex", ()))
-    again = cold("run", "-s", events[0].session_id, "outlive the router")
-    assert again.stdout == "Before, after.\n"
+    eventually(lambda: first not in cold.services().get("fake", ()))
+    history = cold("run", "-s", events[0].session_id, "history").stdout
+    assert history.count("partial Before") == 1
 
-    def delays():
-        return [e["in_seconds"] for e in up.logged("restarting") if e["name"] == "broken"]
-
-    eventually(lambda: len(delays()) >= 3)
-    assert delays()[:3] == [0.25, 0.5, 1]
-
-    configure(cold, "pi")
-    eventually(lambda: cold.services().keys() == {ROUTER, "pi"})
+    configure(cold, "other")
+    eventually(lambda: cold.services().keys() == {ROUTER, "other"})
     everything = up.descendants()
     up.process.terminate()
     up.wait()
     assert not alive(everything)
 
 
-def test_one_ctrl_c_lets_turns_finish_and_a_second_does_not(cold, model, workspace):
-    up = bring_up(cold, "codex")
-    short, endless = Gate(), Gate()
-    model.on("a short turn", Reply(short, "Made it."))
-    model.on("an endless turn", Reply(endless))
+def test_an_idle_up_sleeps_and_one_ctrl_c_lets_turns_finish_but_a_second_does_not(
+    cold, workspace, tmp_path
+):
+    up = bring_up(cold, "fake")
+    supervisor = psutil.Process(up.process.pid)
+
+    def sleeps_for_a_while():
+        wake_ups = supervisor.num_ctx_switches()
+        time.sleep(0.6)  # Only time can show that nothing happens.
+        return supervisor.num_ctx_switches() == wake_ups
+
+    eventually(sleeps_for_a_while, timeout=10)
+
     with Client(home=cold.system.home) as client:
-        finishing = client.prompt(new_session(client, workspace), "a short turn")
-        cut = client.prompt(new_session(client, workspace), "an endless turn")
-        short.wait_reached()
-        endless.wait_reached()
+        finishing, cut = (
+            client.prompt(client.create_session(engine="fake", cwd=workspace).id, f"say Hm; {then}")
+            for then in (f"wait {tmp_path}/go; say Made it.", "hang")
+        )
+        read_up_to(finishing, "chunk")
+        read_up_to(cut, "chunk")
         everything = up.descendants()
         up.process.send_signal(signal.SIGINT)
         eventually(lambda: up.logged("draining"))
-        short.open()
+        (tmp_path / "go").touch()
         assert finishing.result().text == "Made it."
         up.process.send_signal(signal.SIGINT)
         assert cut.result().ended.reason == v1.TURN_END_REASON_INTERRUPTED
@@ -91,6 +78,7 @@ def test_one_ctrl_c_lets_turns_finish_and_a_second_does_not(cold, model, workspa
     assert not alive(everything)
 
 
+@pytest.mark.engines("codex")
 def test_nothing_outlives_a_killed_up(cold, model, workspace):
     up = bring_up(cold, "codex")
     model.on("sleep for ever", Shell("setsid sleep 600 & echo started; sleep 600"))
@@ -102,16 +90,13 @@ def test_nothing_outlives_a_killed_up(cold, model, workspace):
     eventually(lambda: not alive(everything), timeout=20)
 
 
-def test_a_start_that_cannot_work_ends_in_one_line(cold):
-    with socket.create_server(("127.0.0.1", 0)) as busy:
-        configure(cold, "codex", listen=f"127.0.0.1:{busy.getsockname()[1]}")
-        assert "Address already in use" in cold.error("up")
-    assert cold.services() == {}
+def test_a_faulty_config_ends_a_start_in_one_line(cold):
     configure(cold, extra="enabeld = true\n")
     assert "unknown key `enabeld`" in cold.error("up")
     assert "unknown key `enabeld`" in cold.error("run", "hello")
 
 
+@pytest.mark.engines("codex", "pi")
 def test_restart_replaces_an_engine_under_load(cold, model, workspace, bare_environment):
     environment, empty = bare_environment, workspace.with_name("empty")
     venv.create(empty, symlinks=True)

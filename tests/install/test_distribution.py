@@ -19,7 +19,12 @@ from tests.systems import ENGINES
 
 ROOT = Path(__file__).parents[2]
 
-pytestmark = [pytest.mark.xdist_group("distribution"), pytest.mark.timeout(600)]
+pytestmark = [
+    pytest.mark.heavy("It builds a wheel and installs it from the registry."),
+    pytest.mark.engines(*ENGINES),
+    pytest.mark.xdist_group("distribution"),
+    pytest.mark.timeout(600),
+]
 
 
 def run(*command, status=0, **options):
