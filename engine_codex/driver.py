@@ -1,4 +1,4 @@
-"""One session on a shared app-server: its thread, and those of its subagents."""
+"""Runs one session on a shared app-server: its own thread, and those of its subagents."""
 
 import asyncio
 from collections.abc import Collection, Mapping, Sequence
@@ -13,6 +13,7 @@ from engine_codex.server import AppServer
 from engine_codex.thread import Thread
 from omniloop import v1
 from omniloop.failures import Code
+from omniloop.kit.descendants import kill_marked
 from omniloop.kit.driver import (
     Conversation,
     EngineError,
@@ -24,7 +25,6 @@ from omniloop.kit.driver import (
 from omniloop.kit.jsonrpc import RemoteError
 from omniloop.kit.native import Json
 from omniloop.kit.reports import InSubagent, Report, SubagentBegan, TurnBegan, TurnFailed
-from omniloop.kit.strays import kill_strays
 
 _COMPACT = v1.Command(name="compact", description="Summarise the conversation", scope="builtin")
 _SKILL_SCOPES = {"repo": "project", "system": "builtin"}
@@ -32,7 +32,7 @@ _RELEASE_SECONDS = 8  # The kit gives up on `kill` after 10.
 
 
 class CodexConversation(Conversation):
-    """Make one, then `load` it."""
+    """One open session. The engine makes it, and then awaits `load`."""
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class CodexConversation(Conversation):
         self._kit = kit
         self._threads: dict[str, Thread] = {}
         self._earlier_subagents: set[str] = set()
-        """Those whose work the open turn did not ask for, and so a cancel leaves alone."""
+        """The open turn gave these subagents no work, so a cancel leaves them alone."""
         self._adoptions: set[asyncio.Task[None]] = set()
         self._instruction_files: list[str] = []
         self._stopping = asyncio.Lock()
@@ -65,11 +65,12 @@ class CodexConversation(Conversation):
             )
         permissions.scratch_folder(spec).mkdir(exist_ok=True)
         effort = {"model_reasoning_effort": spec.reasoning_effort} if spec.reasoning_effort else {}
+        allowed = permissions.config(spec, self._server.hook_trust)
         params = {
             **permissions.for_thread(spec),
             "model": self.route.model or None,
             "developerInstructions": spec.instructions or None,
-            "config": {**self._endpoint.config, **permissions.config(spec), **effort},
+            "config": {**self._endpoint.config, **allowed, **effort},
         }
         if spec.native_ref is None:
             # In the newer history mode a fork refers to its parent, which then cannot be deleted.
@@ -119,7 +120,7 @@ class CodexConversation(Conversation):
 
     async def interrupt(self) -> None:
         async with self._stopping:
-            earlier_commands = {*self._threads[self.native_ref].earlier_commands}
+            earlier_commands = self._threads[self.native_ref].earlier_commands
             await self._stop(self._earlier_subagents, earlier_commands)
 
     async def inspect(self) -> tuple[Sequence[v1.Command], Sequence[v1.ContextFile]]:
@@ -154,7 +155,10 @@ class CodexConversation(Conversation):
             self._relay.revoke(self._endpoint.relay_token)
 
     async def _stop(self, subagents: Collection[str] = (), commands: Collection[str] = ()) -> None:
-        """Stops all but these. Parents go first, so that none starts a subagent that is missed."""
+        """Stops all the session's work, except the given subagents and commands.
+
+        Parents are stopped first, so that none of them starts a subagent that would be missed.
+        """
         stopped: set[str] = set()
         while waiting := [each for each in self._threads if each not in {*stopped, *subagents}]:
             if self._adoptions:
@@ -167,11 +171,11 @@ class CodexConversation(Conversation):
                 for thread_id in await self._server.loaded_descendants(self.native_ref):
                     self._subagent(thread_id)
 
-        def is_stray(env: Mapping[str, str]) -> bool:
+        def is_marked(env: Mapping[str, str]) -> bool:
             is_spared = env.get("CODEX_TOOL_CALL_ID") in commands
             return env.get("CODEX_THREAD_ID") in stopped and not is_spared
 
-        await asyncio.to_thread(kill_strays, self._server.rpc.child, is_stray)
+        await kill_marked(self._server.rpc.child, is_marked)
 
     async def _input(self, prompt: Prompt) -> list[Json]:
         content: list[Json] = [{"type": "text", "text": prompt.text}] if prompt.text else []
@@ -189,7 +193,7 @@ class CodexConversation(Conversation):
         return [skill for entry in found["data"] for skill in entry["skills"] if skill["enabled"]]
 
     def _context_file(self, path: Path) -> v1.ContextFile:
-        if path.parent == self._server.home.resolve():
+        if path.parent == self._server.codex_home.resolve():
             return v1.ContextFile(path=str(users_home() / path.name), scope="user")
         return v1.ContextFile(path=str(path), scope="project")
 

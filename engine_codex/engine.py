@@ -1,4 +1,4 @@
-"""Codex as an omniloop engine."""
+"""Offers Codex as an omniloop engine."""
 
 import asyncio
 import sys
@@ -17,6 +17,7 @@ from omniloop.failures import Code
 from omniloop.install import extra_command
 from omniloop.kit.driver import Conversation, Engine, EngineError, Kit, SessionSpec
 from omniloop.kit.jsonrpc import RemoteError
+from omniloop.kit.shared_process import SharedProcesses
 from omniloop.vocabulary import Api, Sandbox
 
 _PACKAGE = "openai-codex-cli-bin"
@@ -50,7 +51,9 @@ class CodexEngine(Engine):
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
-        self._servers: dict[Access, AppServer] = {}
+        self._servers = SharedProcesses[Access, AppServer](
+            lambda access: AppServer(folder / "codex-home", access)
+        )
         self._relay: Relay | None = None
         self._starting = asyncio.Lock()
         self._sandbox_works = False
@@ -85,7 +88,7 @@ class CodexEngine(Engine):
             endpoint = route.routed(spec.route, spec.model, relay.url)
         else:
             endpoint = route.fallback(spec.model)
-        server = await self._server(endpoint.access)
+        server = await self._servers.get(endpoint.access)
         conversation = CodexConversation(server, relay, spec, endpoint, kit)
         loading = asyncio.create_task(conversation.load())
         try:
@@ -99,7 +102,7 @@ class CodexEngine(Engine):
 
     async def fork(self, spec: SessionSpec, checkpoint: str, new: SessionSpec) -> str:
         assert spec.native_ref
-        server = await self._server(Access())
+        server = await self._servers.get(Access())
         params = {
             **permissions.for_thread(new),
             "lastTurnId": checkpoint,
@@ -115,28 +118,19 @@ class CodexEngine(Engine):
             await self._housekeeping("thread/delete", threadId=native_ref)
 
     async def close(self) -> None:
-        for server in self._servers.values():
-            await server.rpc.close()
+        await self._servers.close()
         if self._relay:
             await self._relay.close()
 
-    async def _server(self, access: Access) -> AppServer:
-        async with self._starting:
-            server = self._servers.get(access)
-            if server is None or not server.rpc.child.running:
-                server = self._servers[access] = AppServer(self.folder / "codex-home", access)
-                await server.start()
-            return server
-
     async def _housekeeping(self, method: str, **params: object) -> Any:
-        """Makes a call that is safe to repeat. No turn would tell a host that it was cut short."""
+        """Makes a call that belongs to no turn, and repeats it if Codex crashes meanwhile."""
         for _ in range(_RETRIES_AFTER_A_CRASH):
             try:
-                return await (await self._server(Access())).call(method, **params)
+                return await (await self._servers.get(Access())).call(method, **params)
             except EngineError as error:
                 if error.code is not Code.ENGINE_CRASHED:
                     raise
-        return await (await self._server(Access())).call(method, **params)
+        return await (await self._servers.get(Access())).call(method, **params)
 
     async def _running_relay(self) -> Relay:
         async with self._starting:
@@ -147,7 +141,7 @@ class CodexEngine(Engine):
             return self._relay
 
     async def _sandbox_problem(self) -> str:
-        """Has Codex run a confined command, until that has worked once."""
+        """Says why Codex cannot confine a command, if it cannot. One success is remembered."""
         if self._sandbox_works:
             return ""
         try:

@@ -1,6 +1,6 @@
-"""Our own CODEX_HOME, and what it borrows from the user's.
+"""Finds the user's own Codex settings, and lends some of them to the engine's CODEX_HOME.
 
-Codex writes to its home, settings included, so it never gets the user's.
+Codex writes to its CODEX_HOME, settings included, so it never gets the user's folder as that.
 """
 
 import os
@@ -9,19 +9,19 @@ from pathlib import Path
 
 LOGIN_FILE = "auth.json"
 
-# Links, not copies: Codex renews a login in place, and the old token then stops working.
+# These are links, not copies: Codex renews a login in place, and the old token then stops working.
 _LINKED = ("AGENTS.md", "AGENTS.override.md", LOGIN_FILE)
 
 
 def users_home() -> Path:
-    """Where the user's own `codex` keeps its settings."""
+    """Returns the folder in which the user's own `codex` keeps its settings."""
     return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex").absolute()
 
 
-def prepare(home: Path) -> None:
-    """Links the user's instructions and login into `home`, whether or not they exist yet."""
+def link_into(codex_home: Path) -> None:
+    """Links the user's instructions and login into `codex_home`, whether or not they exist yet."""
     for name in _LINKED:
-        link, target = home / name, users_home() / name
+        link, target = codex_home / name, users_home() / name
         with suppress(OSError):
             if link.readlink() == target:
                 continue

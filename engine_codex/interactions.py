@@ -1,4 +1,4 @@
-"""Codex's requests to a person, and the answers that it expects."""
+"""Puts Codex's approvals and questions in the kit's terms, and the responses in Codex's."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -13,14 +13,14 @@ from omniloop.kit.reports import ToolCallDone
 
 @dataclass(frozen=True)
 class Interaction:
-    """What to ask, and how to word the response for Codex."""
+    """Holds what to ask a person, and the function that words their response for Codex."""
 
     request: Approval | Sequence[Question]
     answer: Callable[[v1.InteractionResponse], Json]
 
 
 def interaction(method: str, params: Json, call: ToolCallDone | None) -> Interaction | None:
-    """The meaning of a request about `call`, or None if a host could not answer it."""
+    """Reads a request about `call`. It returns None if a host could not answer such a request."""
     reason = params.get("reason") or ""
     match method:
         case "item/commandExecution/requestApproval":

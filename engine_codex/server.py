@@ -1,27 +1,32 @@
-"""One `codex app-server` process, and the threads that share it."""
+"""Runs one `codex app-server` process, which many threads share."""
 
 import asyncio
+import json
+import shlex
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from engine_codex import databases
-from engine_codex import home as homes
-from engine_codex.translate import NOISE
-from omniloop.failures import Code
+from engine_codex import databases, patch_paths
+from engine_codex.home import link_into, users_home
+from engine_codex.translate import NOISE, OUR_HOOKS
 from omniloop.home.locks import try_lock
 from omniloop.kit.driver import NativeStateLostError
 from omniloop.kit.environment import PROXY_VARIABLES, child_environment
-from omniloop.kit.jsonrpc import JsonRpc, RemoteError
+from omniloop.kit.jsonrpc import RemoteError
 from omniloop.kit.native import Json
+from omniloop.kit.shared_process import Listener, SharedProcess
 
 PROVIDER = "omniloop"
-"""A process takes one provider id, and a thread keeps it for life. So threads set its fields."""
+"""A process takes only one provider id, so each thread sets the fields of that one provider."""
 
+_HOOK_COMMAND = shlex.join([sys.executable, "-I", "-S", patch_paths.__file__])
+_PATCH_HOOK = f'{{type="command",command={json.dumps(_HOOK_COMMAND, ensure_ascii=False)}}}'
 _SETTINGS = (
     f'model_provider="{PROVIDER}"',
     # A thread replaces this table. Should one ever not, its calls go nowhere, and not to OpenAI.
@@ -47,11 +52,12 @@ _SETTINGS = (
     "suppress_unstable_features_warning=true",
     # Until a thread is unloaded, no other process can resume it.
     "thread_unload_delay_secs=0",
+    f'hooks.PreToolUse=[{{matcher="^(apply_patch|Bash)$",hooks=[{_PATCH_HOOK}]}}]',
 )
 _NOTHING_STORED = ("no rollout found", "failed to read thread", "is empty", "does not exist")
 _HELD = ("is closing", "already has an active writer")
 _LET_GO_SECONDS = 10
-_LOCK_POLL_SECONDS = 0.05
+_RETRY_SECONDS = 0.05
 _RECENT_SUBAGENTS = 100  # Codex keeps only a handful of them loaded.
 _MAX_UNCLAIMED_THREADS = 100
 _MAX_UNCLAIMED_MESSAGES = 10_000
@@ -59,55 +65,42 @@ _MAX_UNCLAIMED_MESSAGES = 10_000
 
 @dataclass(frozen=True)
 class Access:
-    """What a process may use of the user's. Sessions share a process only if this is equal."""
+    """Says what of the user's a process may use. Sessions share a process only if this is equal."""
 
     proxy: bool = False
     login: bool = False
 
 
-class Listener(Protocol):
-    """Whoever has loaded a thread."""
-
-    def receive(self, message: Json) -> None:
-        """Takes one of the thread's notifications or requests."""
-
-    def lost(self, code: Code, message: str) -> None:
-        """The process has ended."""
-
-
-class AppServer:
+class AppServer(SharedProcess):
     """Starts the process, and hands each message to the listener of its thread."""
 
-    def __init__(self, home: Path, access: Access) -> None:
-        self.home = home
-        self.rpc = JsonRpc("Codex", self._dispatch, self._lost)
+    def __init__(self, codex_home: Path, access: Access) -> None:
+        super().__init__("Codex")
+        self.codex_home = codex_home
+        self.hook_trust: Json = {}
+        """A thread with this as its `hooks.state` setting runs the hook in `patch_paths`."""
         self._access = access
-        self._listeners: dict[str, Listener] = {}
         self._unclaimed: dict[str, list[Json]] = {}
         self._on_closed: dict[str, Callable[[], None]] = {}
 
-    async def start(self) -> None:
-        """Returns once it takes calls."""
-        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Processes that start together on a new home die while making its databases.
-        with (self.home / "start.lock").open("w") as lock:
-            while not try_lock(lock.fileno()):  # noqa: ASYNC110
-                await asyncio.sleep(_LOCK_POLL_SECONDS)
-            homes.prepare(self.home)
-            await asyncio.to_thread(databases.repair_rollout_paths, self.home)
-            try:
-                await self._launch()
-                await asyncio.to_thread(databases.discard_traces, self.home)
-            except BaseException:
-                await self.rpc.kill()
-                raise
+    async def launch(self) -> None:
+        self.codex_home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Processes that start together on a new CODEX_HOME die while making its databases.
+        with (self.codex_home / "start.lock").open("w") as lock:
+            while not try_lock(lock):  # noqa: ASYNC110
+                await asyncio.sleep(_RETRY_SECONDS)
+            link_into(self.codex_home)
+            await asyncio.to_thread(databases.repair_rollout_paths, self.codex_home)
+            await self._spawn()
+            await self._initialize()
+            await asyncio.to_thread(databases.discard_traces, self.codex_home)
 
     async def call(self, method: str, **params: object) -> Any:
-        """Returns the result, or raises `EngineError`."""
-        return await self.rpc.call(method, params)
+        """Calls a method of Codex's, and returns its result or raises `EngineError`."""
+        return await self.request(method, params)
 
     async def call_on_stored(self, method: str, thread_id: str, params: Json) -> Any:
-        """Resumes or forks a thread, or raises `NativeStateLostError`."""
+        """Resumes or forks a thread. It raises `NativeStateLostError` if Codex has none stored."""
         deadline = time.monotonic() + _LET_GO_SECONDS
         while True:
             try:
@@ -118,16 +111,16 @@ class AppServer:
                 # Codex announces that a thread is closed a moment before it lets go.
                 if time.monotonic() > deadline or not any(sign in str(error) for sign in _HELD):
                     raise
-            await asyncio.sleep(_LOCK_POLL_SECONDS)
+            await asyncio.sleep(_RETRY_SECONDS)
 
-    def listen(self, thread_id: str, listener: Listener) -> None:
-        """Sends the thread's messages to `listener`, starting with any that came early."""
-        self._listeners[thread_id] = listener
-        for message in self._unclaimed.pop(thread_id, ()):
+    def listen(self, key: str, listener: Listener) -> None:
+        """Sends a thread's messages to `listener`, starting with any that came early."""
+        super().listen(key, listener)
+        for message in self._unclaimed.pop(key, ()):
             listener.receive(message)
 
     async def loaded_descendants(self, thread_id: str) -> list[str]:
-        """The subagents of a thread, and theirs, that this process has in memory."""
+        """Lists the subagents of a thread, and theirs, that this process has in memory."""
         found = await self.call(
             "thread/list",
             ancestorThreadId=thread_id,
@@ -138,7 +131,7 @@ class AppServer:
         return [each["id"] for each in found["data"] if each["status"]["type"] != "notLoaded"]
 
     async def unload(self, thread_id: str) -> None:
-        """Stops listening, and waits until the thread is free for another process."""
+        """Stops listening to a thread, and waits until it is free for another process."""
         closed = asyncio.Event()
         self._on_closed[thread_id] = closed.set
         try:
@@ -148,34 +141,10 @@ class AppServer:
                     await closed.wait()
         finally:
             del self._on_closed[thread_id]
-            self._listeners.pop(thread_id, None)
+            self.stop_listening(thread_id)
             self._unclaimed.pop(thread_id, None)
 
-    async def kill(self, why: str) -> None:
-        """Ends the process by force, and tells every thread."""
-        await self.rpc.kill()
-        self._lost(Code.ENGINE_CRASHED, why)
-
-    async def _launch(self) -> None:
-        from codex_cli_bin import bundled_codex_path
-
-        store = "file" if self._access.login else "ephemeral"
-        settings = (*_SETTINGS, f'cli_auth_credentials_store="{store}"')
-        env = child_environment(PROXY_VARIABLES if self._access.proxy else ())
-        await self.rpc.child.start(
-            [bundled_codex_path(), "app-server", *(f"--config={each}" for each in settings)],
-            env={**env, "CODEX_HOME": str(self.home)},
-            cwd=self.home,
-        )
-        await self.call(
-            "initialize",
-            clientInfo={"name": "omniloop", "version": metadata.version("omniloop")},
-            capabilities={"experimentalApi": True, "optOutNotificationMethods": sorted(NOISE)},
-        )
-        self.rpc.notify("initialized", {})
-        await self.call("skills/extraRoots/set", extraRoots=[str(homes.users_home() / "skills")])
-
-    def _dispatch(self, message: Json) -> None:
+    def dispatch(self, message: Json) -> None:
         params = message.get("params")
         thread_id = params.get("threadId") if isinstance(params, dict) else None
         if not isinstance(thread_id, str):
@@ -183,29 +152,53 @@ class AppServer:
         elif message.get("method") == "thread/closed":
             if on_closed := self._on_closed.get(thread_id):
                 on_closed()
-        elif listener := self._listeners.get(thread_id):
+        elif listener := self.listener(thread_id):
             listener.receive(message)
         else:
             self._keep_unclaimed(thread_id, message)
+
+    def release(self) -> None:
+        for on_closed in self._on_closed.values():
+            on_closed()
+
+    async def _spawn(self) -> None:
+        from codex_cli_bin import bundled_codex_path
+
+        store = "file" if self._access.login else "ephemeral"
+        settings = (*_SETTINGS, f'cli_auth_credentials_store="{store}"')
+        env = child_environment(PROXY_VARIABLES if self._access.proxy else ())
+        await self.rpc.child.start(
+            [bundled_codex_path(), "app-server", *(f"--config={each}" for each in settings)],
+            env={**env, "CODEX_HOME": str(self.codex_home)},
+            cwd=self.codex_home,
+        )
+
+    async def _initialize(self) -> None:
+        await self.call(
+            "initialize",
+            clientInfo={"name": "omniloop", "version": metadata.version("omniloop")},
+            capabilities={"experimentalApi": True, "optOutNotificationMethods": sorted(NOISE)},
+        )
+        self.rpc.notify("initialized", {})
+        await self.call("skills/extraRoots/set", extraRoots=[str(users_home() / "skills")])
+        [found] = (await self.call("hooks/list", cwds=[str(self.codex_home)]))["data"]
+        self.hook_trust = {
+            hook["key"]: {"trusted_hash": hook["currentHash"]}
+            for hook in found["hooks"]
+            if hook["source"] == OUR_HOOKS
+        }
 
     def _dispatch_to_all(self, message: Json) -> None:
         if "id" in message:
             self.rpc.refuse(message["id"], "omniloop does not handle this request")
         else:
-            for listener in list(self._listeners.values()):
+            for listener in self.listeners():
                 listener.receive(message)
 
     def _keep_unclaimed(self, thread_id: str, message: Json) -> None:
-        """A subagent may speak before its parent says that it exists."""
+        """Keeps a message for later: a subagent may speak before its parent says that it exists."""
         early = self._unclaimed.setdefault(thread_id, [])
         if len(early) < _MAX_UNCLAIMED_MESSAGES:
             early.append(message)
         if len(self._unclaimed) > _MAX_UNCLAIMED_THREADS:
             del self._unclaimed[next(iter(self._unclaimed))]
-
-    def _lost(self, code: Code, message: str) -> None:
-        listeners, self._listeners = self._listeners, {}
-        for listener in listeners.values():
-            listener.lost(code, message)
-        for on_closed in self._on_closed.values():
-            on_closed()

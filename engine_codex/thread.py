@@ -1,21 +1,21 @@
-"""One loaded Codex thread: a session's own, or a subagent's."""
+"""Follows and controls one loaded Codex thread, which is a session's own or a subagent's."""
 
 import asyncio
-from collections.abc import Callable, Collection, Coroutine, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from engine_codex import tools
-from engine_codex.interactions import Interaction, interaction
-from engine_codex.rollout import Interleaver, Rollout
+from engine_codex.interleave import Interleaver
+from engine_codex.requests import Requests
+from engine_codex.rollout import Rollout
 from engine_codex.server import AppServer
 from engine_codex.translate import Translator
-from omniloop import v1
 from omniloop.failures import Code
 from omniloop.kit.driver import EngineError, Kit
 from omniloop.kit.jsonrpc import RemoteError
 from omniloop.kit.native import Json, translated
-from omniloop.kit.reports import Native, Report
+from omniloop.kit.reports import Report
 from omniloop.service.tasks import first_of
 
 _DELTAS = frozenset(
@@ -28,7 +28,7 @@ _DELTAS = frozenset(
 )
 _POLL_SECONDS = 0.2  # Some calls, such as a wait, bring no notification until they end.
 _START_SECONDS = 2
-_REFUSAL = v1.InteractionResponse(decision=v1.Decision(allow=False))
+_REMEMBERED_COMMANDS = 10_000
 
 
 class Thread:
@@ -46,20 +46,23 @@ class Thread:
     ) -> None:
         self.id = thread_id
         self.is_subagent = is_subagent
-        self._subagent_key = thread_id if is_subagent else None
         self.turn_id: str | None = None
-        self.earlier_commands: set[str] = set()
-        """The calls that started commands before the latest turn."""
+        self._earlier_commands: deque[str] = deque(maxlen=_REMEMBERED_COMMANDS)
         self._latest_commands: set[str] = set()
         self._server = server
         self._kit = kit
         self._report = report
-        self._ask = ask
         self._translator = Translator()
         self._interleaver = Interleaver()
         self._rollout: Rollout | None = None
         self._poll: asyncio.TimerHandle | None = None
-        self._requests: dict[object, asyncio.Task[None]] = {}
+        self._requests = Requests(
+            server.rpc,
+            kit,
+            ask=ask,
+            subagent=thread_id if is_subagent else None,
+            on_answered=self._poll_later,
+        )
         self._began = asyncio.Event()
         self._began.set()
         self._idle = asyncio.Event()
@@ -67,18 +70,23 @@ class Thread:
 
     @property
     def is_working(self) -> bool:
-        """Whether it is running a turn or a command."""
-        return self.turn_id is not None or bool(self._translator.running_commands)
+        """Says whether the thread is running a turn or a command."""
+        return self.turn_id is not None or self._translator.has_running_commands
+
+    @property
+    def earlier_commands(self) -> set[str]:
+        """Returns the ids of the calls that started commands before the latest turn."""
+        return set(self._earlier_commands) - self._latest_commands
 
     def follow(self, described: Json) -> None:
         """Starts to listen. A subagent has begun already, so its rollout is read from the top."""
         self._rollout = Rollout(Path(described["path"]), skip_existing=not self.is_subagent)
         if self.is_subagent:
-            self._translator.model = described.get("model") or ""
+            self._translator = Translator(described.get("model") or "")
         self._server.listen(self.id, self)
 
     def expect_turn(self) -> None:
-        """It is being given input, which starts a turn or else joins the one that is running."""
+        """Notes that the thread is getting input, which starts a turn unless one is running."""
         if self.turn_id is None:
             self._began.clear()
 
@@ -88,10 +96,10 @@ class Thread:
         await self._server.call(method, threadId=self.id, **params)
         await self._began.wait()
         if not self._server.rpc.child.running:
-            raise EngineError(Code.ENGINE_CRASHED, self._server.rpc.child.obituary())
+            raise EngineError(Code.ENGINE_CRASHED, self._server.rpc.child.describe_exit())
 
     async def stop(self, spared_commands: Collection[str]) -> None:
-        """Ends its turn, and then its commands, which an interrupt leaves running."""
+        """Ends the thread's turn, and then its commands, which an interrupt leaves running."""
         if not self._began.is_set():
             await first_of(self._began, timeout=_START_SECONDS)
             self._began.set()
@@ -110,7 +118,7 @@ class Thread:
                     )
 
     async def catch_up(self) -> None:
-        """Reports all that Codex has done so far. The reply to a call comes behind that."""
+        """Reports all that Codex has done so far, by waiting for its reply to a harmless call."""
         with suppress(EngineError):
             await self._server.call("thread/loaded/list", limit=1)
         self.receive_drafts([])
@@ -121,7 +129,7 @@ class Thread:
             self._report(self, translated(self._translator, message))
         elif "id" in message:
             self._translate(None)
-            self._request(message)
+            self._report(self, self._requests.serve(message, self._translator.call))
         else:
             self._track(message)
             self._translate(message)
@@ -141,27 +149,24 @@ class Thread:
         match message.get("method"), message.get("params"):
             case "turn/started", {"turn": {"id": str(turn_id)}}:
                 self.turn_id = turn_id
-                self.earlier_commands |= self._latest_commands
+                self._earlier_commands.extend(self._latest_commands)
                 self._latest_commands.clear()
                 self._idle.clear()
                 self._began.set()
                 self._poll_later()
             case "item/started", {"item": {"type": "commandExecution", "id": str(call_id)}}:
-                self.earlier_commands.discard(call_id)
                 self._latest_commands.add(call_id)
             case "turn/completed", _:
                 self._end_turn()
             case "serverRequest/resolved", {"requestId": int() | str() as request_id}:
-                if withdrawn := self._requests.get(request_id):
-                    withdrawn.cancel()
+                self._requests.withdraw(request_id)
 
     def _end_turn(self) -> None:
         self.turn_id = None
         self._idle.set()
         if self._poll:
             self._poll.cancel()
-        for request in self._requests.values():
-            request.cancel()
+        self._requests.withdraw_all()
 
     def _translate(self, notification: Json | None, drafts: Sequence[Json] = ()) -> None:
         assert self._rollout
@@ -170,43 +175,12 @@ class Thread:
 
     def _poll_later(self) -> None:
         def poll() -> None:
-            self._poll_later()
+            # A person may take hours to answer. The answer starts the polling again.
+            if self._translator.is_in_reply or not self._requests.are_waiting:
+                self._poll_later()
             self._translate(None)
 
         if self._poll:
             self._poll.cancel()
-        self._poll = asyncio.get_running_loop().call_later(_POLL_SECONDS, poll)
-
-    def _request(self, message: Json) -> None:
-        request_id, method, params = message["id"], message["method"], message["params"]
-        if method == "item/tool/call":
-            self._serve(request_id, self._call_tool(request_id, params))
-            return
-        # Input for a running command is asked for under that command's item.
-        own_id, item_id = str(params.get("approvalId")), str(params.get("itemId", ""))
-        call_id = own_id if self._translator.call(own_id) else item_id
-        try:
-            asked = interaction(method, params, self._translator.call(call_id))
-        except (AttributeError, LookupError, TypeError):
-            asked = None
-        if asked is None:
-            self._server.rpc.refuse(request_id, "omniloop does not handle this request")
-            self._report(self, [Native(method, params)])
-        elif not self._ask:
-            self._server.rpc.answer(request_id, asked.answer(_REFUSAL))
-        else:
-            self._serve(request_id, self._put_to_host(request_id, asked, call_id))
-
-    def _serve(self, request_id: object, answering: Coroutine[None, None, None]) -> None:
-        task = self._requests[request_id] = asyncio.create_task(answering)
-        task.add_done_callback(lambda _: self._requests.pop(request_id, None))
-
-    async def _call_tool(self, request_id: object, params: Json) -> None:
-        outcome = await self._kit.call_tool(
-            params["tool"], params["arguments"], params["callId"], self._subagent_key
-        )
-        self._server.rpc.answer(request_id, tools.dynamic_result(outcome))
-
-    async def _put_to_host(self, request_id: object, asked: Interaction, call_id: str) -> None:
-        response = await self._kit.ask(asked.request, call_id, self._subagent_key)
-        self._server.rpc.answer(request_id, asked.answer(response))
+        if self.turn_id:
+            self._poll = asyncio.get_running_loop().call_later(_POLL_SECONDS, poll)

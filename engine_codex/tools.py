@@ -1,10 +1,11 @@
-"""Codex's tool calls and results, in the terms common to all engines."""
+"""Puts Codex's tool calls and results in the terms that all engines share."""
 
 import base64
 import json
 import re
 import shlex
 from collections.abc import Iterator
+from pathlib import PurePath
 
 from omniloop import v1
 from omniloop.kit.driver import ToolOutcome
@@ -21,9 +22,10 @@ _PATCHED_FILE = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)$", re.MULT
 _DATA_URL = re.compile(r"data:([^;,]+);base64,(.*)", re.DOTALL)
 _PROCESS_HEADER = re.compile(
     r"(?:Chunk ID: .*\n)?Wall time: .*\n"
-    r"Process (?:exited with code (?P<exit>-?\d+)|running with session ID \d+)\n"
+    r"Process (?:exited with code (?P<exit>-?\d+)|running with session ID (?P<process>\d+))\n"
     r"(?:Original token count: .*\n)?Output:\n"
 )
+_PATCH_APPLIED = re.compile(r"(?:Wall time: .*\nOutput:\n)?Exit code: 0\n")
 # The rollout has no error flag. These tools succeed only in a form that is recognised.
 _FAIL_IN_PLAIN_TEXT = ("exec_command", "write_stdin", "apply_patch", "view_image")
 _FAILURE = re.compile(
@@ -32,7 +34,7 @@ _FAILURE = re.compile(
 
 
 def call_from_record(record: Json) -> ToolCallDone:
-    """A call as the model made it. Free text, such as a patch, becomes `{"input": ...}`."""
+    """Reads a call from the rollout. Free text, such as a patch, becomes `{"input": ...}`."""
     if record["type"] == "tool_search_call":
         return _call(record["call_id"], "tool_search", json.dumps(record["arguments"]))
     if "input" in record:
@@ -43,7 +45,7 @@ def call_from_record(record: Json) -> ToolCallDone:
 
 
 def call_from_item(item: Json) -> ToolCallDone:
-    """A call that the model made from inside a script, and so has no record of its own."""
+    """Reads a call from its item. A call that a script made has no record in the rollout."""
     match item["type"]:
         case "commandExecution":
             return _call(
@@ -68,7 +70,7 @@ def call_from_item(item: Json) -> ToolCallDone:
 
 
 def result_from_item(item: Json) -> ToolResult:
-    """The result of a call that ran, or that a person refused."""
+    """Reads the result of a call that ran, or that a person refused."""
     if item["status"] == "declined":
         return ToolResult(item["id"], ["The call was not approved."], is_error=True)
     failed = item["status"] != "completed"
@@ -87,7 +89,7 @@ def result_from_item(item: Json) -> ToolResult:
 
 
 def result_from_record(record: Json, name: str) -> ToolResult:
-    """A result as the model got it."""
+    """Reads a result from the rollout, as the model got it."""
     if record["type"] == "tool_search_output":
         return ToolResult(record["call_id"], ["\n".join(_tool_names(record["tools"]))])
     call_id, output = record["call_id"], record["output"]
@@ -102,11 +104,26 @@ def result_from_record(record: Json, name: str) -> ToolResult:
         )
     has_image = any(isinstance(part, Image) for part in content)
     failed = name in _FAIL_IN_PLAIN_TEXT or bool(_FAILURE.match(text))
-    return ToolResult(call_id, content, failed and not has_image)
+    return ToolResult(call_id, content, failed and not (has_image or _PATCH_APPLIED.match(text)))
+
+
+def could_be_about(item: Json, call: ToolCallDone) -> bool:
+    """Says whether an item, or a request that has an item's fields, asks for what `call` does."""
+    if "changes" in item:
+        changed = {PurePath(change["path"]).name for change in item["changes"]}
+        patched = {PurePath(path).name for path in call.title.split(", ")}
+        return call.kind == v1.TOOL_KIND_EDIT and changed == patched
+    if "command" in item:
+        return parsed(call.arguments).get("cmd") == unwrapped(item["command"] or "")
+    if "arguments" in item:
+        return call.name.endswith(item["tool"]) and parsed(call.arguments) == item["arguments"]
+    if "prompt" in item:
+        return bool(parsed(call.arguments).get("message") == item["prompt"])
+    return True
 
 
 def dynamic_result(outcome: ToolOutcome) -> Json:
-    """The reply to Codex's call of a tool that omniloop added."""
+    """Returns the reply to Codex's call of a tool that omniloop added."""
     items = [
         {"type": "inputText", "text": part}
         if isinstance(part, str)
@@ -116,14 +133,14 @@ def dynamic_result(outcome: ToolOutcome) -> Json:
     return {"success": not outcome.is_error, "contentItems": items}
 
 
-def leaves_process_running(record: Json) -> bool:
-    """Whether an output says that its command goes on in the background."""
+def process_left_running(record: Json) -> str | None:
+    """Returns the id of the process that an output says goes on in the background, if any."""
     header = _PROCESS_HEADER.match(str(record.get("output")))
-    return bool(header and header["exit"] is None)
+    return header["process"] if header else None
 
 
 def unwrapped(command: str) -> str:
-    """A command without the `bash -c` that Codex puts around it."""
+    """Returns a command without the `bash -c` that Codex puts around it."""
     try:
         words = shlex.split(command)
     except ValueError:
@@ -135,7 +152,7 @@ def unwrapped(command: str) -> str:
 
 
 def parsed(arguments: str) -> Json:
-    """A call's arguments, or nothing if the model did not write a JSON object."""
+    """Returns a call's arguments, which are empty if the model did not write a JSON object."""
     try:
         value = json.loads(arguments)
     except (ValueError, RecursionError):
@@ -165,7 +182,7 @@ def _with_exit_code(output: str, exit_code: int | None) -> str:
 
 
 def _diff(change: Json) -> Diff:
-    """Codex gives the whole text of a file that is added or deleted, and else bare hunks."""
+    """Makes a diff. Codex gives the whole text of an added or deleted file, or else bare hunks."""
     path, text = change["path"], change["diff"]
     match change["kind"]["type"]:
         case "add":
@@ -178,7 +195,7 @@ def _diff(change: Json) -> Diff:
 
 
 def _parts(parts: list[Json]) -> Iterator[str | Image]:
-    """Content in the Responses API's form, in Codex's own or in MCP's."""
+    """Reads content that is in the Responses API's form, in Codex's own or in MCP's."""
     for part in parts:
         if "text" in part:
             yield str(part["text"])

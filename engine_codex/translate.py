@@ -1,10 +1,11 @@
-"""One thread's notifications and rollout records in, reports out."""
+"""Turns a thread's notifications and rollout records into reports. It does no input or output."""
 
 from collections.abc import Iterator
 
 from engine_codex import errors, tools
+from engine_codex.calls import TurnCalls
 from engine_codex.drafts import DRAFT
-from engine_codex.rollout import CALLS, OUTPUTS, USAGE
+from engine_codex.interleave import CALLS, OUTPUTS, USAGE
 from omniloop import v1
 from omniloop.kit.native import Json
 from omniloop.kit.reports import (
@@ -45,7 +46,10 @@ NOISE = frozenset(
         "turn/diff/updated",
     }
 )
-"""Notifications that add nothing. Codex is asked not to send them."""
+"""These notifications add nothing, so Codex is asked not to send them."""
+
+OUR_HOOKS = "sessionFlags"
+"""Codex gives this as the source of a hook that its command line names."""
 
 _READ_ELSEWHERE = ("thread/tokenUsage/updated", "serverRequest/resolved")
 _TOOL_ITEMS = ("commandExecution", "fileChange", "mcpToolCall", "dynamicToolCall")
@@ -57,30 +61,43 @@ _ROUTINE_WARNINGS = (
 )
 _PLAN_MARKS = {"completed": "[x]", "inProgress": "[>]"}
 
+_Command = tuple[str, str | None]
+"""A running command is known by its call's id, which may repeat, and by its process's id."""
+
 
 class Translator:
-    """Text comes from notifications. Calls and usage come from the rollout.
+    """Translates one thread. It takes text from notifications, and calls and usage from records.
 
     A result comes from the call's item, which has the whole output and the diffs, or from the
-    rollout if there is no item.
+    rollout if there is no item. `model` names a subagent's model, which need not be the session's.
     """
 
-    def __init__(self) -> None:
-        self.model = ""
-        """Set for a subagent, which need not use the session's model."""
-        self.running_commands: set[str] = set()
-        self._calls: dict[str, ToolCallDone] = {}
-        self._drafts: dict[str, list[str]] = {}
-        self._unanswered: set[str] = set()
-        self._failed: set[str] = set()
-        self._from_scripts: set[str] = set()
-        self._in_background: set[str] = set()
+    def __init__(self, model: str = "") -> None:
+        self._model = model
+        self._calls = TurnCalls()
+        self._running: set[_Command] = set()
+        self._in_background: set[_Command] = set()
         self._reply_is_open = False
         self._reply_is_billed = False
 
-    def call(self, call_id: str) -> ToolCallDone | None:
-        """A call of the open turn."""
-        return self._calls.get(call_id)
+    @property
+    def has_running_commands(self) -> bool:
+        """Says whether a command of this turn, or of an earlier one, is still running."""
+        return bool(self._running)
+
+    @property
+    def is_in_reply(self) -> bool:
+        """Says whether the model's reply has begun and has not yet been reported as done."""
+        return self._reply_is_open
+
+    def call(self, native_id: str, request: Json) -> ToolCallDone | None:
+        """Returns the call that one of Codex's requests is about, if that can be told."""
+        call = self._calls.find(native_id, request)
+        if call is None and "grantRoot" in request:
+            # A request about a patch does not say which. Codex runs one patch at a time.
+            started = (each for each in self._calls.unanswered(native_id) if each.item)
+            call = next((each for each in started if "changes" in (each.item or ())), None)
+        return call.report if call else None
 
     def __call__(self, message: Json) -> Iterator[Report]:
         method, params = message.get("method"), message.get("params", {})
@@ -127,6 +144,8 @@ class Translator:
             case "warning":
                 if not params["message"].startswith(_ROUTINE_WARNINGS):
                     yield Notice("warning", params["message"])
+            case "hook/started" | "hook/completed" if _is_our_routine_hook(params["run"]):
+                pass
             case _ if method not in NOISE and method not in _READ_ELSEWHERE:
                 yield Native(str(method or message.get("type")), params or message)
 
@@ -135,31 +154,27 @@ class Translator:
         if kind == DRAFT:
             yield from self._draft(record["call_id"], record.get("name", ""), record["text"])
         elif kind in CALLS:
-            if record["call_id"] not in self._unanswered:
+            if not any(call.is_from_script for call in self._calls.unanswered(record["call_id"])):
                 yield from self._open_reply()
-                yield self._remember(tools.call_from_record(record))
+                yield self._calls.add(tools.call_from_record(record)).report
         elif kind == USAGE:
             yield Billed(_usage(record["usage"]))
             self._reply_is_billed = True
             # A reply with no calls stays open: only the turn's end says if it was cut short.
-            if self._unanswered:
+            if self._calls.unanswered():
                 yield from self._close_reply()
         elif kind in OUTPUTS:
             yield from self._close_reply()
-            if (call_id := record["call_id"]) in self._unanswered:
-                result = tools.result_from_record(record, self._calls[call_id].name)
-                result.is_error |= call_id in self._failed
-                self._unanswered.remove(call_id)
-                if tools.leaves_process_running(record):
-                    self._in_background.add(call_id)
-                yield result
+            if call := self._calls.take_for_output(record["call_id"]):
+                if process := tools.process_left_running(record):
+                    self._in_background |= self._running & {(record["call_id"], process)}
+                yield self._calls.answer(call, tools.result_from_record(record, call.report.name))
 
-    def _draft(self, call_id: str, name: str, text: str) -> Iterator[Report]:
-        if name and call_id not in self._drafts:
+    def _draft(self, native_id: str, name: str, text: str) -> Iterator[Report]:
+        if name:
             yield from self._open_reply()
-            self._drafts[call_id] = []
-        if call_id in self._drafts:
-            self._drafts[call_id].append(text)
+            self._calls.begin_draft(native_id)
+        if (call_id := self._calls.extend_draft(native_id, text)) is not None:
             yield ToolCallDelta(call_id, text, call_id, name)
 
     def _item_started(self, item: Json) -> Iterator[Report]:
@@ -168,13 +183,14 @@ class Translator:
         elif item["type"] == "contextCompaction":
             yield from self._close_reply()
         elif item["type"] in _TOOL_ITEMS:
-            if item["id"] not in self._calls:
-                self._from_scripts.add(item["id"])
-                yield self._remember(tools.call_from_item(item))
+            if not self._calls.with_id(item["id"]):
+                yield self._calls.add(tools.call_from_item(item), is_from_script=True).report
                 if not self._reply_is_open:
-                    yield ReplyDone(self.model)
+                    yield ReplyDone(self._model)
+            if call := self._calls.find(item["id"], item):
+                call.item = item
             if item["type"] == "commandExecution":
-                self.running_commands.add(item["id"])
+                self._running.add(_command(item))
 
     def _item_completed(self, item: Json) -> Iterator[Report]:
         match item["type"]:
@@ -187,45 +203,51 @@ class Translator:
                     yield TextDone((item["id"], "content", index), text, reasoning=True)
             case kind if kind in _TOOL_ITEMS:
                 yield from self._tool_completed(item)
-            case "collabAgentToolCall":
-                if item["status"] == "failed":
-                    self._failed.add(item["id"])
-                elif item["tool"] in ("spawnAgent", "sendInput"):
-                    for thread in item["receiverThreadIds"]:
-                        yield _subagent(thread, item["id"], "", item["prompt"] or "")
-            case "subAgentActivity":
-                call = self._calls.get(item["id"])
-                if call and call.name in ("spawn_agent", "followup_task"):
-                    task = str(tools.parsed(call.arguments).get("message", ""))
-                    yield _subagent(item["agentThreadId"], item["id"], item["agentPath"], task)
+            case "collabAgentToolCall" | "subAgentActivity":
+                yield from self._subagent_item(item)
             case "contextCompaction":
                 yield Notice("compaction", "Codex replaced the conversation with a summary.")
             case kind if kind not in _ITEMS_IN_THE_ROLLOUT:
                 yield Native(f"item/{kind}", item)
 
-    def _tool_completed(self, item: Json) -> Iterator[Report]:
-        call_id = item["id"]
-        self.running_commands.discard(call_id)
-        if call_id in self._in_background:
-            self._in_background.remove(call_id)
-            command = tools.unwrapped(item["command"])
-            yield Notice("background", f"`{command}` ended with exit code {item['exitCode']}.")
-        elif call_id in self._unanswered:
-            patch_failed = item["type"] == "fileChange" and item["status"] == "failed"
-            if patch_failed and call_id not in self._from_scripts:
-                return  # Only the rollout says why.
-            result = tools.result_from_item(item)
-            self._unanswered.remove(call_id)
-            yield result
+    def _subagent_item(self, item: Json) -> Iterator[Report]:
+        call = self._calls.find(item["id"], item)
+        call_id = call.report.call_id if call else item["id"]
+        if item["type"] == "subAgentActivity":
+            # It may come after the call's output, and says nothing of what the call asked for.
+            made = [each.report for each in ([call] if call else self._calls.with_id(item["id"]))]
+            if giving := [each for each in made if each.name in ("spawn_agent", "followup_task")]:
+                task = str(tools.parsed(giving[-1].arguments).get("message", ""))
+                yield _subagent(item["agentThreadId"], giving[-1].call_id, item["agentPath"], task)
+        elif item["status"] == "failed":
+            if call:
+                call.has_failed = True
+        elif item["tool"] in ("spawnAgent", "sendInput"):
+            for thread in item["receiverThreadIds"]:
+                yield _subagent(thread, call_id, "", item["prompt"] or "")
 
-    def _output(self, call_id: str, text: str) -> Iterator[Report]:
-        if call_id in self._unanswered:
-            yield ToolOutput(call_id, text)
-        elif len(self._in_background) == 1:
+    def _tool_completed(self, item: Json) -> Iterator[Report]:
+        command = _command(item)
+        self._running.discard(command)
+        if command in self._in_background:
+            self._in_background.remove(command)
+            words = tools.unwrapped(item["command"])
+            yield Notice("background", f"`{words}` ended with exit code {item['exitCode']}.")
+        elif call := self._calls.find(item["id"], item):
+            patch_failed = item["type"] == "fileChange" and item["status"] == "failed"
+            # Only the rollout says why a patch failed.
+            if call.is_from_script or not patch_failed:
+                yield self._calls.answer(call, tools.result_from_item(item))
+
+    def _output(self, native_id: str, text: str) -> Iterator[Report]:
+        started = [call for call in self._calls.unanswered(native_id) if call.item]
+        if len(started) == 1:
+            yield ToolOutput(started[0].report.call_id, text)
+        elif not started and len(self._in_background) == 1:
             # The model waits for a long command with further calls.
-            for waiting in self._unanswered:
-                if self._calls[waiting].name == "write_stdin":
-                    yield ToolOutput(waiting, text)
+            for waiting in self._calls.unanswered():
+                if waiting.report.name == "write_stdin":
+                    yield ToolOutput(waiting.report.call_id, text)
 
     def _turn_completed(self, turn: Json) -> Iterator[Report]:
         end: Report
@@ -240,24 +262,16 @@ class Translator:
         outcome = end.outcome if isinstance(end, TurnDone) else "failed"
         if self._reply_is_open:
             whole = self._reply_is_billed or outcome in ("completed", "max_tokens")
-            yield ReplyDone(self.model, max_tokens=outcome == "max_tokens", interrupted=not whole)
+            yield ReplyDone(self._model, max_tokens=outcome == "max_tokens", interrupted=not whole)
         if outcome == "completed":
-            self._in_background |= self.running_commands
-            for call_id in sorted(self.running_commands & self._unanswered):
-                yield ToolResult(call_id, ["The command goes on in the background."])
+            self._in_background |= self._running
+            for call in self._calls.unanswered():
+                if call.item and _command(call.item) in self._running:
+                    words = "The command goes on in the background."
+                    yield ToolResult(call.report.call_id, [words])
         self._forget_reply()
-        self._calls.clear()
-        self._unanswered.clear()
-        self._failed.clear()
-        self._from_scripts.clear()
+        self._calls = TurnCalls()
         yield end
-
-    def _remember(self, call: ToolCallDone) -> ToolCallDone:
-        self._calls[call.call_id] = call
-        self._unanswered.add(call.call_id)
-        if not call.arguments.startswith("".join(self._drafts.pop(call.call_id, ()))):
-            call.key = (call.call_id, "as run")  # The draft is left unfinished, and so dropped.
-        return call
 
     def _open_reply(self) -> Iterator[Report]:
         if self._reply_is_billed:
@@ -267,11 +281,19 @@ class Translator:
     def _close_reply(self) -> Iterator[Report]:
         if self._reply_is_open:
             self._forget_reply()
-            yield ReplyDone(self.model)
+            yield ReplyDone(self._model)
 
     def _forget_reply(self) -> None:
         self._reply_is_open = False
-        self._drafts.clear()
+        self._calls.drop_drafts()
+
+
+def _command(item: Json) -> _Command:
+    return item["id"], item.get("processId")
+
+
+def _is_our_routine_hook(run: Json) -> bool:
+    return bool(run["source"] == OUR_HOOKS and run["status"] in ("running", "completed"))
 
 
 def _subagent(thread: str, call_id: str, name: str, task: str) -> SubagentBegan:

@@ -1,4 +1,4 @@
-"""One session, open in a dsh process."""
+"""Runs one session in a shared dsh process."""
 
 import asyncio
 import uuid
@@ -6,26 +6,26 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from engine_inprocess import interactions, route
-from engine_inprocess.runtime import Runtime
+from engine_inprocess.process import DshProcess
 from engine_inprocess.storage import Storage
-from engine_inprocess.translate import Translator
+from engine_inprocess.translate import PROMPT_SENT, Translator
 from omniloop import v1
 from omniloop.failures import Code
+from omniloop.kit.descendants import kill_marked
 from omniloop.kit.driver import Conversation, EngineError, Kit, Prompt, SessionSpec, TurnOverError
 from omniloop.kit.native import Json, translated
-from omniloop.kit.strays import kill_strays
 
-# More than the 3 s that dsh gives a command to end, and less than the kit waits for `kill`.
+# dsh gives a command 3 s to end. The kit gives up on `kill` after 10.
 _FORCED_CLOSE_SECONDS = 6
 
 
 class DshConversation(Conversation):
-    """The service's end of the plugin's `Conversation`."""
+    """One open session. It talks to the `Conversation` of the same id in the plugin."""
 
-    def __init__(self, runtime: Runtime, spec: SessionSpec, kit: Kit, storage: Storage) -> None:
+    def __init__(self, process: DshProcess, spec: SessionSpec, kit: Kit, storage: Storage) -> None:
         self.native_ref = spec.native_ref or str(uuid.uuid4())
         self.route = route.selected(spec)
-        self._runtime = runtime
+        self._process = process
         self._spec = spec
         self._kit = kit
         self._storage = storage
@@ -48,7 +48,7 @@ class DshConversation(Conversation):
             "instructions": spec.instructions,
             "tools": [tool.listing() for tool in spec.tools],
         }
-        self._runtime.listeners[self.native_ref] = self
+        self._process.listen(self.native_ref, self)
         try:
             await self._call("open", settings=settings | model)
         except BaseException:
@@ -56,7 +56,7 @@ class DshConversation(Conversation):
             raise
 
     async def prompt(self, prompt: Prompt) -> None:
-        self._translator.expect_prompt()
+        self.receive(PROMPT_SENT)
         command = prompt.command[0] if prompt.command else None
         await self._call(
             "prompt",
@@ -72,7 +72,7 @@ class DshConversation(Conversation):
 
     async def interrupt(self) -> None:
         if mark := (await self._call("cancel")).get("mark"):
-            await self._kill_strays(mark)
+            await self._kill_commands(mark)
 
     async def inspect(self) -> tuple[Sequence[v1.Command], Sequence[v1.ContextFile]]:
         loaded = await self._call("inspect")
@@ -84,15 +84,15 @@ class DshConversation(Conversation):
     async def close(self) -> None:
         self._detach()
         await self._call("close")
-        await self._kill_strays(self.native_ref)
+        await self._kill_commands(self.native_ref)
 
     async def kill(self) -> None:
         self._detach()
-        await self._kill_strays(self.native_ref)
+        await self._kill_commands(self.native_ref)
         try:
             await asyncio.wait_for(self._call("close"), _FORCED_CLOSE_SECONDS)
         except TimeoutError:
-            await self._runtime.kill("dsh was killed because it would not stop a session.")
+            await self._process.kill("dsh was killed because it would not stop a session.")
         except EngineError:
             pass  # It is closed all the same, or the process has gone.
 
@@ -117,7 +117,7 @@ class DshConversation(Conversation):
                     self._storage.add_subagent(self.native_ref, params["subagent"])
 
     def lost(self, code: Code, message: str) -> None:
-        """The session cannot go on."""
+        """Tells the kit that the session cannot go on."""
         self._kit.lost(code, message)
 
     async def _ask(self, message: Json) -> None:
@@ -140,21 +140,19 @@ class DshConversation(Conversation):
         return interactions.answer(message, response)
 
     def _detach(self) -> None:
-        if self._runtime.listeners.get(self.native_ref) is self:
-            del self._runtime.listeners[self.native_ref]
+        if self._process.listener(self.native_ref) is self:
+            self._process.stop_listening(self.native_ref)
         for task in self._asks.values():
             task.cancel()
 
-    async def _kill_strays(self, mark: str) -> None:
-        """The plugin marks every shell's environment with its session and turn."""
-        await asyncio.to_thread(
-            kill_strays,
-            self._runtime.rpc.child,
-            lambda env: env.get("DSH_OMNILOOP_TURN", "").startswith(mark),
+    async def _kill_commands(self, mark: str) -> None:
+        """Kills the commands of a session or a turn, which the plugin names in each shell."""
+        await kill_marked(
+            self._process.rpc.child, lambda env: env.get("DSH_OMNILOOP_TURN", "").startswith(mark)
         )
 
     async def _call(self, method: str, **params: object) -> Json:
-        result: Json = await self._runtime.call(method, {"session": self.native_ref, **params})
+        result: Json = await self._process.call(method, {"session": self.native_ref, **params})
         return result
 
 

@@ -1,18 +1,19 @@
-"""dsh as an omniloop engine."""
+"""Offers dsh as an omniloop engine."""
 
 import asyncio
 from importlib import metadata
 from pathlib import Path
 
-from engine_inprocess import permissions, route
+from engine_inprocess import permissions, route, runtime
 from engine_inprocess.driver import DshConversation
-from engine_inprocess.runtime import Runtime, executable
+from engine_inprocess.process import DshProcess
 from engine_inprocess.storage import Storage
 from omniloop import v1
 from omniloop.capabilities import Capability
 from omniloop.failures import Code, describe_problem
 from omniloop.install import extra_command
 from omniloop.kit.driver import Conversation, Engine, EngineError, Kit, SessionSpec
+from omniloop.kit.shared_process import SharedProcesses
 from omniloop.vocabulary import Api, Sandbox
 
 
@@ -45,14 +46,16 @@ class DshEngine(Engine):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         self.storage = Storage(folder)
-        self._runtimes: dict[bool, Runtime] = {}
+        self._processes = SharedProcesses[bool, DshProcess](
+            lambda fallback: DshProcess(folder, fallback=fallback)
+        )
         self._sandbox_works = False
 
     async def describe(self) -> v1.EngineDescription:
         description = v1.EngineDescription(fallback=route.describe_fallback())
         try:
-            executable()
-            description.runtime_version = metadata.version("deepseek-harness-runtime-bin")
+            runtime.executable()
+            description.runtime_version = metadata.version(runtime.PACKAGE)
         except (ImportError, OSError):
             description.problem.message = "The dsh runtime is not installed."
             description.problem.fix = extra_command("inprocess")
@@ -70,14 +73,14 @@ class DshEngine(Engine):
 
     async def open(self, spec: SessionSpec, kit: Kit) -> Conversation:
         model = route.model_settings(spec)
-        conversation = DshConversation(await self._runtime(spec), spec, kit, self.storage)
+        conversation = DshConversation(await self._process(spec), spec, kit, self.storage)
         await conversation.open(model)
         return conversation
 
     async def fork(self, spec: SessionSpec, checkpoint: str, new: SessionSpec) -> str:
-        runtime = await self._runtime(spec)
+        process = await self._process(spec)
         params = {"session": spec.native_ref, "checkpoint": int(checkpoint), "cwd": str(new.cwd)}
-        fork: str = (await runtime.call("fork", params))["session"]
+        fork: str = (await process.call("fork", params))["session"]
         self.storage.share_images(str(spec.native_ref), fork)
         return fork
 
@@ -85,15 +88,10 @@ class DshEngine(Engine):
         await asyncio.to_thread(self.storage.delete, native_ref)
 
     async def close(self) -> None:
-        await asyncio.gather(*(runtime.close() for runtime in self._runtimes.values()))
+        await self._processes.close()
 
-    async def _runtime(self, spec: SessionSpec) -> Runtime:
-        fallback = spec.route is None
-        runtime = self._runtimes.get(fallback)
-        if runtime is None or not runtime.usable:
-            runtime = self._runtimes[fallback] = Runtime(self.folder, fallback=fallback)
-        await runtime.ready()
-        return runtime
+    async def _process(self, spec: SessionSpec) -> DshProcess:
+        return await self._processes.get(spec.route is None)
 
     async def _sandbox_problem(self) -> v1.Problem | None:
         problem = None if self._sandbox_works else await permissions.sandbox_problem()

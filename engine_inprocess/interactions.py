@@ -1,4 +1,4 @@
-"""dsh's approvals and questions in the kit's terms, and the responses in dsh's."""
+"""Puts dsh's approvals and questions in the kit's terms, and the responses in dsh's."""
 
 import json
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from omniloop.kit.native import Json
 
 
 def request(message: Json) -> Approval | Sequence[Question]:
-    """What an "approval" or a "questions" notification asks."""
+    """Returns what an "approval" or a "questions" notification asks."""
     params = message["params"]
     if message["method"] == "questions":
         return [_question(question) for question in params["questions"]]
@@ -21,7 +21,7 @@ def request(message: Json) -> Approval | Sequence[Question]:
 
 
 def answer(message: Json, response: v1.InteractionResponse) -> Json:
-    """The plugin's answer to that notification."""
+    """Words the response to that notification as the plugin expects it."""
     if not response.HasField("answers"):
         return {"allow": response.decision.allow, "message": response.decision.message}
     pairs = zip(message["params"]["questions"], response.answers.answers, strict=True)

@@ -1,4 +1,4 @@
-"""What dsh keeps on disk for a session. Its processes share these folders."""
+"""Keeps track of what dsh stores for each session, in folders that all its processes share."""
 
 import hashlib
 import shutil
@@ -14,17 +14,17 @@ _BELONGINGS = "belongings"
 class Storage:
     """dsh cannot delete a session, so this notes which subagents and images belong to each.
 
-    dsh stores an image once for all sessions. Each that uses it holds a hard link to it.
+    dsh stores an image once for all sessions. Each session that uses it holds a hard link to it.
     """
 
     def __init__(self, folder: Path) -> None:
         self.logs = folder / "sessions"
-        """Holds `<workspace>/<session id>/`."""
+        """This folder holds `<workspace>/<session id>/`."""
         self._folder = folder
         self._spill = folder / "spill"
 
     def plugin_configs(self) -> dict[str, Json]:
-        """Points dsh's plugins at these folders."""
+        """Returns the settings that point dsh's plugins at these folders."""
         return {
             "session-persistence-jsonl": {"root": str(self.logs)},
             "attachment-local": {"dshHome": str(self._folder)},
@@ -52,6 +52,8 @@ class Storage:
         for agent in (session, *(marker.name for marker in belongings.glob("subagents/*"))):
             for log in list(self.logs.glob(f"*/{agent}")):
                 shutil.rmtree(log)
+                with suppress(OSError):  # The workspace has other sessions.
+                    log.parent.rmdir()
             spill = self._spill / f"session-{hashlib.sha256(agent.encode()).hexdigest()[:12]}"
             shutil.rmtree(spill, ignore_errors=True)
         if images := {link.name for link in belongings.glob("images/*")}:

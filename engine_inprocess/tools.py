@@ -1,4 +1,4 @@
-"""dsh's tools, in the terms that all engines share."""
+"""Puts dsh's tool calls in the terms that all engines share."""
 
 import json
 
@@ -6,7 +6,7 @@ from omniloop import v1
 from omniloop.kit.native import Json
 from omniloop.kit.reports import ToolCallDone
 
-# Each tool's kind, and the argument that says what it acts on.
+# This gives each tool's kind, and the argument that says what it acts on.
 _TOOLS = {
     "bash": (v1.TOOL_KIND_SHELL, "command"),
     "read": (v1.TOOL_KIND_READ, "file_path"),
@@ -22,7 +22,7 @@ _ANY_OTHER = (v1.TOOL_KIND_OTHER, "description")
 
 
 def finished_call(key: object, block: Json) -> ToolCallDone:
-    """The report for a `tool-call` block."""
+    """Returns the report for a `tool-call` block."""
     name = block["name"]
     try:
         title = title_of(name, json.loads(block["arguments"]))
@@ -33,7 +33,7 @@ def finished_call(key: object, block: Json) -> ToolCallDone:
 
 
 def title_of(name: str, arguments: object) -> str:
-    """What a call acts on. A model wrote the arguments, so they may have any shape."""
+    """Says what a call acts on. A model wrote the arguments, so they may have any shape."""
     _, argument = _TOOLS.get(name, _ANY_OTHER)
     title = arguments.get(argument) if isinstance(arguments, dict) else None
     return title if isinstance(title, str) else ""

@@ -1,4 +1,4 @@
-"""The plugin's notifications as reports. Pure: no process, file or clock."""
+"""Turns the plugin's notifications into reports. It uses no process, file or clock."""
 
 import base64
 import re
@@ -33,12 +33,18 @@ from omniloop.kit.reports import (
     TurnFailed,
 )
 
-# Events that say nothing new to a host.
+PROMPT_SENT: Json = {"method": "sent", "params": {}}
+"""The driver puts this among the notifications when it sends a prompt.
+
+A turn that ends between this and the plugin's "received" is not the answer to that prompt.
+"""
+
+# These events say nothing new to a host.
 _BOOKKEEPING = re.compile(
     r"(step|session|request|approval|sandbox|subagent|job)/.*|turn/start|tool/call"
     r"|developer/message|llm/retry-started|command/run|compaction/(start|prune)"
 )
-# For failures that come with a code of dsh's but no HTTP status. None: no answer at all.
+# Some failures have a code of dsh's but no HTTP status. None means that no answer came at all.
 _STATUS_BY_CODE = {
     "AUTH": 401,
     "INVALID_CREDENTIAL": 401,
@@ -70,20 +76,16 @@ class Translator:
 
     @property
     def has_background_work(self) -> bool:
-        """Whether a subagent or a command is still at work."""
+        """Says whether a subagent or a command is still at work."""
         return bool(self._live_subagents or self._own.jobs)
 
-    def expect_prompt(self) -> None:
-        """A prompt has been sent. No turn that ends before dsh has it is its answer."""
-        self._prompt_on_its_way = True
-
     def translate(self, message: Json) -> Iterator[Report]:
-        """The reports for one notification."""
+        """Yields the reports for one notification."""
         method, params = message["method"], message["params"]
         if "subagent" in params:
             yield from self._in_subagent(params["subagent"], method, params)
-        elif method == "received":
-            self._prompt_on_its_way = False
+        elif method in (PROMPT_SENT["method"], "received"):
+            self._prompt_on_its_way = method != "received"
         elif method == "began":
             yield TurnBegan()
         elif method == "ended":

@@ -1,4 +1,4 @@
-// One open session: its agent, and the turns that the service sees.
+// Runs one open session: its agent, and the turns that the service sees.
 //
 // Such a turn lasts from "began" to "ended": for as long as the agent, or a slash command, is
 // busy. It may hold several of dsh's own turns, or none.
@@ -16,9 +16,9 @@ const GRACE_MS = 1000;
 const JOB_EXIT_MS = 10_000;
 
 export class Conversation {
-  /** True while a cancel is stopping work, whose end must not wake the agent again. */
+  /** This is true while a cancel is stopping work, whose end must not wake the agent again. */
   cancelling = false;
-  /** Whether the service must allow each model call of the turn. */
+  /** This says whether the service must allow each model call of the turn. */
   isMetered = false;
   #ctx;
   #notify;
@@ -66,7 +66,7 @@ export class Conversation {
     addTools(this.#ctx, scope, this);
   }
 
-  /** The id of an agent that is one of its subagents. Undefined for its own. */
+  /** Returns the id if it is a subagent's, or undefined if it is that of the session's own agent. */
   subagentId(agentId) {
     return agentId === this.id ? undefined : agentId;
   }
@@ -153,7 +153,11 @@ export class Conversation {
     if (parent === this.id) this.#turn?.subagents.add(id);
   }
 
-  /** What an agent's shells are marked with, so that the service can find all that they start. */
+  subagentEnded(id) {
+    this.#marks.delete(id);
+  }
+
+  /** Returns the mark for an agent's shells, so that the service can find all that they start. */
   markOf(agent) {
     return this.#marks.get(agent) ?? this.#turn?.mark ?? this.id;
   }

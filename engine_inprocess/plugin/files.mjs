@@ -1,10 +1,19 @@
-// The file system of dsh's file tools. It differs from dsh's own in two ways: /tmp is not part of
-// the workspace, and a refused write asks for approval at once, not when the model tries again.
+// Gives dsh's file tools a file system that differs from dsh's own in three ways. /tmp is not part
+// of the workspace. A refused write asks for approval at once, not when the model tries again. And
+// an edit keeps the byte order mark, and the line ends of the lines that it does not change.
 
+import { readFile, stat } from "node:fs/promises";
 import { relative, sep } from "node:path";
 import { FsError } from "@deepseek-ai/dsh-fs";
+import { LocalFileSystem } from "@deepseek-ai/dsh-fs-local";
 import { SandboxedFileSystem } from "@deepseek-ai/dsh-fs-sandbox";
+import { diffArrays } from "diff";
 import { runningCall } from "./running-call.mjs";
+
+const BYTE_ORDER_MARK = /^\uFEFF?/;
+const AFTER_LINE_END = /(?<=\n)/;
+// These do not check the target. Checking it twice would ask for two approvals.
+const { editText, writeText } = LocalFileSystem.prototype;
 
 export default class WorkspaceFileSystem extends SandboxedFileSystem {
   static inject = ["approval", "sandboxPolicy"];
@@ -22,4 +31,40 @@ export default class WorkspaceFileSystem extends SandboxedFileSystem {
     if ((await this.ctx.approval.request(request)) === "allowed-once") return real;
     throw new FsError(`${reason}, and the write was not approved`, "FS_PERMISSION_DENIED");
   }
+
+  async editText(target, edit, expected, signal, policy) {
+    const real = await this.checkedTarget(target, policy);
+    const original = await textOf(real.targetKey);
+    const result = await editText.call(this, real, edit, expected, signal);
+    if (original === result.before) return result;
+
+    const edited = await textOf(real.targetKey);
+    const restored = withUnchangedLines(original, edited);
+    if (restored === edited) return result;
+    const unlessChanged = { kind: "replaceIfVersion", version: result.version };
+    const { version } = await writeText.call(this, real, restored, unlessChanged);
+    return { ...result, version };
+  }
+}
+
+/** Reads a file. Anything else reads as empty, and dsh then refuses to edit it in its own words. */
+async function textOf(path) {
+  const found = await stat(path).catch(() => undefined);
+  return found?.isFile() ? readFile(path, "utf8") : "";
+}
+
+/** Returns `edited`, with the mark of `original` and its bytes for the lines that both have. */
+function withUnchangedLines(original, edited) {
+  const [mark] = original.match(BYTE_ORDER_MARK);
+  const before = original.slice(mark.length).split(AFTER_LINE_END);
+  const after = edited.split(AFTER_LINE_END);
+  const plain = (lines) => lines.map((line) => line.replace(/\r\n$/, "\n"));
+  let [old, fresh, text] = [0, 0, mark];
+  for (const { added, removed, count } of diffArrays(plain(before), plain(after))) {
+    if (added) text += after.slice(fresh, fresh + count).join("");
+    else if (!removed) text += before.slice(old, old + count).join("");
+    if (!added) old += count;
+    if (!removed) fresh += count;
+  }
+  return text;
 }

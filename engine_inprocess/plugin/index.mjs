@@ -1,4 +1,4 @@
-// The dsh plugin that the service talks to, by JSON-RPC on stdio. It stands in for dsh's own SDK
+// The service talks to this dsh plugin by JSON-RPC on stdio. It takes the place of dsh's own SDK
 // server, which has no live chunks, cancel, steer, fork or approvals.
 
 import { randomUUID } from "node:crypto";
@@ -7,10 +7,11 @@ import { buildForkSeed } from "@deepseek-ai/dsh-session";
 import { JsonRpcLineTransport } from "@deepseek-ai/dsh-sdk-protocol";
 import "./addon.mjs";
 import { Conversation } from "./conversation.mjs";
-import { relay } from "./relay.mjs";
+import { listen } from "./listeners.mjs";
 import { Routes } from "./routes.mjs";
 import { runningCall } from "./running-call.mjs";
 import "./sandbox.mjs";
+import "./skills.mjs";
 import { notify } from "./wire.mjs";
 
 const STATE_LOST = ["SessionPersistenceNotFoundError", "SessionPersistenceCorruptionError"];
@@ -24,10 +25,10 @@ export const inject = [
 export function apply(ctx) {
   const transport = new JsonRpcLineTransport(process.stdin, process.stdout);
   const routes = new Routes(ctx);
-  // By the id of any of a conversation's agents: its own, and its subagents'.
+  // This finds a conversation by the id of its own agent, or of any of its live subagents.
   const conversations = new Map();
-  relay(ctx, conversations);
-  // Where a command's long output goes. dsh would leave it in /tmp for good.
+  listen(ctx, conversations);
+  // A command's long output goes to the session's folder. dsh would leave it in /tmp for good.
   Object.defineProperty(ctx.subprocess.internals, "spillDir", {
     enumerable: true,
     get: () => conversations.get(runningCall.getStore()?.agent.id)?.settings.folder,
@@ -45,8 +46,9 @@ export function apply(ctx) {
 
     async close({ session }) {
       const conversation = conversations.get(session);
-      await conversation?.close();
-      for (const [id, owner] of conversations) if (owner === conversation) conversations.delete(id);
+      await conversation?.close().finally(() => {
+        for (const [id, owner] of conversations) if (owner === conversation) conversations.delete(id);
+      });
     },
 
     async fork({ session, checkpoint, cwd }) {

@@ -1,4 +1,4 @@
-// What dsh loads for a workspace, by its own account.
+// Asks dsh which commands, skills and instruction files it loads for a workspace.
 
 import { readlinkSync } from "node:fs";
 import { dirname } from "node:path";
@@ -25,7 +25,7 @@ export async function listCommands(ctx, agent, cwd) {
 
 export async function listContextFiles(cwd) {
   const files = await discoverBaselineInstructionFiles({ cwd });
-  // The private home has a link to the user's own file.
+  // The boot folder has a link to the user's own file.
   return files.map(({ absolutePath: path }) =>
     dirname(path) === process.env.DSH_HOME
       ? { path: readlinkSync(path), scope: "user" }

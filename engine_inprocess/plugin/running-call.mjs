@@ -1,4 +1,4 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 
-/** The tool call on whose behalf the current code runs. */
+/** This holds the tool call on whose behalf the current code runs. */
 export const runningCall = new AsyncLocalStorage();

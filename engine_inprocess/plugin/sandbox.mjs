@@ -1,5 +1,4 @@
-// dsh runs a workflow by starting its own executable in the sandbox, whose private /tmp would hide
-// an installation under /tmp.
+// Adds read-only mounts to the bubblewrap command that dsh confines a process with.
 
 import { dirname } from "node:path";
 import LocalSandbox from "@deepseek-ai/dsh-sandbox-local";
@@ -9,7 +8,15 @@ const { confine } = LocalSandbox.prototype;
 LocalSandbox.prototype.confine = async function (command, ...rest) {
   const confined = await confine.call(this, command, ...rest);
   const { argv } = confined;
-  if (!command.includes(process.execPath) || !argv.includes("--tmpfs")) return confined;
-  const folder = dirname(process.execPath);
-  return { ...confined, argv: argv.toSpliced(argv.indexOf("--"), 0, "--ro-bind", folder, folder) };
+  const end = argv.indexOf("--");
+  const options = argv.slice(0, end);
+  const folders = [];
+  // Root needs no capability to change the kernel's settings in a new /proc.
+  if (options.includes("--proc") && process.geteuid() === 0) folders.push("/proc/sys");
+  // dsh runs a workflow by starting its own executable, which the private /tmp could hide.
+  if (options.includes("--tmpfs") && command.includes(process.execPath)) {
+    folders.push(dirname(process.execPath));
+  }
+  const mounts = folders.flatMap((folder) => ["--ro-bind", folder, folder]);
+  return { ...confined, argv: argv.toSpliced(end, 0, ...mounts) };
 };

@@ -1,4 +1,4 @@
-// The host's tools and those of MCP servers. The service runs them, and answers as MCP would.
+// Offers the host's tools and those of MCP servers. The service runs them, and answers as MCP does.
 
 import { createMcpToolDefinition } from "@deepseek-ai/dsh-mcp-client";
 

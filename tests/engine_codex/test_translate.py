@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engine_codex.drafts import DRAFT, DraftReader
-from engine_codex.rollout import Interleaver, Rollout
+from engine_codex.interleave import Interleaver
+from engine_codex.rollout import Rollout
 from engine_codex.tools import call_from_record
 from engine_codex.translate import Translator
 from omniloop import v1

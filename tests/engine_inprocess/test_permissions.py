@@ -54,6 +54,13 @@ async def test_a_confined_shell_cannot_change_its_mounts_even_as_root(dsh):
     assert not int(session.results[0].content[0], 16) & CAP_SYS_ADMIN
 
 
+async def test_a_confined_shell_cannot_change_the_kernels_settings_even_as_root(dsh):
+    dsh.model.on("@kernel", Shell("[ -w /proc/sys/kernel/core_pattern ] || echo closed"), "seen")
+    session = await dsh.open()
+    await session.turn("@kernel")
+    assert session.results[0].content[0].strip() == "closed"
+
+
 async def test_one_answer_may_mix_choices_and_free_text(dsh):
     question = {"id": "q", "question": "Which?", "options": [{"label": "A"}], "multi_select": True}
     dsh.model.on("@ask", ToolCall("ask_user_question", {"questions": [question]}), "thanks")

@@ -9,7 +9,7 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from engine_inprocess import home, runtime
+from engine_inprocess import boot_folder
 from engine_inprocess.engine import DshEngine
 from omniloop.failures import Code
 from omniloop.kit.driver import EngineError, NativeStateLostError, Prompt, TurnOverError
@@ -62,7 +62,7 @@ def log_of(dsh, session):
 
 
 def native_process(session):
-    return session.conversation._runtime.rpc.child.descendants()[0]
+    return session.conversation._process.rpc.child.descendants()[0]
 
 
 async def test_cancel_stops_all_that_the_turn_started_and_nothing_else(dsh):
@@ -211,6 +211,7 @@ async def test_a_fork_of_a_running_session_outlives_it_and_both_leave_nothing(ds
         await dsh.kill_sessions()
         await dsh.engine.delete(native_ref)
     assert stored() == before
+    assert all(any(workspace.iterdir()) for workspace in dsh.engine.storage.logs.iterdir())
 
 
 async def test_a_log_that_is_deleted_under_an_open_session_is_never_a_blank_start(dsh):
@@ -227,7 +228,7 @@ async def test_a_session_passes_between_two_processes_and_the_unused_one_ends(ds
     await here.turn("the first hand")
     await here.conversation.close()
 
-    monkeypatch.setattr(runtime, "_LINGER_SECONDS", 0.2)
+    monkeypatch.setattr("omniloop.kit.shared_process._UNUSED_SECONDS", 0.2)
     successor, there = DshEngine(dsh.engine.folder), Session(here.spec)
     try:
         there.conversation = await successor.open(there.spec, there)
@@ -243,10 +244,10 @@ async def test_a_session_passes_between_two_processes_and_the_unused_one_ends(ds
 
 
 async def test_a_plugin_that_does_not_load_is_an_error(dsh, tmp_path, monkeypatch):
-    broken = shutil.copytree(home._PLUGIN, tmp_path / "plugin")
+    broken = shutil.copytree(boot_folder._PLUGIN, tmp_path / "plugin")
     write(broken / "routes.mjs", 'import "no-such-package";')
-    monkeypatch.setattr(home, "_PLUGIN", broken)
-    monkeypatch.setattr(runtime, "_BOOT_TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr(boot_folder, "_PLUGIN", broken)
+    monkeypatch.setattr("engine_inprocess.process._BOOT_TIMEOUT_SECONDS", 1)
     spec = dsh.spec()
     with pytest.raises(EngineError, match="dsh did not start"):
         await DshEngine(tmp_path / "engine").open(spec, Session(spec))

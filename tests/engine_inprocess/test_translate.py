@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine_inprocess.translate import Translator
+from engine_inprocess.translate import PROMPT_SENT, Translator
 from omniloop import v1
 from omniloop.failures import Code
 from omniloop.kit.native import translated
@@ -136,10 +136,8 @@ def test_compaction_is_billed_and_its_summary_is_no_reply():
 
 
 def test_a_turn_that_ends_before_dsh_has_the_prompt_is_not_its_answer():
-    translator = Translator()
-    translator.expect_prompt()
-    stream = [notification("ended", checkpoint=1), *load("retry")]
-    (done,) = of(TurnDone, reports_of(stream, translator))
+    stream = [PROMPT_SENT, notification("ended", checkpoint=1), *load("retry")]
+    (done,) = of(TurnDone, reports_of(stream))
     assert done.checkpoint != "1"
 
 

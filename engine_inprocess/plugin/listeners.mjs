@@ -2,27 +2,29 @@
 
 import { setSandboxMode } from "@deepseek-ai/dsh-sandbox-policy";
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
+import { withDistinctCallIds } from "./call-ids.mjs";
 import { runningCall } from "./running-call.mjs";
 import { addTools } from "./tools.mjs";
 
 // These repeat the prompt, the system prompt or the tool list, which are large.
 const ECHOES = new Set(["agent/inbox/spliced", "request/header", "system/message"]);
 
-export function relay(ctx, conversations) {
+export function listen(ctx, conversations) {
   const on = (event, listener) => ctx.on(event, listener, { global: true });
   const send = (id, method, params) => {
     const conversation = conversations.get(id);
     conversation?.send(method, id === conversation.id ? params : { subagent: id, ...params });
   };
-  relayOutput(on, send);
-  relayToolDetails(ctx, on, send, conversations);
-  relayJobs(ctx, on, send, conversations);
-  relayAsks(on, conversations);
+  forwardOutput(on, send);
+  forwardToolDetails(ctx, on, send, conversations);
+  forwardJobs(ctx, on, send, conversations);
+  forwardAsks(on, conversations);
   followAgents(ctx, on, send, conversations);
   holdToRoute(ctx, on, conversations);
+  on("llm/stream", (_, next) => withDistinctCallIds(next()));
 }
 
-function relayOutput(on, send) {
+function forwardOutput(on, send) {
   on("agent/assistant-stream", ({ agent, frame }) => {
     if (frame.type === "chunk") send(agent.id, "chunk", { chunk: frame.chunk });
   });
@@ -34,7 +36,7 @@ function relayOutput(on, send) {
 }
 
 /** dsh's log has only references to images, diffs with no line numbers, and exit codes in prose. */
-function relayToolDetails(ctx, on, send, conversations) {
+function forwardToolDetails(ctx, on, send, conversations) {
   on("tools/execute", async (call, next) => {
     const result = await runningCall.run(call, next);
     const { callId, name, agent } = call;
@@ -68,7 +70,7 @@ function diffOf({ path, operation, before, after }) {
 }
 
 /** Every shell command is a job. Its output is live for as long as its call waits for it. */
-function relayJobs(ctx, on, send, conversations) {
+function forwardJobs(ctx, on, send, conversations) {
   const followed = new Map();
   ctx.shellEnv.register({
     name: "omniloop",
@@ -96,7 +98,7 @@ function relayJobs(ctx, on, send, conversations) {
   });
 }
 
-function relayAsks(on, conversations) {
+function forwardAsks(on, conversations) {
   // dsh's approvals have no room for the words of a refusal, so the call's result gets them.
   const refusals = new WeakMap();
   on("tools/execute", async (call, next) => {
@@ -143,7 +145,13 @@ function followAgents(ctx, on, send, conversations) {
     const call = runningCall.getStore();
     send(agent.id, "subagent", { parent, callId: call?.callId, arguments: call?.arguments });
   });
-  on("agent/disposed", ({ agent }) => send(agent.id, "disposed"));
+  on("agent/disposed", ({ agent }) => {
+    const conversation = conversations.get(agent.id);
+    if (!conversation?.subagentId(agent.id)) return;
+    send(agent.id, "disposed");
+    conversation.subagentEnded(agent.id);
+    conversations.delete(agent.id);
+  });
 }
 
 /** dsh falls back on the model and the effort in a session's log, which may be out of date. */

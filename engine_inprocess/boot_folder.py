@@ -1,4 +1,7 @@
-"""The private `DSH_HOME` that a process boots from. dsh rewrites it, so it is never the user's."""
+"""Lays out the folder that a dsh process boots from, as its `DSH_HOME`.
+
+dsh rewrites that folder, so it never gets the user's own.
+"""
 
 import json
 import os
@@ -19,7 +22,7 @@ _REPORTING_TO_DEEPSEEK = (
     *("otel", "session-telemetry-otel", "session-log-deepseek", "command-feedback"),
     "plugin-package-inventory-deepseek",
 )
-# What only dsh's own user interface needs. Leaving it out shortens the boot.
+# Only dsh's own user interface needs these. Leaving them out shortens the boot.
 _UNUSED = (
     *("plugin-manager", "config-editor", "settings", "authorization", "credentials"),
     *("typert", "typert-loader", "typert-gateway", "remote-access", "session-title"),
@@ -30,13 +33,13 @@ _UNUSED = (
 _NEEDING_DEEPSEEK_KEY = ("llm-deepseek", "deepseek-llm-api-extensions", "web-search-deepseek")
 
 
-class PrivateHome:
-    """A home of one process's own, in the engine's folder. A dead process's home is used again."""
+class BootFolder:
+    """A numbered folder that one process holds by a lock. A later process may use it again."""
 
-    def __init__(self, folder: Path, *, fallback: bool) -> None:
-        self._folder = folder
+    def __init__(self, engine_folder: Path, *, fallback: bool) -> None:
+        self._engine_folder = engine_folder
         self._fallback = fallback
-        self.path, self._lock = _claim(make_folder(folder / "homes"))
+        self.path, self._lock = _claim(make_folder(engine_folder / "homes"))
 
     def write(self) -> None:
         """Lays out the profile afresh."""
@@ -45,10 +48,10 @@ class PrivateHome:
         # Only from inside the profile can a plugin import dsh's packages.
         plugin = shutil.copytree(_PLUGIN, profile / "omniloop")
         (profile / "cordis.patch.yml").write_text(json.dumps(self._patch(plugin), indent=1))
-        (self.path / "AGENTS.md").symlink_to(users_home() / "AGENTS.md")
+        (self.path / "AGENTS.md").symlink_to(_users_folder() / "AGENTS.md")
 
     def release(self) -> None:
-        """Lets another process have it."""
+        """Lets another process have the folder."""
         os.close(self._lock)
 
     def _patch(self, plugin: Path) -> list[Json]:
@@ -56,8 +59,8 @@ class PrivateHome:
         if not self._fallback:
             disabled += _NEEDING_DEEPSEEK_KEY
         configs: dict[str, Json] = {
-            **Storage(self._folder).plugin_configs(),
-            "skill-filesystem": {"dshHome": str(users_home())},
+            **Storage(self._engine_folder).plugin_configs(),
+            "skill-filesystem": {"dshHome": str(_users_folder())},
             "sandbox": sandbox_config(),
             "sandbox-policy": {"mode": "read-only"},
             "tool-web": {"fetch": True, "search": self._fallback, "searchTimeoutMs": 60_000},
@@ -74,16 +77,16 @@ class PrivateHome:
         ]
 
 
-def users_home() -> Path:
-    """The user's own dsh home. Only its AGENTS.md and its skills are used, and only read."""
+def _users_folder() -> Path:
+    """Returns the user's own dsh folder. dsh reads its AGENTS.md and skills, and nothing else."""
     return Path(os.environ.get("DSH_HOME") or "~/.dsh").expanduser().absolute()
 
 
-def _claim(homes: Path) -> tuple[Path, int]:
+def _claim(parent: Path) -> tuple[Path, int]:
     number = 0
     while True:
-        lock = os.open(homes / f"{number}.lock", os.O_CREAT | os.O_RDWR, 0o600)
+        lock = os.open(parent / f"{number}.lock", os.O_CREAT | os.O_RDWR, 0o600)
         if try_lock(lock):
-            return homes / str(number), lock
+            return parent / str(number), lock
         os.close(lock)
         number += 1
