@@ -34,6 +34,10 @@ class Outbox:
         self.size_by_producer: Counter[str] = Counter()
         self.changed = asyncio.Event()
         """Set when there may be something new to send."""
+        self.emptied = asyncio.Event()
+        """Set when the router has acknowledged the last entry, until the next is added."""
+        self.on_producer_acknowledged: Callable[[str], None] = lambda producer: None
+        """Called when the router has acknowledged all the entries of one producer."""
         self._held: deque[_Held] = deque()
         self._deferred: dict[Callable[[], None], None] = {}
         self._resting: dict[Callable[[], None], int] = {}
@@ -67,6 +71,7 @@ class Outbox:
         self.size += size
         self.size_by_producer[producer] += size
         self.changed.set()
+        self.emptied.clear()
         if self.size > self._limit and self._relief is None:
             self._relief = asyncio.get_running_loop().call_soon(self._relieve)
 
@@ -106,6 +111,9 @@ class Outbox:
             self.size_by_producer[held.producer] -= held.size
             if not self.size_by_producer[held.producer]:
                 del self.size_by_producer[held.producer]
+                self.on_producer_acknowledged(held.producer)
+        if not self._held:
+            self.emptied.set()
         self.changed.set()
 
     def _end_rest(self, flushes: Iterable[Callable[[], None]]) -> None:

@@ -13,6 +13,7 @@ from omniloop.config import EngineConfig
 from omniloop.content.ids import new_id
 from omniloop.failures import Code, describe_problem
 from omniloop.home import create_once, make_folder, read_secret
+from omniloop.home.folder_watch import FolderWatch
 from omniloop.kit.driver import Engine, EngineError
 from omniloop.kit.events.outbox import Outbox
 from omniloop.kit.redaction import Redactor
@@ -41,6 +42,7 @@ class Runtime:
         self.config = config
         self.outbox = Outbox()
         self.redactor = Redactor()
+        self.folder_watch = FolderWatch()
         self._sessions = home / "sessions"
         self._description: v1.EngineDescription | None = None
         self._described_at = 0.0
@@ -48,12 +50,12 @@ class Runtime:
 
     def record(self, session_id: str) -> SessionRecord:
         """What the home holds of a session."""
-        return SessionRecord(self._sessions, checked_id(session_id))
+        return SessionRecord(self._sessions, checked_id(session_id), self.folder_watch)
 
     def delete_unused_records(self) -> None:
         """Clears away the spares of processes that were killed."""
         for folder in self._sessions.glob("*"):
-            SessionRecord(self._sessions, folder.name).delete_if_unused()
+            SessionRecord(self._sessions, folder.name, self.folder_watch).delete_if_unused()
 
     async def describe(self) -> v1.EngineDescription:
         """What the engine is. While it has a problem, it is asked again: a fix needs no restart."""

@@ -80,14 +80,14 @@ class Servicer(EngineServiceServicer):
             await self._runtime.require_usable()
             spec = read_spec(request.session, self._runtime.record(request.session.session_id))
             await self._runtime.engine.check(spec)
-        spare_id = self._pool.claim_spare(spec) if request.is_new else ""
+        spare_id = await self._pool.claim_spare(spec) if request.is_new else ""
         return v1.CheckSessionResponse(cwd=str(spec.cwd), spare_session_id=spare_id)
 
     async def InspectSession(
         self, request: v1.InspectSessionRequest, context: Any
     ) -> v1.InspectSessionResponse:
         with self._refusing():
-            return await self._pool.session(request.session.session_id).inspect(request.session)
+            return await self._pool.inspect(request.session)
 
     async def CopySession(
         self, request: v1.CopySessionRequest, context: Any
@@ -101,18 +101,14 @@ class Servicer(EngineServiceServicer):
         self._require(Capability.STEER)
         checked_id(request.message_id)
         with self._refusing():
-            await self._pool.session(request.session_id).steer(request)
+            await self._pool.steer(request)
         return v1.SteerTurnResponse()
 
     async def ResolveInteraction(
         self, request: v1.ResolveInteractionRequest, context: Any
     ) -> v1.ResolveInteractionResponse:
-        for session in self._pool.sessions.values():
-            if session.interactions.is_open(request.session_id, request.interaction_id):
-                session.interactions.respond(request.interaction_id, request.response)
-                return v1.ResolveInteractionResponse()
-        message = "That interaction is not open: it was answered or withdrawn, or never existed."
-        raise CallError(Reason.INTERACTION_NOT_OPEN, message)
+        self._pool.resolve(request)
+        return v1.ResolveInteractionResponse()
 
     def _greet(self, hello: v1.Hello) -> None:
         if hello.protocol_version != PROTOCOL_VERSION:
@@ -123,8 +119,7 @@ class Servicer(EngineServiceServicer):
         if self._obeying:
             self._obeying.cancel()
         self._runtime.outbox.acknowledge(hello.cursor)
-        for session in self._pool.sessions.values():
-            session.stop_unlisted(hello.open_turn_ids)
+        self._pool.stop_unlisted(hello.open_turn_ids)
 
     async def _obey(self, orders: AsyncIterator[v1.AttachRequest]) -> None:
         async for order in orders:

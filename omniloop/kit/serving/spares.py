@@ -1,103 +1,136 @@
-"""Sessions that are opened before any host asks, so that a new one need not wait for a process.
+"""Opens sessions before any host asks, so that a new session need not wait for a process.
 
 A spare is like a session that has just had its first turn here, under an id of its own. The router
 takes that id for the next session that is the same, unless a file that the spare read has changed.
 """
 
+import asyncio
 import os
-import stat
-import time
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 import structlog
 
 from omniloop import v1
 from omniloop.content.ids import new_id
+from omniloop.kit.serving.deletions import Deletions
+from omniloop.kit.serving.fingerprint import Fingerprint, fingerprint_of
+from omniloop.kit.serving.held import HeldSessions
 from omniloop.kit.serving.runtime import Runtime
-from omniloop.kit.session.requests import FullSpec
+from omniloop.kit.session.requests import FullSpec, read_spec
+from omniloop.kit.session.session import Session
+from omniloop.service.status import CallError
+from omniloop.service.tasks import Tasks
 
-Fingerprint = list[tuple[object, ...]]
-
-_MAX_FILES = 2000
-# A spare waits for the end of the turn that it is modelled on, but not for ever.
-_COURTESY_SECONDS = 5
+# A process that starts takes the processor from the turn that the spare is modelled on. So the
+# spare waits for that turn to end, within a limit, and then for its end to reach the host.
+_TURN_END_SECONDS = 5
+_AFTER_TURN_SECONDS = 0.1
 
 log = structlog.get_logger()
 
 
 @dataclass
-class Spare:
-    """A spare that is wanted, or once it has a fingerprint, open."""
-
+class _Spare:
     setup: v1.SessionSetup
     spec: FullSpec
-    modelled_on: str
-    due_at: float
+    task: asyncio.Task[None] = field(init=False)
     fingerprint: Fingerprint | None = None
+    """The state of the engine's start-up files. It is None until the spare is opened."""
 
 
 class Spares:
-    """Which spares there should be. The pool opens and deletes them."""
+    """Opens, hands out and drops the spares. There are none before `start` or after `stop`."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        self.by_id: dict[str, Spare] = {}
-        self._engine = runtime.engine
-        self._limit = 0 if os.environ.get("OMNILOOP_NO_SPARES") else runtime.config.spare_sessions
+    def __init__(
+        self, runtime: Runtime, held: HeldSessions, deletions: Deletions, tasks: Tasks
+    ) -> None:
+        self._runtime = runtime
+        self._held = held
+        self._deletions = deletions
+        self._tasks = tasks
+        self._by_id: dict[str, _Spare] = {}
+        self._limit = 0
 
-    def want(self, setup: v1.SessionSetup, spec: FullSpec) -> None:
-        """Asks for a spare like a new session. Only a real one may start the user's programs."""
-        starts_programs = spec.trust_workspace or spec.mcp_servers
-        if self._limit and not starts_programs and self._find(spec) is None:
-            own = v1.SessionSetup()
-            own.CopyFrom(setup)
-            own.session_id = new_id()
-            due_at = time.monotonic() + _COURTESY_SECONDS
-            self.by_id[own.session_id] = Spare(own, spec, setup.session_id, due_at)
+    def start(self) -> None:
+        """Allows as many spares as the config says."""
+        if not os.environ.get("OMNILOOP_NO_SPARES"):
+            self._limit = self._runtime.config.spare_sessions
 
-    def surplus(self) -> list[str]:
-        """The ids of the oldest spares, past the limit."""
-        return list(self.by_id)[: max(len(self.by_id) - self._limit, 0)]
+    def stop(self) -> None:
+        """Drops every spare, and allows no more."""
+        self._limit = 0
+        self._drop_surplus()
 
-    def fingerprint(self, spare: Spare) -> Fingerprint | None:
-        """The state of the files that the engine reads as it opens. None if that is not known."""
+    def add_one_like(self, original: Session, setup: v1.SessionSetup) -> None:
+        """Plans a spare like a new session, unless that would start the user's programs unasked."""
+        if not self._limit or setup.permissions.trust_workspace or setup.mcp_servers:
+            return
         try:
-            paths = self._engine.startup_files(spare.spec)
-            return None if paths is None else _fingerprint(paths)
-        except Exception:  # It costs a spare, and must not cost the service.
+            spec = read_spec(setup, original.record)
+        except CallError:  # The session's own turn will say what is wrong.
+            return
+        if self._find(spec) is None:
+            spare = _Spare(v1.SessionSetup(), spec)
+            spare.setup.CopyFrom(setup)
+            spare.setup.session_id = new_id()
+            spare.task = self._tasks.spawn(self._keep(spare, original))
+            self._by_id[spare.setup.session_id] = spare
+            self._drop_surplus()
+
+    async def claim(self, spec: FullSpec) -> str:
+        """Returns the id of an open spare that a new session with this spec can become, or ""."""
+        spare = self._find(spec)
+        if spare is None or spare.fingerprint is None:
+            return ""
+        is_current = spare.fingerprint == await self._fingerprint(spare)
+        spare_id = spare.setup.session_id
+        session = self._held.get(spare_id)
+        if session is None or spare_id not in self._by_id:  # It was claimed or dropped meanwhile.
+            return ""
+        # Whatever a spare has logged is lost, since the router did not know its id.
+        if not is_current or session.has_logged:
+            self._drop(spare_id)
+            return ""
+        self._by_id.pop(spare_id).task.cancel()
+        session.is_spare, session.used_at = False, asyncio.get_running_loop().time()
+        self._held.review_soon(spare_id)
+        return spare_id
+
+    async def _keep(self, spare: _Spare, original: Session) -> None:
+        """Opens the spare, and drops it once it has closed."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(original.until_settled(), _TURN_END_SECONDS)
+        await asyncio.sleep(_AFTER_TURN_SECONDS)
+        fingerprint = await self._fingerprint(spare)
+        if fingerprint is not None and self._held.has_room:
+            spare.fingerprint = fingerprint
+            session = self._held.take(spare.setup.session_id)
+            session.is_spare = True
+            session.warm(spare.setup)
+            await session.until_settled(closed=True)
+        self._drop(spare.setup.session_id)
+
+    async def _fingerprint(self, spare: _Spare) -> Fingerprint | None:
+        try:
+            paths = self._runtime.engine.startup_files(spare.spec)
+            return None if paths is None else await asyncio.to_thread(fingerprint_of, list(paths))
+        except Exception:  # This costs a spare, and must not cost the session that is being made.
             log.exception("startup_files_failed")
             return None
 
-    def take(self, spec: FullSpec) -> tuple[str, bool] | None:
-        """Gives up the open spare that is like `spec`: its id, and whether it is up to date."""
-        spare_id = self._find(spec)
-        if spare_id is None or self.by_id[spare_id].fingerprint is None:
-            return None
-        spare = self.by_id.pop(spare_id)
-        return spare_id, spare.fingerprint == self.fingerprint(spare)
-
-    def _find(self, spec: FullSpec) -> str | None:
-        for spare_id, spare in self.by_id.items():
+    def _find(self, spec: FullSpec) -> _Spare | None:
+        for spare in self._by_id.values():
             if replace(spare.spec, id=spec.id, folder=spec.folder) == spec:
-                return spare_id
+                return spare
         return None
 
+    def _drop_surplus(self) -> None:
+        while len(self._by_id) > self._limit:
+            self._drop(next(iter(self._by_id)))
 
-def _fingerprint(paths: Iterable[Path]) -> Fingerprint | None:
-    """Of these files and all that is in these folders. None if there is too much, as in a loop."""
-    waiting, found = list(paths), Fingerprint()
-    while waiting:
-        path = waiting.pop()
-        try:
-            status = path.stat()
-            if stat.S_ISDIR(status.st_mode):
-                waiting += sorted(path.iterdir())
-                found.append((path,))
-            else:
-                found.append((path, status.st_ino, status.st_ctime_ns, status.st_size))
-        except OSError:
-            continue
-        if len(found) + len(waiting) > _MAX_FILES:
-            return None
-    return found
+    def _drop(self, spare_id: str) -> None:
+        if spare := self._by_id.pop(spare_id, None):
+            spare.task.cancel()
+            if spare.fingerprint is not None:
+                self._deletions.begin(spare_id)

@@ -40,7 +40,7 @@ class _Spender:
         return bool(self.transcript.turn and self.transcript.turn.open_calls)
 
 
-class Budgets:
+class Spending:
     """For one session. A prompt pays for its turn, its subagents and the turns that they cause.
 
     `stop` is given a turn's id and how it is to end.

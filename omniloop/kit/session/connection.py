@@ -1,10 +1,8 @@
 """A session's hold on its native conversation: opening, resuming, losing and closing it."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import replace
-from typing import Protocol
 
 import structlog
 
@@ -23,10 +21,13 @@ from omniloop.kit.driver import (
 from omniloop.kit.events.content import HostCall, Request
 from omniloop.kit.events.session_log import SessionLog
 from omniloop.kit.events.transcript import Transcript
+from omniloop.kit.redaction import SecretLease
 from omniloop.kit.serving.runtime import Runtime
+from omniloop.kit.session.budget import Spending
 from omniloop.kit.session.interactions import Interactions
 from omniloop.kit.session.record import SessionRecord
 from omniloop.kit.session.requests import FullSpec
+from omniloop.kit.session.turns import Turns
 from omniloop.kit.tools.toolbox import Toolbox
 from omniloop.limits import MAX_NAME_BYTES
 from omniloop.service.tasks import Tasks
@@ -46,18 +47,8 @@ def state_lost(engine: str, detail: str) -> EngineError:
     )
 
 
-class TurnRules(Protocol):
-    """What a prompt's budget and schema add to the open turn."""
-
-    def takes_end(self, done: reports.TurnDone) -> bool:
-        """Whether it deals with the engine's end of the turn, which is then not logged."""
-
-    async def before_model_call(self, subagent: str | None) -> None:
-        """See `Kit`."""
-
-
 class Connection:
-    """One conversation's life. It is that conversation's `Kit`."""
+    """The kit's side of one conversation, from its opening to its end. Drivers know it as `Kit`."""
 
     conversation: Conversation
 
@@ -65,24 +56,27 @@ class Connection:
         self,
         runtime: Runtime,
         spec: FullSpec,
+        *,
         record: SessionRecord,
         session_log: SessionLog,
+        turns: Turns,
+        spending: Spending,
         interactions: Interactions,
-        tasks: Tasks,
-        rules: TurnRules,
+        closings: Tasks,
     ) -> None:
+        self._now = asyncio.get_running_loop().time
         self.spec = spec
         self.alive = True
-        self.heard_at = time.monotonic()
-        self.expects_turn_end = True
-        """False from a prompted turn's start until its prompt is sent: no end can be its own."""
+        self.heard_at = self._now()
         self._runtime = runtime
         self._record = record
         self._log = session_log
+        self._turns = turns
+        self._spending = spending
         self._interactions = interactions
-        self._tasks = tasks
-        self._rules = rules
-        self._toolbox = Toolbox(spec, runtime.redactor)
+        self._closings = closings
+        self._secrets = SecretLease(runtime.redactor)
+        self._toolbox = Toolbox(spec, self._secrets)
         self._saved_ref = record.native_ref()
         self._opened = False
         self._stopping: asyncio.Task[None] | None = None
@@ -91,6 +85,8 @@ class Connection:
     async def open(self, has_history: bool) -> None:
         """Starts or resumes the conversation. It is blank only if the session's log is too."""
         engine = self._runtime.engine
+        if self.spec.route:
+            self._secrets.learn_route(self.spec.route)
         try:
             blank = replace(self.spec, tools=await self._toolbox.open())
             try:
@@ -105,6 +101,7 @@ class Connection:
                 self.conversation = await engine.open(blank, self)
         except BaseException:
             self.alive = False
+            self._secrets.end()
             await self._toolbox.close()
             raise
         self._opened = True
@@ -145,7 +142,7 @@ class Connection:
         self.alive = False
         self._log.end_subagents(subagents_end)
         if self._opened:
-            self._stopping = self._tasks.spawn(self._stop(gently))
+            self._stopping = self._closings.spawn(self._stop(gently))
 
     async def closed(self) -> None:
         """Waits for what `begin_close` started."""
@@ -153,16 +150,18 @@ class Connection:
             await asyncio.shield(self._stopping)
 
     def report(self, batch: Iterable[reports.Report]) -> None:
-        self.heard_at = time.monotonic()
+        self.heard_at = self._now()
         for report in batch:
             if not self.alive:
                 return
             if isinstance(report, (reports.TurnDone, reports.TurnFailed)):
-                if not self.expects_turn_end:
+                if not self._turns.expects_end:
                     continue
                 self._save_quietly()
             try:
-                if not (isinstance(report, reports.TurnDone) and self._rules.takes_end(report)):
+                if isinstance(report, reports.TurnDone):
+                    self._turns.on_done(report)
+                else:
                     self._log.apply(report)
             except Exception as error:
                 log.exception("report_failed", session_id=self.spec.id)
@@ -182,7 +181,7 @@ class Connection:
         return await self._toolbox.call(full_name, arguments, ask_host)
 
     async def before_model_call(self, subagent: str | None = None) -> None:
-        await self._rules.before_model_call(subagent)
+        await self._spending.before_model_call(subagent)
         await self.closed()  # Its turns end in the log before its process does.
 
     def lost(self, code: Code, message: str) -> None:
@@ -194,7 +193,7 @@ class Connection:
             clean = self._runtime.redactor.clean(message)
             log.warning("conversation_lost", session_id=self.spec.id, code=code, problem=clean)
             self.begin_close(gently=False, subagents_end=failed(code, message))
-            if self.expects_turn_end:
+            if self._turns.expects_end:
                 self._log.main.end(failed(code, message))
 
     def _places(self, subagent: str | None) -> list[Transcript]:
@@ -208,10 +207,11 @@ class Connection:
         try:
             return await self._interactions.ask(request, call_id, places)
         finally:
-            self.heard_at = time.monotonic()
+            self.heard_at = self._now()
 
     async def _stop(self, gently: bool) -> None:
-        await asyncio.gather(self._stop_conversation(gently), self._toolbox.close())
+        with self._secrets:
+            await asyncio.gather(self._stop_conversation(gently), self._toolbox.close())
 
     async def _stop_conversation(self, gently: bool) -> None:
         steps = [self.conversation.close] if gently else []

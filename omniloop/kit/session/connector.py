@@ -1,4 +1,4 @@
-"""Keeps a session's conversation open as its latest setup asks, and reopens it when it must."""
+"""Opens a session's conversation, compares it with each new setup, and reopens it if it differs."""
 
 import asyncio
 from collections.abc import Callable
@@ -7,26 +7,34 @@ from contextlib import suppress
 from omniloop import v1
 from omniloop.failures import Code
 from omniloop.kit.driver import EngineError, NativeStateLostError
+from omniloop.kit.redaction import SecretLease
 from omniloop.kit.serving.runtime import Runtime
 from omniloop.kit.session.connection import Connection
 from omniloop.kit.session.record import SessionRecord
 from omniloop.kit.session.requests import FullSpec, read_spec
 from omniloop.service.status import CallError, Reason
+from omniloop.service.tasks import Tasks
 
 
 class Connector:
-    """One change at a time. `new_connection` makes one that is not yet open."""
+    """Makes one change to the conversation at a time.
+
+    Each change is a task in `work`, so it goes on when the turn that asked for it is cancelled.
+    `new_connection` makes a connection that is not open yet.
+    """
 
     def __init__(
         self,
         runtime: Runtime,
         record: SessionRecord,
+        work: Tasks,
         new_connection: Callable[[FullSpec], Connection],
     ) -> None:
         self.latest: Connection | None = None
-        """It may be opening, or closed."""
+        """The connection that was made last. It may still be opening, or have been closed."""
         self._runtime = runtime
         self._record = record
+        self._work = work
         self._new_connection = new_connection
         self._changing = asyncio.Lock()
 
@@ -36,13 +44,28 @@ class Connector:
         return self.latest if self.latest and self.latest.alive else None
 
     def ready(self, setup: v1.SessionSetup | None = None) -> Connection | None:
-        """The connection, if it can be used at once, and suits any setup that is given."""
+        """Returns the connection if it can be used at once, and suits any setup that is given."""
         if self._changing.locked():
             return None
         return self.live if setup is None else self._reusable(setup)
 
     async def connect(self, setup: v1.SessionSetup) -> Connection:
-        """A connection that suits the setup."""
+        """Returns a connection that suits the setup. It does not wait if one is ready."""
+        return self.ready(setup) or await asyncio.shield(self.begin_connect(setup))
+
+    def begin_connect(self, setup: v1.SessionSetup) -> asyncio.Task[Connection]:
+        """Starts to make a connection that suits the setup."""
+        return self._work.spawn(self._connect(setup))
+
+    async def discard_native_state(self) -> None:
+        """Makes the engine forget the session, for a prompt that brings the log as its context."""
+        await asyncio.shield(self._work.spawn(self._discard_native_state()))
+
+    def _reusable(self, setup: v1.SessionSetup) -> Connection | None:
+        live = self.live
+        return live if live and live.spec == read_spec(setup, self._record) else None
+
+    async def _connect(self, setup: v1.SessionSetup) -> Connection:
         async with self._changing:
             if connection := self._reusable(setup):
                 return connection
@@ -51,24 +74,32 @@ class Connector:
                 # The router stores the real path, and held that one against its workspace_roots.
                 message = f"cwd {setup.cwd!r} now leads through a link, to {str(spec.cwd)!r}."
                 raise CallError(Reason.BAD_WORKSPACE, message)
-            self._runtime.redactor.learn_route(setup.route)
-            await self._close()
-            await self._record.lock()
-            await self._runtime.require_usable()
-            await self._runtime.engine.check(spec)
-            connection = self.latest = self._new_connection(spec)
-            patience = self._runtime.config.open_seconds
-            try:
-                # Or else every later turn would queue behind this start.
-                async with asyncio.timeout(patience):
-                    await connection.open(setup.has_history)
-            except TimeoutError:
-                message = f"The engine did not open the session in {patience:g} s."
-                raise EngineError(Code.STALLED, message) from None
-            return connection
+            with SecretLease(self._runtime.redactor) as secrets:
+                secrets.learn_route(setup.route)
+                await self._close()
+                return await self._open(spec, setup.has_history)
 
-    async def discard_native_state(self) -> None:
-        """A prompt that brings the whole log as context must find no part of it there already."""
+    async def _open(self, spec: FullSpec, has_history: bool) -> Connection:
+        await self._record.lock()
+        await self._runtime.require_usable()
+        await self._runtime.engine.check(spec)
+        connection = self.latest = self._new_connection(spec)
+        patience = self._runtime.config.open_seconds
+        try:
+            # Without a limit, every later turn would queue behind a start that hangs.
+            async with asyncio.timeout(patience):
+                await connection.open(has_history)
+        except TimeoutError:
+            message = f"The engine did not open the session in {patience:g} s."
+            raise EngineError(Code.STALLED, message) from None
+        return connection
+
+    async def _close(self) -> None:
+        if self.latest:
+            self.latest.begin_close(gently=True)
+            await self.latest.closed()
+
+    async def _discard_native_state(self) -> None:
         async with self._changing:
             if (native_ref := self._record.native_ref()) is None:
                 return
@@ -76,12 +107,3 @@ class Connector:
             self._record.forget_native_ref()
             with suppress(NativeStateLostError):
                 await self._runtime.engine.delete(native_ref)
-
-    def _reusable(self, setup: v1.SessionSetup) -> Connection | None:
-        live = self.live
-        return live if live and live.spec == read_spec(setup, self._record) else None
-
-    async def _close(self) -> None:
-        if self.latest:
-            self.latest.begin_close(gently=True)
-            await self.latest.closed()

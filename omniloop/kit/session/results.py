@@ -28,6 +28,8 @@ class ResultCheck:
         self._corrections = 0
         self.request = _REQUEST.format(schema=json_text(self._schema.document))
         """What to tell the model after the prompt."""
+        self.checkpoint = ""
+        """Where the engine can fork after the latest answer that did not fit."""
 
     def observe(self, message: v1.Message) -> None:
         """Only the very last message counts: an earlier value may have been overtaken."""

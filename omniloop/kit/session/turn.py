@@ -1,38 +1,42 @@
-"""What the kit knows of a turn that it has taken."""
+"""A turn that this process has taken on."""
 
 import asyncio
-from dataclasses import dataclass, field
+from collections.abc import Container
 
+from omniloop.kit.session.phases import PROMPTED_START, Phase, Trigger, next_phase
 from omniloop.kit.session.results import ResultCheck
-from omniloop.service.tasks import first_of
 
 
-@dataclass
-class Turn:
-    """From when it is handed over, or the engine begins it, until its end."""
+class TakenTurn:
+    """Holds one turn's phase, and lets tasks wait for it to change."""
 
-    id: str
-    prompted: bool
-    """The router handed it over, as opposed to the engine starting it."""
-    begun: bool = False
-    sent: bool = False
-    """The engine has been given the prompt."""
-    delivery: asyncio.Task[None] | None = None
-    """Gives the engine the prompt, or the latest correction."""
-    delivered: asyncio.Event = field(default_factory=asyncio.Event)
-    """The engine can take an interrupt or a steer."""
-    stop: asyncio.Event = field(default_factory=asyncio.Event)
-    ended: asyncio.Event = field(default_factory=asyncio.Event)
-    steers: dict[str, asyncio.Task[None]] = field(default_factory=dict)
-    result_check: ResultCheck | None = None
+    def __init__(self, turn_id: str, first_phase: Phase) -> None:
+        self.id = turn_id
+        self.phase = first_phase
+        self.result_check: ResultCheck | None = None
+        self.steers: dict[str, asyncio.Task[None]] = {}
+        """The steers by message id, so that a repeated call gets the first one's outcome."""
+        self._history = [first_phase]
+        self._moved = asyncio.Event()
 
     @property
-    def is_over(self) -> bool:
-        """Whether it has ended, or is being stopped."""
-        return self.stop.is_set() or self.ended.is_set()
+    def is_prompted(self) -> bool:
+        """Whether the router handed the turn over. Otherwise the engine began it."""
+        return self._history[0] is PROMPTED_START
 
-    async def until_delivered(self, *or_else: asyncio.Event) -> None:
-        """Waits until the engine can take an interrupt or a steer, or the turn has ended."""
-        events = (self.delivered, self.ended, *or_else)
-        while not any(event.is_set() for event in events):  # A correction clears `delivered`.
-            await first_of(*events)
+    def has_been(self, phase: Phase) -> bool:
+        """Tells whether the turn is in this phase, or has passed through it."""
+        return phase in self._history
+
+    def advance(self, trigger: Trigger) -> None:
+        """Moves the turn as the table says. Nothing else changes its phase."""
+        self.phase = next_phase(self.phase, trigger)
+        self._history.append(self.phase)
+        self._moved.set()
+        self._moved.clear()
+
+    async def reaches(self, phases: Container[Phase]) -> Phase:
+        """Waits until the turn is in one of these phases, and returns that phase."""
+        while self.phase not in phases:
+            await self._moved.wait()
+        return self.phase
