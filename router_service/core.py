@@ -1,20 +1,26 @@
-"""The parts of the router that its links and its calls work on."""
+"""Holds the parts of the router that its links, jobs and calls share."""
 
 from omniloop.config.live import LiveConfig
 from router_service.engines.instance import Instances
 from router_service.engines.scheduler import Scheduler
-from router_service.log.journal import Journal
+from router_service.log.hidden import HiddenSessions
 from router_service.log.watchers import Watchers
+from router_service.log.writers import LogWriters
+from router_service.notifier import Notifier
 from router_service.store import Store
 
 
 class Core:
-    """None of these touches the network."""
+    """The shared parts. None of them touches the network."""
 
     def __init__(self, config: LiveConfig, store: Store) -> None:
         self.config = config
         self.store = store
+        self.changed = Notifier()
+        """This wakes the background jobs: a link or a file has changed, or work waits for them."""
+        store.on_problem = self.changed.notify
         self.watchers = Watchers(store)
-        self.journal = Journal(self.watchers)
+        self.writers = LogWriters(store, self.watchers)
         self.instances = Instances()
-        self.scheduler = Scheduler(config, self.journal, self.instances)
+        self.scheduler = Scheduler(config, self.writers, self.instances, self.changed)
+        self.hidden = HiddenSessions(store, self.writers, self.scheduler, self.changed)

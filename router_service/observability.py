@@ -1,4 +1,4 @@
-"""The router's span, metrics and log line for each turn."""
+"""Makes the router's span, metrics and log line for each turn."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,14 +12,14 @@ from omniloop.service.telemetry import context_of, meter, trace_id_of, tracepare
 from router_service.store import StoredTurn
 from router_service.store.table import enum_word
 
-log = structlog.get_logger()
+logger = structlog.get_logger()
 _turns = meter.create_counter("omniloop.turns", "{turn}", "Turns that have ended.")
 _failures = meter.create_counter("omniloop.turn.failures", "{turn}", "Turns that have failed.")
 
 
 @contextmanager
 def prompt_span(metadata: Iterable[tuple[str, str]]) -> Iterator[tuple[Span, str]]:
-    """The span of one `Prompt` call, under the host's, and the `traceparent` for its turn."""
+    """Opens a `Prompt` call's span under the host's, and gives the `traceparent` for its turn."""
     parent = context_of(dict(metadata).get("traceparent", ""))
     span = tracer.start_span("omniloop.v1.RouterService/Prompt", parent, SpanKind.SERVER)
     try:
@@ -41,7 +41,7 @@ def turn_ended(engine: str, turn: StoredTurn, ended: v1.TurnEnded) -> None:
         details["code"] = code
     if turn.traceparent:
         details["trace_id"] = trace_id_of(turn.traceparent)
-    log.info(
+    logger.info(
         "turn_ended",
         session_id=turn.session_id,
         turn_id=turn.id,

@@ -15,18 +15,17 @@ from omniloop.home.discovery import ROUTER, announced
 from omniloop.service.command import Launch, run_service
 from omniloop.service.guard import Guard
 from omniloop.service.server import serving
-from omniloop.service.tasks import Tasks
 from omniloop.v1 import router_pb2
 from omniloop.v1.router_pb2_grpc import add_RouterServiceServicer_to_server
 from router_service.calls import Servicer
 from router_service.core import Core
-from router_service.engines.fleet import Fleet
+from router_service.engines.directory import EngineDirectory
+from router_service.jobs.running import running_jobs
 from router_service.store import Store
-from router_service.upkeep import Upkeep
 
 _SERVICE = router_pb2.DESCRIPTOR.services_by_name["RouterService"].full_name
 
-log = structlog.get_logger()
+logger = structlog.get_logger()
 
 
 def serve() -> None:
@@ -42,18 +41,17 @@ async def running_router(home: Path, listen: str | None) -> AsyncIterator[Core]:
     guard = Guard(router_token(home, create=True), "`omniloop token` prints the router's.")
     async with AsyncExitStack() as stack:
         core = Core(config, await stack.enter_async_context(Store.open(home / "omniloop.db")))
-        fleet, tasks = Fleet(core), Tasks()
-        stack.push_async_callback(fleet.close)
-        stack.push_async_callback(tasks.cancel)
-        add = partial(add_RouterServiceServicer_to_server, Servicer(core, fleet))
+        directory = EngineDirectory(core)
+        stack.push_async_callback(directory.close)
+        add = partial(add_RouterServiceServicer_to_server, Servicer(core, directory))
         server = await stack.enter_async_context(serving(_SERVICE, add, guard, listening))
-        tasks.spawn(Upkeep(core, fleet).run())
+        await stack.enter_async_context(running_jobs(core, directory))
         stack.enter_context(announced(home, ROUTER, server.local_address))
-        log.info("serving", address=server.address)
+        logger.info("serving", address=server.address)
         yield core
 
 
 async def _run(launch: Launch) -> None:
     async with running_router(launch.home, launch.listen):
         await launch.stop.wait()
-    log.info("stopped")
+    logger.info("stopped")

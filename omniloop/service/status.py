@@ -1,4 +1,4 @@
-"""A refused call: raised by a service, carried as a gRPC status, and raised again in a client."""
+"""A service refuses a call with an error, gRPC carries it, and the client raises it again."""
 
 from enum import StrEnum
 from typing import Any, Self
@@ -41,6 +41,7 @@ class Reason(StrEnum):
     QUEUE_FULL = "QUEUE_FULL"
     TOO_MANY_SESSIONS = "TOO_MANY_SESSIONS"
     STORAGE_FULL = "STORAGE_FULL"
+    STORAGE_LOCKED = "STORAGE_LOCKED"
     UNREACHABLE = "UNREACHABLE"
     INTERNAL = "INTERNAL"
 
@@ -62,6 +63,7 @@ _CODES = {
     Reason.QUEUE_FULL: grpc.StatusCode.RESOURCE_EXHAUSTED,
     Reason.TOO_MANY_SESSIONS: grpc.StatusCode.RESOURCE_EXHAUSTED,
     Reason.STORAGE_FULL: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    Reason.STORAGE_LOCKED: grpc.StatusCode.RESOURCE_EXHAUSTED,
     Reason.UNREACHABLE: grpc.StatusCode.UNAVAILABLE,
     Reason.INTERNAL: grpc.StatusCode.INTERNAL,
 }

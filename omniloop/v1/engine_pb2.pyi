@@ -837,10 +837,13 @@ class ResolveInteractionRequest(_message.Message):
     SESSION_ID_FIELD_NUMBER: _builtins.int
     INTERACTION_ID_FIELD_NUMBER: _builtins.int
     RESPONSE_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The session whose log holds it."""
     interaction_id: _builtins.str
     """The interaction."""
+    request_id: _builtins.str
+    """Tells a repeat of this call, which succeeds again, from a second answer. It may be empty."""
     @_builtins.property
     def response(self) -> _event_pb2.InteractionResponse:
         """The answer."""
@@ -851,10 +854,11 @@ class ResolveInteractionRequest(_message.Message):
         session_id: _builtins.str = ...,
         interaction_id: _builtins.str = ...,
         response: _event_pb2.InteractionResponse | None = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["interaction_id", b"interaction_id", "response", b"response", "session_id", b"session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["interaction_id", b"interaction_id", "request_id", b"request_id", "response", b"response", "session_id", b"session_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

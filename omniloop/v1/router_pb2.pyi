@@ -1265,10 +1265,13 @@ class RespondRequest(_message.Message):
     SESSION_ID_FIELD_NUMBER: _builtins.int
     INTERACTION_ID_FIELD_NUMBER: _builtins.int
     RESPONSE_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The session whose log holds the interaction."""
     interaction_id: _builtins.str
     """The interaction."""
+    request_id: _builtins.str
+    """Makes the call safe to repeat. Without it, a repeat is refused like any second answer."""
     @_builtins.property
     def response(self) -> _event_pb2.InteractionResponse:
         """The answer."""
@@ -1279,10 +1282,11 @@ class RespondRequest(_message.Message):
         session_id: _builtins.str = ...,
         interaction_id: _builtins.str = ...,
         response: _event_pb2.InteractionResponse | None = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["interaction_id", b"interaction_id", "response", b"response", "session_id", b"session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["interaction_id", b"interaction_id", "request_id", b"request_id", "response", b"response", "session_id", b"session_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -317,7 +317,8 @@ class RouterServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def PutAttachment(self, request, context):
-        """Stores an image for a prompt to refer to. One that no prompt uses is kept for a day.
+        """Stores an image for a prompt to refer to. Each call keeps the image for a day, or until one
+        more session uses it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -85,7 +85,9 @@ class RouterServiceStub:
     ListMessages: _grpc.UnaryUnaryMultiCallable[_router_pb2.ListMessagesRequest, _router_pb2.ListMessagesResponse]
     """Lists a session's finished messages, oldest first."""
     PutAttachment: _grpc.UnaryUnaryMultiCallable[_router_pb2.PutAttachmentRequest, _router_pb2.PutAttachmentResponse]
-    """Stores an image for a prompt to refer to. One that no prompt uses is kept for a day."""
+    """Stores an image for a prompt to refer to. Each call keeps the image for a day, or until one
+    more session uses it.
+    """
     GetAttachment: _grpc.UnaryStreamMultiCallable[_router_pb2.GetAttachmentRequest, _router_pb2.GetAttachmentResponse]
     """Streams the bytes of an attachment."""
 
@@ -146,7 +148,9 @@ class RouterServiceAsyncStub(RouterServiceStub):
     ListMessages: _aio.UnaryUnaryMultiCallable[_router_pb2.ListMessagesRequest, _router_pb2.ListMessagesResponse]  # type: ignore[assignment]
     """Lists a session's finished messages, oldest first."""
     PutAttachment: _aio.UnaryUnaryMultiCallable[_router_pb2.PutAttachmentRequest, _router_pb2.PutAttachmentResponse]  # type: ignore[assignment]
-    """Stores an image for a prompt to refer to. One that no prompt uses is kept for a day."""
+    """Stores an image for a prompt to refer to. Each call keeps the image for a day, or until one
+    more session uses it.
+    """
     GetAttachment: _aio.UnaryStreamMultiCallable[_router_pb2.GetAttachmentRequest, _router_pb2.GetAttachmentResponse]  # type: ignore[assignment]
     """Streams the bytes of an attachment."""
 
@@ -336,7 +340,9 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _router_pb2.PutAttachmentRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_router_pb2.PutAttachmentResponse, _abc.Awaitable[_router_pb2.PutAttachmentResponse]]:
-        """Stores an image for a prompt to refer to. One that no prompt uses is kept for a day."""
+        """Stores an image for a prompt to refer to. Each call keeps the image for a day, or until one
+        more session uses it.
+        """
 
     @_abc_1.abstractmethod
     def GetAttachment(

@@ -1,4 +1,4 @@
-"""What there is to choose from, and the defaults."""
+"""Tells hosts what there is to choose from, and keeps the defaults."""
 
 import asyncio
 from contextlib import suppress
@@ -11,29 +11,29 @@ from omniloop.errors import OmniloopError
 from omniloop.service.status import CallError
 from router_service.calls.base import Calls
 from router_service.engines.instance import Instance
-from router_service.policy import permitted
+from router_service.policy.capabilities import require
 from router_service.policy.keys import read_key
 from router_service.policy.mcp_servers import mcp_connection
 from router_service.policy.routes import split_model
-from router_service.policy.validation import check_fields, drivable
+from router_service.policy.validation import check_fields, get_controllable
 from router_service.store import Transaction
 
 
 class CatalogueCalls(Calls):
-    """Engines, models, MCP servers, commands and settings."""
+    """Serves the calls about engines, models, MCP servers, commands and settings."""
 
     async def ListEngines(
         self, request: v1.ListEnginesRequest, context: Any
     ) -> v1.ListEnginesResponse:
-        await self._fleet.settle()
+        await self._directory.settle()
         await asyncio.gather(*map(self._describe_again, self._core.instances.by_epoch.values()))
-        return v1.ListEnginesResponse(engines=map(self._engine, self._fleet.engine_ids()))
+        return v1.ListEnginesResponse(engines=map(self._engine, self._directory.engine_ids()))
 
     async def ListModels(
         self, request: v1.ListModelsRequest, context: Any
     ) -> v1.ListModelsResponse:
-        await self._fleet.settle()
-        engines = [self._engine(engine_id) for engine_id in self._fleet.engine_ids()]
+        await self._directory.settle()
+        engines = [self._engine(engine_id) for engine_id in self._directory.engine_ids()]
         response = v1.ListModelsResponse()
         for name, provider in self._core.config.get().providers.items():
             problem = None
@@ -69,13 +69,23 @@ class CatalogueCalls(Calls):
     async def ListCommands(
         self, request: v1.ListCommandsRequest, context: Any
     ) -> v1.ListCommandsResponse:
-        stored = drivable(self._committed, request.session_id)
+        stored = get_controllable(self._committed, request.session_id)
 
         def inspect(instance: Instance) -> v1.InspectSessionRequest:
-            permitted.require(instance.identity, Capability.COMMANDS)
+            self._committed.sessions.get(request.session_id)
+            require(instance.identity, Capability.COMMANDS)
             return v1.InspectSessionRequest(session=self._setup(stored, instance))
 
-        loaded = await self._ask_home(stored, "InspectSession", inspect)
+        def delete_again(transaction: Transaction) -> None:
+            """Undoes the opening of a session that the engine may have deleted just before."""
+            if transaction.tables.sessions.home_of(request.session_id) is None:
+                self._core.scheduler.delete_native(transaction, request.session_id, stored.home_id)
+
+        try:
+            loaded = await self._ask_home(stored, "InspectSession", inspect)
+        finally:
+            self._store.write_unawaited(delete_again)
+        self._committed.sessions.get(request.session_id)
         return v1.ListCommandsResponse(commands=loaded.commands, context_files=loaded.context_files)
 
     async def GetSettings(
@@ -88,7 +98,7 @@ class CatalogueCalls(Calls):
     ) -> v1.UpdateSettingsResponse:
         check_fields(request)
         if request.HasField("default_engine"):
-            self._fleet.check_engine(request.default_engine)
+            self._directory.check_engine(request.default_engine)
         split_model(self._core.config.get(), request.default_model)
 
         def update(transaction: Transaction) -> v1.Settings:
@@ -110,7 +120,7 @@ class CatalogueCalls(Calls):
 
     def _engine(self, engine_id: str) -> v1.Engine:
         engine = v1.Engine(id=engine_id)
-        for link in self._fleet.links(engine_id):
+        for link in self._directory.links(engine_id):
             shown = engine.instances.add(address=link.address)
             if link.identity:
                 engine.description.CopyFrom(link.identity.description)
@@ -119,10 +129,12 @@ class CatalogueCalls(Calls):
             if link.instance:
                 shown.connected = link.instance.connected
                 shown.draining = link.instance.connected and not link.instance.takes_work
-        if instance := self._fleet.place(engine_id):
+        if instance := self._directory.place(engine_id):
             engine.description.CopyFrom(instance.identity.description)
             engine.available = not engine.description.HasField("problem")
         if not engine.available:
-            problem = engine.description.problem if instance else self._fleet.absence(engine_id)
+            problem = engine.description.problem if instance else self._directory.absence(engine_id)
             engine.problem.CopyFrom(problem)
+        elif self._store.problem:
+            engine.description.warnings.add(message=self._store.problem)
         return engine

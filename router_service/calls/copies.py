@@ -1,5 +1,7 @@
-"""Sessions that begin with another's log: forks, and hand-offs."""
+"""Makes the sessions that begin with another's log: forks and hand-offs."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from omniloop import v1
@@ -9,10 +11,13 @@ from omniloop.limits import DEFAULT_CONTEXT_TOKENS
 from omniloop.service.status import CallError, Reason
 from router_service.calls.placing import Placing
 from router_service.engines.instance import Instance
-from router_service.policy import permitted
-from router_service.policy.validation import check_fields, drivable
+from router_service.policy.capabilities import require
+from router_service.policy.validation import check_fields, get_controllable
 from router_service.store import StoredSession, StoredTurn, Transaction, TurnState
+from router_service.store.copying import LogCopy
 from router_service.store.requests import Outcome
+
+_Request = v1.ForkSessionRequest | v1.HandOffSessionRequest
 
 _NOT_IN_NATIVE_FORK = (
     "The engine kept no point to fork at for the last turn before this fork, so the model does "
@@ -29,48 +34,42 @@ class CopyCalls(Placing):
         check_fields(request)
         if earlier := self._committed.requests.recall(request.request_id, request):
             return v1.ForkSessionResponse(session=self._committed.session(earlier.session_id))
-        parent = drivable(self._committed, request.session_id)
+        parent = get_controllable(self._committed, request.session_id)
         cut = self._ended_turn(request)
         native_cut = self._committed.turns.last_checkpointed(request.session_id, cut.last_seq)
-        if parent.session.context_tokens and not parent.has_history:
+        if parent.starts_from_log:
             native_cut = None  # Like its parent, it starts from its log.
         session = _descendant(parent.session, v1.RELATION_FORK, title=request.title)
-        fork = StoredSession(session, parent.home_id, parent.has_history and bool(native_cut))
+        fork = StoredSession(
+            session,
+            parent.home_id,
+            has_history=parent.has_history and bool(native_cut),
+            has_used_route=parent.has_used_route,
+        )
+        starts_from_log = not native_cut and bool(session.context_tokens)
 
         def copy(instance: Instance) -> v1.CopySessionRequest:
             assert native_cut
-            permitted.require(instance.identity, Capability.FORK)
+            require(instance.identity, Capability.FORK)
             return v1.CopySessionRequest(
                 session=self._setup(parent, instance),
                 checkpoint=native_cut.checkpoint,
                 new_session_id=session.id,
             )
 
-        def commit(transaction: Transaction) -> v1.Session:
-            tables = transaction.tables
-            if raced := tables.requests.recall(request.request_id, request):
-                return tables.session(raced.session_id)
-            tables.sessions.get(request.session_id)
-            tables.sessions.add(fork)
-            tables.deletions.settle(session.id, fork.home_id)
-            tables.copy_log(request.session_id, cut.last_seq, session.id)
-            if not native_cut and session.context_tokens:
-                self._mark_hand_off(transaction, session, request.session_id, session.engine)
+        async with self._core.hidden.draft(fork):
+            if native_cut:
+                await self._ask_home(parent, "CopySession", copy)
+            await self._copy_log(cut, session, keeps_checkpoints=not starts_from_log)
+            last = None
+            if starts_from_log:
+                last = await self._handed_off(session, request.session_id, session.engine)
             elif native_cut != cut:
                 what = f"the turns after {native_cut.id}" if native_cut else "the turns before it"
                 notice = v1.Notice(kind="warning", text=_NOT_IN_NATIVE_FORK.format(what=what))
-                self._say(transaction, session.id, v1.Event(notice=notice))
-            tables.requests.remember(request.request_id, request, Outcome(session.id))
-            return tables.session(session.id)
-
-        scheduler, place = self._core.scheduler, (session.id, fork.home_id)
-        try:
-            if native_cut:
-                await self._store.write(lambda change: scheduler.begin_copy(change, *place))
-                await self._ask_home(parent, "CopySession", copy)
-            return v1.ForkSessionResponse(session=await self._store.write(commit))
-        finally:
-            self._store.write_unawaited(lambda change: scheduler.end_copy(change, *place))
+                last = v1.Event(notice=notice)
+            reveal = partial(self._reveal, session=session, last=last)
+            return v1.ForkSessionResponse(session=await self._finish(request, session, reveal))
 
     async def HandOffSession(
         self, request: v1.HandOffSessionRequest, context: Any
@@ -78,7 +77,8 @@ class CopyCalls(Placing):
         check_fields(request)
         if earlier := self._committed.requests.recall(request.request_id, request):
             return v1.HandOffSessionResponse(session=self._committed.session(earlier.session_id))
-        source = drivable(self._committed, request.session_id).session
+        original = get_controllable(self._committed, request.session_id)
+        source = original.session
         cut = self._ended_turn(request)
         session = _descendant(
             source,
@@ -98,22 +98,40 @@ class CopyCalls(Placing):
             session.model = request.model
         if not session.model and session.engine != source.engine:
             models = [source.model, self._committed.settings.get().default_model]
-        stored, instance = await self._place(session, models)
+        stored, instance = await self._place(
+            session, models, has_used_route=original.has_used_route
+        )
 
-        def commit(transaction: Transaction) -> v1.Session:
+        def reveal(transaction: Transaction) -> None:
+            self._reveal(transaction, session, handed_off)
+            self._warm(transaction, stored, instance)
+
+        async with self._core.hidden.draft(stored):
+            await self._copy_log(cut, session, keeps_checkpoints=False)
+            handed_off = await self._handed_off(session, source.id, source.engine)
+            return v1.HandOffSessionResponse(session=await self._finish(request, session, reveal))
+
+    async def _copy_log(self, cut: StoredTurn, draft: v1.Session, keeps_checkpoints: bool) -> None:
+        copy = LogCopy(cut.session_id, cut.last_seq, draft.id, keeps_checkpoints)
+        await self._store.write_in_steps(lambda transaction: copy.step(transaction.tables))
+
+    async def _finish(
+        self, request: _Request, draft: v1.Session, reveal: Callable[[Transaction], None]
+    ) -> v1.Session:
+        """Reveals the draft, unless a repeat of the request has finished first."""
+
+        def finish(transaction: Transaction) -> v1.Session:
             tables = transaction.tables
             if raced := tables.requests.recall(request.request_id, request):
                 return tables.session(raced.session_id)
-            tables.sessions.get(source.id)
-            self._add(transaction, stored, instance)
-            tables.copy_log(source.id, cut.last_seq, session.id)
-            self._mark_hand_off(transaction, session, source.id, source.engine)
-            tables.requests.remember(request.request_id, request, Outcome(session.id))
-            return tables.session(session.id)
+            tables.sessions.get(request.session_id)
+            reveal(transaction)
+            tables.requests.remember(request.request_id, request, Outcome(draft.id))
+            return tables.session(draft.id)
 
-        return v1.HandOffSessionResponse(session=await self._store.write(commit))
+        return await self._store.write(finish)
 
-    def _ended_turn(self, request: v1.ForkSessionRequest | v1.HandOffSessionRequest) -> StoredTurn:
+    def _ended_turn(self, request: _Request) -> StoredTurn:
         if not request.turn_id:
             if latest := self._committed.turns.last_ended(request.session_id):
                 return latest
@@ -125,7 +143,7 @@ class CopyCalls(Placing):
 
 
 def _descendant(parent: v1.Session, relation: v1.Relation.ValueType, **given: Any) -> v1.Session:
-    """A session like its parent, but for what is given and not empty."""
+    """Makes a session that is like its parent, except for the given values that are not empty."""
     session = v1.Session()
     session.CopyFrom(parent)
     session.ClearField("import_id")

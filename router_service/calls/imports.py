@@ -1,29 +1,33 @@
-"""Taking in a session that another product kept."""
+"""Takes in a session that another product kept."""
 
+import asyncio
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from omniloop import grammar, v1
 from omniloop.content.ids import new_id
 from omniloop.limits import DEFAULT_CONTEXT_TOKENS, MAX_EVENT_BYTES, MAX_NAME_BYTES
 from router_service.calls.placing import SAFEST, Placing
+from router_service.log.writers import LogWriter
 from router_service.policy.validation import check_fields, check_size, invalid
-from router_service.store import Tables, Transaction
+from router_service.store import StoredSession, Tables, Transaction
+from router_service.store.table import STEP_BYTES, STEP_ROWS
 
 _KINDS = ("turn_started", "message", "notice", "turn_ended")
 _NOT_TAKEN = ("reasoning_effort", "instructions", "tools", "mcp_servers")
 
 
 class ImportCalls(Placing):
-    """An imported log is held to the same grammar as an engine's."""
+    """Serves `ImportSession`, which holds a log to the same grammar as an engine's."""
 
     async def ImportSession(
         self, request: v1.ImportSessionRequest, context: Any
     ) -> v1.ImportSessionResponse:
         given = request.session
         _check_session(given)
-        _check_events(request.events)
-        if existing := _existing(self._committed, request):
+        await asyncio.to_thread(_check_events, request.events)
+        if existing := await self._store.read_in_thread(partial(_existing, request=request)):
             return existing
         session = v1.Session(id=new_id(), permissions=SAFEST, context_tokens=DEFAULT_CONTEXT_TOKENS)
         session.MergeFrom(
@@ -44,25 +48,40 @@ class ImportCalls(Placing):
             session.id = ""
             return v1.ImportSessionResponse(session=session)
 
-        def commit(transaction: Transaction) -> v1.ImportSessionResponse:
+        image_ids = await self._store.read_in_thread(partial(_describe_images, request.events))
+
+        def finish(transaction: Transaction) -> v1.ImportSessionResponse:
             tables = transaction.tables
             if raced := _existing(tables, request):
                 return raced
             if session.parent_id:
                 tables.sessions.get(session.parent_id)
-            tables.sessions.add(stored)
-            for image in _images(request.events):
-                image.CopyFrom(tables.attachments.describe(image.id))
-                tables.attachments.use(session.id, image.id)
-            log = self._core.journal.log(transaction, session.id)
-            for event in request.events:
-                log.adopt(event)
-            self._mark_hand_off(transaction, session, "", "")
+            for image_id in image_ids:
+                tables.attachments.use(session.id, tables.attachments.describe(image_id).id)
+            self._reveal(transaction, session, handed_off)
             given.id = session.id
             tables.sessions.backdate(given)
             return v1.ImportSessionResponse(session=tables.session(session.id))
 
-        return await self._store.write(commit)
+        async with self._core.hidden.draft(stored):
+            await self._store.write_in_steps(partial(_append_some, stored, iter(request.events)))
+            handed_off = await self._handed_off(session, "", "")
+            return await self._store.write(finish)
+
+
+def _append_some(
+    draft: StoredSession, events: Iterator[v1.Event], transaction: Transaction
+) -> bool:
+    """Appends one step's worth of the events, and tells whether more may be left."""
+    writer = LogWriter(transaction, draft.session.id, draft.home_id)
+    transaction.on_flush.append(writer.flush)
+    size = 0
+    for count, event in enumerate(events, 1):
+        writer.adopt(event)
+        size += event.ByteSize()
+        if size >= STEP_BYTES or count == STEP_ROWS:
+            return True
+    return False
 
 
 def _existing(tables: Tables, request: v1.ImportSessionRequest) -> v1.ImportSessionResponse | None:
@@ -109,6 +128,10 @@ def _check_events(events: Sequence[v1.Event]) -> None:
         raise invalid(str(error)) from None
 
 
-def _images(events: Sequence[v1.Event]) -> Iterator[v1.Attachment]:
-    for event in events:
-        yield from (block.image for block in event.message.content if block.HasField("image"))
+def _describe_images(events: Sequence[v1.Event], tables: Tables) -> set[str]:
+    """Fills in each image's reference from the store, and returns the ids."""
+    blocks = (block for event in events for block in event.message.content)
+    images = [block.image for block in blocks if block.HasField("image")]
+    for image in images:
+        image.CopyFrom(tables.attachments.describe(image.id))
+    return {image.id for image in images}

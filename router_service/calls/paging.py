@@ -1,4 +1,4 @@
-"""Pages of sessions and of messages."""
+"""Cuts lists of sessions and of messages into pages."""
 
 from collections.abc import Iterable
 from typing import TypeVar
@@ -15,14 +15,14 @@ _MAX_TOKEN_DIGITS = 18
 
 
 def read_token(token: str) -> int:
-    """The position that a page token stands for, or 0 for none."""
+    """Returns the position that a page token stands for, or 0 for none."""
     if token and not (token.isascii() and token.isdigit() and len(token) <= _MAX_TOKEN_DIGITS):
         raise invalid("page_token is not one that this router gave.")
     return int(token or 0)
 
 
 def take_page(items: Iterable[tuple[int, M]], page_size: int) -> tuple[list[M], str]:
-    """A page from items with their positions, and the token for the next, if there is one."""
+    """Takes a page from items with their positions. Returns it, and the next page's token."""
     check_size("page_size", page_size, MAX_PAGE_SIZE, "entries")
     page: list[M] = []
     size = last_position = 0

@@ -1,4 +1,4 @@
-"""Finding a new session its home."""
+"""Finds a new session its home, and stores it."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,7 +10,7 @@ from router_service.calls.base import Calls
 from router_service.engines.instance import Instance
 from router_service.engines.scheduler import give
 from router_service.log.context import stored_context
-from router_service.policy import permitted
+from router_service.policy.restrictions import check_workspace
 from router_service.policy.routes import is_spoken, split_model
 from router_service.store import StoredSession, Transaction
 
@@ -20,10 +20,15 @@ SAFEST = v1.Permissions(
 
 
 class Placing(Calls):
-    """What the calls that make sessions share."""
+    """Holds what the calls that make sessions share."""
 
     async def _place(
-        self, session: v1.Session, models: Sequence[str] = (), *, use_spare: bool = True
+        self,
+        session: v1.Session,
+        models: Sequence[str] = (),
+        *,
+        use_spare: bool = True,
+        has_used_route: bool = False,
     ) -> tuple[StoredSession, Instance]:
         """Finds a home whose engine says that the session could run there.
 
@@ -31,23 +36,23 @@ class Placing(Calls):
         """
         config = self._core.config.get()
         if not self._core.instances.serving_engine(session.engine):
-            self._fleet.refresh()
-        self._fleet.check_engine(session.engine)
+            self._directory.refresh()
+        self._directory.check_engine(session.engine)
         split_model(config, session.model)
         if not session.cwd:
             raise CallError(Reason.BAD_WORKSPACE, "cwd is missing. Give the workspace's path.")
-        stored = StoredSession(session, home_id="")
+        stored = StoredSession(session, home_id="", has_used_route=has_used_route)
 
         def check(instance: Instance) -> v1.CheckSessionRequest:
             apis = instance.identity.description.apis
             session.model = next((m for m in models if is_spoken(config, m, apis)), session.model)
             return v1.CheckSessionRequest(session=self._setup(stored, instance), is_new=use_spare)
 
-        pick = partial(self._fleet.place, session.engine)
-        instance, checked = await self._fleet.call(session.engine, pick, "CheckSession", check)
+        pick = partial(self._directory.place, session.engine)
+        instance, checked = await self._directory.call(session.engine, pick, "CheckSession", check)
         if self._committed.sessions.home_of(checked.spare_session_id) is None:
             session.id = checked.spare_session_id or session.id
-        permitted.check_workspace(config.router, checked.cwd)
+        check_workspace(config.router, checked.cwd)
         route = config.providers.get(session.model.partition("/")[0])
         if route and route.context_window:
             room = max(route.context_window // 2, MIN_CONTEXT_TOKENS)
@@ -55,21 +60,22 @@ class Placing(Calls):
         session.cwd, stored.home_id = checked.cwd, instance.home_id
         return stored, instance
 
-    def _add(self, transaction: Transaction, stored: StoredSession, instance: Instance) -> None:
-        """Stores a session that is about to be used."""
-        transaction.tables.sessions.add(stored)
+    def _warm(self, transaction: Transaction, stored: StoredSession, instance: Instance) -> None:
+        """Tells an engine that a new session is about to be used."""
         give(transaction, instance, v1.AttachRequest(warm_session=self._setup(stored, instance)))
 
-    def _mark_hand_off(
-        self, transaction: Transaction, session: v1.Session, source_id: str, source_engine: str
-    ) -> None:
-        """Ends the part of a log that the session's own engine did not write."""
-        transaction.tables.turns.clear_checkpoints(session.id)
-        account = stored_context(transaction.tables, session).account
-        account.from_session_id, account.from_engine = source_id, source_engine
-        self._say(transaction, session.id, v1.Event(handed_off=account))
+    async def _handed_off(
+        self, session: v1.Session, source_id: str, source_engine: str
+    ) -> v1.Event:
+        """Makes the event that ends the part of a draft's log that its engine did not write."""
+        context = await self._store.read_in_thread(partial(stored_context, session=session))
+        context.account.from_session_id, context.account.from_engine = source_id, source_engine
+        return v1.Event(handed_off=context.account)
 
-    def _say(self, transaction: Transaction, session_id: str, event: v1.Event) -> None:
-        log = self._core.journal.log(transaction, session_id)
-        log.say(event)
-        log.flush()
+    def _reveal(self, transaction: Transaction, session: v1.Session, last: v1.Event | None) -> None:
+        """Shows a draft to hosts, with one more event at the end of its log."""
+        transaction.tables.sessions.reveal(session)
+        if last:
+            writer = self._core.writers.get(transaction, session.id)
+            writer.say(last)
+            writer.flush()

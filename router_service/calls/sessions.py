@@ -1,20 +1,21 @@
-"""Making, reading, changing and deleting sessions."""
+"""Makes, reads, changes and deletes sessions."""
 
 from collections.abc import AsyncIterator
-from contextlib import aclosing, closing
+from contextlib import aclosing, closing, suppress
 from typing import Any
 
 from omniloop import v1
 from omniloop.content.ids import new_id
+from omniloop.service.status import CallError
 from router_service.calls.paging import read_token, take_page
 from router_service.calls.placing import SAFEST, Placing
-from router_service.policy.validation import check_fields, checked_tools, drivable, invalid
+from router_service.policy.validation import check_fields, checked_tools, get_controllable, invalid
 from router_service.store import Transaction
 from router_service.store.requests import Outcome
 
 
 class SessionCalls(Placing):
-    """A session's engine and home are committed before anything runs there."""
+    """Serves the calls about sessions. It commits a session's home before anything runs there."""
 
     async def CreateSession(
         self, request: v1.CreateSessionRequest, context: Any
@@ -28,7 +29,8 @@ class SessionCalls(Placing):
             tables = transaction.tables
             if raced := tables.requests.recall(request.request_id, request):
                 return tables.session(raced.session_id)
-            self._add(transaction, stored, instance)
+            tables.sessions.add(stored)
+            self._warm(transaction, stored, instance)
             tables.requests.remember(request.request_id, request, Outcome(stored.session.id))
             return tables.session(stored.session.id)
 
@@ -63,7 +65,7 @@ class SessionCalls(Placing):
         if not request.permissions.ListFields():
             request.ClearField("permissions")
         if {field.name for field, _ in request.ListFields()} - {"session_id", "title"}:
-            stored = drivable(self._committed, request.session_id)
+            stored = get_controllable(self._committed, request.session_id)
             _apply(request, stored.session)
             await self._ask_home(
                 stored,
@@ -82,21 +84,17 @@ class SessionCalls(Placing):
     async def DeleteSession(
         self, request: v1.DeleteSessionRequest, context: Any
     ) -> v1.DeleteSessionResponse:
-        def delete(transaction: Transaction) -> None:
-            tables = transaction.tables
-            stored = drivable(tables, request.session_id)
-            for session_id in tables.sessions.with_subagents(request.session_id):
-                self._core.journal.forget(transaction, session_id)
-                tables.attachments.release(session_id)
-                tables.sessions.delete(session_id)
-            self._core.scheduler.delete_native(transaction, request.session_id, stored.home_id)
-            transaction.on_commit.append(self._store.shrink)
+        def delete(transaction: Transaction) -> list[str]:
+            stored = get_controllable(transaction.tables, request.session_id)
+            return self._core.hidden.delete(transaction, request.session_id, stored.home_id)
 
-        await self._store.write(delete)
+        deleted = await self._store.write(delete)
+        with suppress(CallError):  # The session is gone, and a job frees its space when it can.
+            await self._core.hidden.purge(deleted)
         return v1.DeleteSessionResponse()
 
     def _resolve(self, request: v1.CreateSessionRequest) -> v1.Session:
-        """The session that a request describes, with its parent's values and the defaults."""
+        """Makes the session that a request describes, with its parent's values and the defaults."""
         settings = self._committed.settings.get()
         session = v1.Session(
             engine=settings.default_engine, model=settings.default_model, permissions=SAFEST

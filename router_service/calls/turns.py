@@ -1,4 +1,4 @@
-"""Starting, steering, stopping and answering turns."""
+"""Starts, steers, stops and answers turns."""
 
 import hashlib
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -14,14 +14,16 @@ from omniloop.limits import MAX_RESPONSE_BYTES
 from omniloop.service.status import CallError, Reason
 from router_service.calls.base import Calls
 from router_service.engines.instance import Instance
+from router_service.engines.scheduler import Prepared
 from router_service.observability import prompt_span
-from router_service.policy import permitted
+from router_service.policy.capabilities import check_prompt
+from router_service.policy.restrictions import check_response, check_workspace
 from router_service.policy.validation import (
     check_fields,
     check_size,
     check_turn_options,
     checked_content,
-    drivable,
+    get_controllable,
     invalid,
 )
 from router_service.store import StoredSession, StoredTurn, Tables, Transaction, TurnState
@@ -32,7 +34,7 @@ _TITLE_CHARACTERS = 80
 
 
 class TurnCalls(Calls):
-    """A turn belongs to its engine once handed over. No call's end has any effect on it."""
+    """Serves the calls about turns. A turn goes on when the call that began it ends."""
 
     async def Prompt(
         self, request: v1.PromptRequest, context: Any
@@ -65,10 +67,10 @@ class TurnCalls(Calls):
         check_fields(request)
         turn_id, content = await self._store.write(partial(self._aim_steer, request))
         turn = await self._core.watchers.started(request.session_id, turn_id)
-        message_id = hashlib.sha256((request.request_id or new_id()).encode()).hexdigest()[:24]
+        message_id = _derived_id(request.request_id)
 
         def steer(instance: Instance) -> v1.SteerTurnRequest:
-            permitted.check_prompt(request, instance.identity)
+            check_prompt(request, instance.identity)
             return v1.SteerTurnRequest(
                 session_id=turn.session_id,
                 turn_id=turn.id,
@@ -84,7 +86,7 @@ class TurnCalls(Calls):
     async def Cancel(self, request: v1.CancelRequest, context: Any) -> v1.CancelResponse:
         def cancel(transaction: Transaction) -> list[str]:
             tables = transaction.tables
-            drivable(tables, request.session_id)
+            get_controllable(tables, request.session_id)
             if request.turn_id:
                 tables.turns.get(request.session_id, request.turn_id)
             pending = tables.turns.pending(request.session_id)
@@ -102,30 +104,40 @@ class TurnCalls(Calls):
         if request.response.WhichOneof("kind") is None:
             raise invalid("The response is empty.")
         self._committed.sessions.get(request.session_id)
+        if self._committed.requests.recall(request.request_id, request):
+            return v1.RespondResponse()
         not_open = CallError(Reason.INTERACTION_NOT_OPEN, "The session has no open interaction.")
         turn = running_turn(self._committed.turns.pending(request.session_id))
+        if turn is None and request.request_id:  # The engine may have taken it before a restart.
+            turn = self._committed.turns.last_ended(request.session_id)
         if turn is None:
             raise not_open
+        engine_request_id = _derived_id(request.request_id)
 
         def resolve(instance: Instance) -> v1.ResolveInteractionRequest:
-            config = self._core.config.get().router
-            permitted.check_response(config, request.response, instance.identity)
+            check_response(self._core.config.get().router, request.response, instance.identity)
             return v1.ResolveInteractionRequest(
                 session_id=request.session_id,
                 interaction_id=request.interaction_id,
                 response=request.response,
+                request_id=engine_request_id,
             )
 
-        await self._ask_turn(turn, "ResolveInteraction", resolve, not_open)
+        await self._ask_turn(turn, "ResolveInteraction", resolve, not_open, even_if_ended=True)
+        if request.request_id:
+            outcome = Outcome(request.session_id, turn.id)
+            self._store.write_unawaited(
+                lambda change: change.tables.requests.remember(request.request_id, request, outcome)
+            )
         return v1.RespondResponse()
 
     def _queue(self, request: v1.PromptRequest, traceparent: str, transaction: Transaction) -> str:
         tables = transaction.tables
         if earlier := tables.requests.recall(request.request_id, request):
             return earlier.turn_id
-        stored = drivable(tables, request.session_id)
+        stored = get_controllable(tables, request.session_id)
         content = _kept_content(tables, request.session_id, request.content)
-        self._check_admission(tables, stored, request)
+        setup = self._admit(tables, stored, request)
         turn_id = new_id()
         prompt = v1.PromptRequest(
             session_id=request.session_id,
@@ -139,25 +151,29 @@ class TurnCalls(Calls):
             start = " ".join(block.text[: 10 * _TITLE_CHARACTERS] for block in content)
             stored.session.title = " ".join(start.split())[:_TITLE_CHARACTERS]
             tables.sessions.update(stored.session)
-        self._core.scheduler.advance(transaction, request.session_id)
+        self._core.scheduler.advance(transaction, request.session_id, Prepared(setup))
         return turn_id
 
-    def _check_admission(
+    def _admit(
         self, tables: Tables, stored: StoredSession, request: v1.PromptRequest
-    ) -> None:
+    ) -> v1.SessionSetup | None:
+        """Refuses a prompt that cannot run. Returns the session's setup, if its home is there."""
         config = self._core.config.get().router
-        permitted.check_workspace(config, stored.session.cwd)
+        check_workspace(config, stored.session.cwd)
         pending = tables.turns.pending(stored.session.id)
         if sum(turn.state == TurnState.QUEUED for turn in pending) >= config.max_queued_prompts:
             message = f"{config.max_queued_prompts} prompts wait already (max_queued_prompts)."
             raise CallError(Reason.QUEUE_FULL, message)
-        if instance := self._core.instances.serving(stored.home_id):
-            self._setup(stored, instance)
-            permitted.check_prompt(request, instance.identity)
-            limit = instance.identity.max_open_sessions
-            if not pending and limit and tables.turns.busy_sessions(stored.home_id) >= limit:
-                message = f"The engine has {limit} busy sessions, which is its max_open_sessions."
-                raise CallError(Reason.TOO_MANY_SESSIONS, message)
+        instance = self._core.instances.serving(stored.home_id)
+        if instance is None:
+            return None
+        setup = self._setup(stored, instance)
+        check_prompt(request, instance.identity)
+        limit = instance.identity.max_open_sessions
+        if not pending and limit and tables.turns.busy_sessions(stored.home_id) >= limit:
+            message = f"The engine has {limit} busy sessions, which is its max_open_sessions."
+            raise CallError(Reason.TOO_MANY_SESSIONS, message)
+        return setup
 
     def _aim_steer(
         self, request: v1.SteerRequest, transaction: Transaction
@@ -165,7 +181,7 @@ class TurnCalls(Calls):
         """Fixes the turn first, so that a repeat cannot land on the next one."""
         tables = transaction.tables
         earlier = tables.requests.recall(request.request_id, request)
-        drivable(tables, request.session_id)
+        get_controllable(tables, request.session_id)
         content = _kept_content(tables, request.session_id, request.content)
         if earlier:
             return earlier.turn_id, content
@@ -178,29 +194,45 @@ class TurnCalls(Calls):
         return turn.id, content
 
     async def _ask_turn(
-        self, turn: StoredTurn, method: str, build: Callable[[Instance], Message], over: CallError
+        self,
+        turn: StoredTurn,
+        method: str,
+        build: Callable[[Instance], Message],
+        over: CallError,
+        *,
+        even_if_ended: bool = False,
     ) -> None:
-        """Calls the process that runs a turn, or raises `over` once the turn has ended."""
+        """Calls the process that runs a turn, or raises `over` once the turn has ended.
+
+        With `even_if_ended` it asks a process that is still there, which may know a repeat.
+        """
 
         def pick() -> Instance | None:
-            if self._committed.turns.get(turn.session_id, turn.id).state == TurnState.ENDED:
-                raise over
             instance = self._core.instances.by_epoch.get(turn.epoch)
-            return instance if instance and instance.connected else None
+            instance = instance if instance and instance.connected else None
+            has_ended = self._committed.turns.get(turn.session_id, turn.id).state == TurnState.ENDED
+            if has_ended and not (instance and even_if_ended):
+                raise over
+            return instance
 
         engine_id = self._committed.sessions.get(turn.session_id).session.engine
-        await self._fleet.call(engine_id, pick, method, build)
+        await self._directory.call(engine_id, pick, method, build)
 
 
 def _kept_content(
     tables: Tables, session_id: str, content: Sequence[v1.ContentBlock]
 ) -> list[v1.ContentBlock]:
-    """The checked blocks, whose images now last as long as the session."""
+    """Returns the checked blocks, and keeps their images for as long as the session."""
     blocks = checked_content(tables, content)
     for block in blocks:
         if block.HasField("image"):
             tables.attachments.use(session_id, block.image.id)
     return blocks
+
+
+def _derived_id(request_id: str) -> str:
+    """Returns an id that is fit for an engine, and is the same for each repeat of a request."""
+    return hashlib.sha256((request_id or new_id()).encode()).hexdigest()[:24]
 
 
 def _not_running() -> CallError:

@@ -1,6 +1,8 @@
-"""One process of an engine service, while the router has a stream to it."""
+"""Describes the engine processes to which the router has a stream."""
 
 import asyncio
+import math
+import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +11,7 @@ from google.protobuf.message import Message
 
 from omniloop import v1
 from omniloop.service.status import CallError
+from router_service.engines.orders import Orders
 
 if TYPE_CHECKING:
     from omniloop.v1.engine_pb2_grpc import EngineServiceAsyncStub
@@ -18,21 +21,20 @@ _CALL_SECONDS = 120
 
 @dataclass(eq=False)
 class Instance:
-    """What the router knows of it, and the way to it."""
+    """One process of an engine service: what the router knows of it, and how to reach it."""
 
     address: str
     identity: v1.DescribeResponse
     stub: "EngineServiceAsyncStub"
     metadata: tuple[tuple[str, str], ...]
     seniority: int = 0
-    """Lower for an epoch that the router met earlier."""
+    """This is lower for an epoch that the router met earlier."""
     connected: bool = False
     """Its stream has answered."""
     draining: bool = False
     retired: bool = False
     """The config no longer has its address, so it only finishes its turns."""
-    orders: asyncio.Queue[v1.AttachRequest] = field(default_factory=asyncio.Queue)
-    """An order that is lost with the stream is given again on the next, from the store."""
+    orders: Orders = field(default_factory=Orders)
 
     @property
     def epoch(self) -> str:
@@ -75,18 +77,30 @@ class Instances:
 
     def __init__(self) -> None:
         self.by_epoch: dict[str, Instance] = {}
+        self._lost_at: dict[str, float] = {}
+
+    def remove(self, instance: Instance) -> None:
+        """Forgets an instance whose stream has ended."""
+        del self.by_epoch[instance.epoch]
+        self._lost_at[instance.identity.engine] = time.monotonic()
+
+    def seconds_without(self, engine_id: str) -> float:
+        """Returns how long the router has had no instance of an engine."""
+        if any(instance.identity.engine == engine_id for instance in self.by_epoch.values()):
+            return 0
+        return time.monotonic() - self._lost_at.get(engine_id, -math.inf)
 
     def on_home(self, home_id: str) -> list[Instance]:
-        """Those of one home. There are two during an upgrade."""
+        """Returns the instances of one home. There are two during an upgrade."""
         return [instance for instance in self.by_epoch.values() if instance.home_id == home_id]
 
     def serving(self, home_id: str) -> Instance | None:
-        """The one that takes a home's new work: the oldest, since it has the sessions open."""
+        """Returns the one that takes a home's work: the oldest, which has the sessions open."""
         ready = (instance for instance in self.on_home(home_id) if instance.takes_work)
         return min(ready, key=lambda instance: instance.seniority, default=None)
 
     def serving_engine(self, engine_id: str) -> list[Instance]:
-        """The one that takes new work on each of an engine's homes."""
+        """Returns the instance that takes new work on each of an engine's homes."""
         instances = self.by_epoch.values()
         homes = {each.home_id: None for each in instances if each.identity.engine == engine_id}
         return [instance for home_id in homes if (instance := self.serving(home_id))]

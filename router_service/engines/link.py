@@ -14,22 +14,31 @@ from omniloop.errors import OmniloopError
 from omniloop.home import engine_token, read_secret
 from omniloop.service.channels import CLIENT_OPTIONS, client_credentials, require_privacy
 from omniloop.service.status import CallError, Reason
+from omniloop.service.tasks import first_of
 from omniloop.v1.engine_pb2_grpc import EngineServiceStub
 from omniloop.vocabulary import PROTOCOL_VERSION, protocol_mismatch
 from router_service.core import Core
 from router_service.engines.instance import Instance
 from router_service.log.ingest import Ingest
-from router_service.store import Transaction
+from router_service.store import Tables, Transaction
+from router_service.store.engines import Epoch
+from router_service.tasks import raise_if_cancelled
 
 if TYPE_CHECKING:
     from omniloop.v1.engine_pb2_grpc import EngineServiceAsyncStub
 
+RETRY_SECONDS = 0.5
+"""A link tries this often while something waits for its engine. Otherwise it backs off."""
+
 _DESCRIBE_SECONDS = 10
 _PROBE_SECONDS = 1
 _FIRST_PAUSE_SECONDS = 0.02
-_LONGEST_PAUSE_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 60
+# How long a call waits to hear how a link's first attempt went, or a later one that it asked for.
+_FIRST_NEWS_SECONDS = 5
+_LATER_NEWS_SECONDS = 1
 
-log = structlog.get_logger()
+logger = structlog.get_logger()
 
 
 class Link:
@@ -39,38 +48,61 @@ class Link:
         self.engine_id = engine_id
         self.address = address
         self.identity: v1.DescribeResponse | None = None
-        """What answered here last."""
+        """This is what answered here last."""
         self.instance: Instance | None = None
         self.problem = "The router has not reached it yet."
-        self.tried = asyncio.Event()
-        """Set once the first attempt has got through, or failed."""
+        self.news_due = time.monotonic() + _FIRST_NEWS_SECONDS
+        """Until this time, calls should wait for the attempt in progress. It is 0 after that."""
         self.retired = False
         """The config no longer has this address."""
         self.awaits_storage = False
         """The engine answers, but the router has no room for what it says."""
         self.epoch = ""
-        """The process that answered here last, even if another link reads it."""
+        """This process answered here last, even if another link reads it."""
         self._core = core
+        self._wanted = asyncio.Event()
+        self._is_backing_off = False
+        self._was_connected = False
 
     async def run(self) -> None:
-        """Runs until it is cancelled."""
+        """Runs until it is cancelled. No error ends it."""
         pause = _FIRST_PAUSE_SECONDS
         while True:
             started = time.monotonic()
+            self._wanted.clear()
+            self._was_connected = False
             try:
-                await self._connect()
-            except grpc.RpcError as error:
-                await self._note_failure(CallError.from_rpc(error))
-            except OmniloopError as error:
-                is_full = isinstance(error, CallError) and error.reason == Reason.STORAGE_FULL
-                self._note(str(error), awaits_storage=is_full)
-            except Exception as error:
-                log.exception("link_failed", engine=self.engine_id, address=self.address)
+                await self._attempt()
+            except (Exception, asyncio.CancelledError) as error:
+                raise_if_cancelled()
+                logger.exception("link_failed", engine=self.engine_id, address=self.address)
                 self._note(f"The router failed on a fault that it has logged: {error!r}")
-            if time.monotonic() - started > _LONGEST_PAUSE_SECONDS:
+            if self._was_connected and time.monotonic() - started > RETRY_SECONDS:
                 pause = _FIRST_PAUSE_SECONDS
-            await asyncio.sleep(pause)
+            await self._rest(pause)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+
+    def retry(self) -> None:
+        """Has a link that is backing off try again at once."""
+        self._wanted.set()
+        if self._is_backing_off:
+            self.news_due = time.monotonic() + _LATER_NEWS_SECONDS
+
+    async def _rest(self, seconds: float) -> None:
+        await asyncio.sleep(min(seconds, RETRY_SECONDS))
+        if seconds > RETRY_SECONDS and not self.awaits_storage:
+            self._is_backing_off = True
+            await first_of(self._wanted, timeout=seconds - RETRY_SECONDS)
+            self._is_backing_off = False
+
+    async def _attempt(self) -> None:
+        try:
+            await self._connect()
+        except grpc.RpcError as error:
+            await self._note_failure(CallError.from_rpc(error))
+        except OmniloopError as error:
+            is_full = isinstance(error, CallError) and error.reason == Reason.STORAGE_FULL
+            self._note(str(error), awaits_storage=is_full)
 
     async def _connect(self) -> None:
         config = self._core.config.get().engine(self.engine_id)
@@ -89,8 +121,8 @@ class Link:
         identity = await stub.Describe(
             v1.DescribeRequest(), metadata=metadata, timeout=_DESCRIBE_SECONDS
         )
-        await self.fence_others(identity.epoch)
         self.epoch = identity.epoch
+        await self.close_turns_of_others(identity.epoch)
         self._check(identity)
         instance = Instance(self.address, identity, stub, metadata, retired=self.retired)
         self.identity = identity
@@ -99,7 +131,8 @@ class Link:
             await self._stream(instance)
         finally:
             self.instance = None
-            del self._core.instances.by_epoch[instance.epoch]
+            self._core.instances.remove(instance)
+            self._core.changed.notify()
 
     def _check(self, identity: v1.DescribeResponse) -> None:
         if identity.protocol_version != PROTOCOL_VERSION:
@@ -110,27 +143,38 @@ class Link:
             raise OmniloopError(f"It is the same process as {other.address}.")
 
     async def _stream(self, instance: Instance) -> None:
-        hello = await self._core.store.write(partial(self._core.scheduler.greet, instance=instance))
+        core = self._core
+        await core.writers.recall(instance.epoch)
+        greet = partial(core.scheduler.greet, instance=instance)
+        hello = await core.store.write(greet, patient=True)
         call = instance.stub.Attach(metadata=instance.metadata)
         sending = asyncio.create_task(_send(call, hello, instance))
         try:
             async for batch in call:
-                is_first = not instance.connected
-                instance.connected, instance.draining = True, batch.draining
-                await self._core.store.write(partial(self._take, instance, batch, is_first))
-                if batch.entries:
-                    instance.orders.put_nowait(v1.AttachRequest(acknowledge=batch.cursor))
-                if is_first:
-                    self._note("")
+                await self._receive(instance, batch)
             raise OmniloopError("It closed the stream.")
         finally:
             sending.cancel()
             call.cancel()
 
+    async def _receive(self, instance: Instance, batch: v1.AttachResponse) -> None:
+        core = self._core
+        is_first, was_draining = not instance.connected, instance.draining
+        instance.connected, instance.draining = True, batch.draining
+        await core.store.write(partial(self._take, instance, batch, is_first), patient=True)
+        if batch.entries:
+            instance.orders.acknowledge(batch)
+        if is_first:
+            self._was_connected = True
+            self._note("")
+        is_finished = self.retired and not core.store.committed.turns.held_by(instance.epoch)
+        if is_finished or batch.draining != was_draining:
+            core.changed.notify()
+
     def _take(
         self, instance: Instance, batch: v1.AttachResponse, is_first: bool, transaction: Transaction
     ) -> None:
-        Ingest(transaction, self._core.journal, self._core.scheduler, instance).take(batch)
+        Ingest(transaction, self._core.writers, self._core.scheduler, instance).take(batch)
         if is_first:
             self._core.scheduler.advance_home(transaction, instance.home_id)
 
@@ -140,12 +184,12 @@ class Link:
             return
         self._note("Nothing listens there.")
         try:
-            await self.fence_others(present_epoch="")
+            await self.close_turns_of_others(present_epoch="")
         except CallError as refusal:
             self._note(str(refusal))
 
     def _explain(self, error: CallError) -> str:
-        """A peer that turns a TLS handshake down does not say why."""
+        """Words the failure. A peer that turns a TLS handshake down does not say why itself."""
         _, never_connected, cause = str(error).rpartition("last error: ")
         if never_connected and ("Socket closed" in cause or "handshake" in cause):
             return f"Check [engines.{self.engine_id}.tls] at both ends. gRPC says: {cause}"
@@ -161,27 +205,34 @@ class Link:
         writer.close()
         return False
 
-    async def fence_others(self, present_epoch: str) -> None:
-        """Closes the turns of the processes that were here before."""
+    async def close_turns_of_others(self, present_epoch: str) -> None:
+        """Closes the turns of the processes that were at this address before."""
+        core = self._core
 
-        def fence(transaction: Transaction) -> None:
-            attached = self._core.instances.by_epoch
-            for epoch in transaction.tables.epochs.with_turns():
-                if epoch.address == self.address and epoch.id not in (present_epoch, *attached):
-                    why = f"The {epoch.engine} service ended during the turn."
-                    self._core.scheduler.fence(transaction, epoch.id, why)
+        def gone(tables: Tables) -> list[Epoch]:
+            present = (present_epoch, *core.instances.by_epoch)
+            epochs = tables.epochs.with_turns()
+            return [e for e in epochs if e.address == self.address and e.id not in present]
 
-        await self._core.store.write(fence)
+        def close(transaction: Transaction) -> None:
+            for epoch in gone(transaction.tables):
+                why = f"The {epoch.engine} service ended during the turn."
+                core.scheduler.close_turns_of(transaction, epoch.id, why)
+
+        for epoch in gone(core.store.committed):
+            await core.writers.recall(epoch.id)
+        await core.store.write(close, patient=True)
 
     def _note(self, problem: str, *, awaits_storage: bool = False) -> None:
         if problem != self.problem:
             place = {"engine": self.engine_id, "address": self.address}
             if problem:
-                log.info("engine_unreachable", **place, problem=problem)
+                logger.info("engine_unreachable", **place, problem=problem)
             else:
-                log.info("engine_connected", **place)
+                logger.info("engine_connected", **place)
         self.problem, self.awaits_storage = problem, awaits_storage
-        self.tried.set()
+        self.news_due = 0
+        self._core.changed.notify()
 
 
 async def _send(call: Any, hello: v1.Hello, instance: Instance) -> None:
@@ -192,6 +243,9 @@ async def _send(call: Any, hello: v1.Hello, instance: Instance) -> None:
             order = await instance.orders.get()
     except (grpc.RpcError, asyncio.InvalidStateError):
         pass  # The reading side reports why the stream broke.
+    except Exception:
+        logger.exception("sending_failed", address=instance.address)
+        call.cancel()  # Or the stream would stay open, with no orders on it.
 
 
 def _channel(engine_id: str, address: str, config: EngineConfig) -> grpc.aio.Channel:

@@ -1,19 +1,28 @@
 """Moves turns through their states, and gives engines their orders once those are on disk.
 
-Each method is part of a transaction. All state is in the store, so a restart loses nothing.
+Each method is part of a transaction. All state is in the store, so a restart loses nothing. If the
+router's own code raises for one turn, that turn fails and the rest of the transaction stands.
 """
 
 from functools import partial
+from typing import NamedTuple
+
+import structlog
 
 from omniloop import v1
 from omniloop.config.live import LiveConfig
+from omniloop.content.text import head
 from omniloop.failures import CANCELLED, Code, failed
+from omniloop.limits import MAX_NAME_BYTES
 from omniloop.service.status import CallError, Reason
 from omniloop.vocabulary import PROTOCOL_VERSION
 from router_service.engines.instance import Instance, Instances
 from router_service.log.context import stored_context
-from router_service.log.journal import Journal
-from router_service.policy import permitted
+from router_service.log.writers import LogWriters
+from router_service.notifier import Notifier
+from router_service.policy.capabilities import check_prompt
+from router_service.policy.restrictions import check_workspace
+from router_service.policy.setup import session_setup
 from router_service.store import StoredTurn, Transaction, TurnState
 from router_service.store.engines import Epoch
 
@@ -24,17 +33,36 @@ _CODES: dict[str, Code] = {
     Reason.UNKNOWN_MCP_SERVER: Code.MCP_UNAVAILABLE,
 }
 
+logger = structlog.get_logger()
+
+
+class Prepared(NamedTuple):
+    """The parts of a hand-over that the caller has worked out already."""
+
+    setup: v1.SessionSetup | None = None
+    """It must have been made in this transaction."""
+    context: str = ""
+    context_seq: int | None = None
+    """The log ended here when the context was made from it."""
+
+
+_NOTHING = Prepared()
+
 
 class Scheduler:
-    """A session has one turn with an engine at a time. The others wait here."""
+    """Lets each session have one turn with its engine at a time, and keeps the others queued."""
 
-    def __init__(self, config: LiveConfig, journal: Journal, instances: Instances) -> None:
+    def __init__(
+        self, config: LiveConfig, writers: LogWriters, instances: Instances, changed: Notifier
+    ) -> None:
         self._config = config
-        self._journal = journal
+        self._writers = writers
         self._instances = instances
-        self._copying: set[str] = set()
+        self._changed = changed
 
-    def advance(self, transaction: Transaction, session_id: str) -> None:
+    def advance(
+        self, transaction: Transaction, session_id: str, prepared: Prepared = _NOTHING
+    ) -> None:
         """Hands a session's next turn over, if the session is free and its home is there."""
         tables = transaction.tables
         queue = tables.turns.pending(session_id)
@@ -45,17 +73,19 @@ class Scheduler:
                 self._close(transaction, turn, CANCELLED)
                 continue
             instance = self._instances.serving(tables.sessions.home_of(session_id) or "")
-            if instance is None or self._hand(transaction, turn, instance):
+            if instance is None:
+                transaction.on_commit.append(self._changed.notify)
+            if instance is None or self._hand_or_fail(transaction, turn, instance, prepared):
                 return
 
     def advance_home(self, transaction: Transaction, home_id: str) -> None:
-        """Hands over what has been waiting for a home."""
+        """Hands over the turns that have been waiting for a home."""
         for session_id, waits_for in transaction.tables.turns.waiting():
             if waits_for == home_id:
                 self.advance(transaction, session_id)
 
     def cancel(self, transaction: Transaction, turn: StoredTurn) -> None:
-        """Marks a turn as cancelled, which stands until it has ended."""
+        """Marks a turn as cancelled. The mark stands until the turn has ended."""
         transaction.tables.turns.cancel(turn)
         self.stop(transaction, turn.epoch, turn.session_id, turn.id)
 
@@ -71,30 +101,21 @@ class Scheduler:
         for instance in self._instances.on_home(home_id):
             give(transaction, instance, v1.AttachRequest(delete_session=session_id))
 
-    def begin_copy(self, transaction: Transaction, session_id: str, home_id: str) -> None:
-        """Notes a fork's native state as owed, so that it goes if the router dies meanwhile."""
-        transaction.tables.deletions.add(session_id, home_id)
-        self._copying.add(session_id)
-
-    def end_copy(self, transaction: Transaction, session_id: str, home_id: str) -> None:
-        """Has that state deleted, unless it has become a session."""
-        self._copying.discard(session_id)
-        if transaction.tables.sessions.home_of(session_id) is None:
-            self.delete_native(transaction, session_id, home_id)
-
     def greet(self, transaction: Transaction, instance: Instance) -> v1.Hello:
-        """What opens a stream. The orders that the last stream may have lost follow it."""
+        """Returns a stream's first order, and repeats those that the last stream may have lost."""
         tables = transaction.tables
         epoch = Epoch(instance.epoch, instance.identity.engine, instance.address)
         instance.seniority = tables.epochs.meet(epoch)
+        tables.epochs.forget_old(epoch.engine, self._instances.by_epoch)
         for turn in tables.turns.held_by(epoch.id):
             if turn.cancelled:
                 self.stop(transaction, epoch.id, turn.session_id, turn.id)
-            elif turn.state == TurnState.HANDED and not self._hand(transaction, turn, instance):
+            elif turn.state == TurnState.HANDED and not self._hand_or_fail(
+                transaction, turn, instance, _NOTHING
+            ):
                 self.advance(transaction, turn.session_id)
         for session_id in tables.deletions.owed_by(instance.home_id):
-            if session_id not in self._copying:
-                give(transaction, instance, v1.AttachRequest(delete_session=session_id))
+            give(transaction, instance, v1.AttachRequest(delete_session=session_id))
         return v1.Hello(
             protocol_version=PROTOCOL_VERSION,
             epoch=epoch.id,
@@ -103,75 +124,104 @@ class Scheduler:
         )
 
     def take_back(self, transaction: Transaction, epoch: str, turn_id: str) -> None:
-        """Queues a turn again that an epoch has refused."""
+        """Queues a turn again after an epoch has refused it."""
         for turn in transaction.tables.turns.held_by(epoch):
             if turn.id == turn_id and turn.state == TurnState.HANDED:
                 transaction.tables.turns.hand(turn, None)
                 self.advance(transaction, turn.session_id)
 
-    def fence(self, transaction: Transaction, epoch: str, why: str) -> None:
-        """Closes an epoch's turns. Whatever it still says of them is dropped."""
+    def close_turns_of(self, transaction: Transaction, epoch: str, why: str) -> None:
+        """Ends all of an epoch's turns. Whatever the epoch still says of them will be dropped."""
         turns = transaction.tables.turns.held_by(epoch)
         for turn in sorted(turns, key=lambda turn: turn.state != TurnState.STARTED):
             ended = CANCELLED if turn.cancelled else failed(Code.ENGINE_CRASHED, why)
-            self._close(transaction, turn, ended)
-            self.stop(transaction, epoch, turn.session_id, turn.id)
+            self.end_held(transaction, turn, ended)
         for turn in turns:
             self.advance(transaction, turn.session_id)
+        transaction.on_commit.append(self._changed.notify)
 
-    def give_up(self, transaction: Transaction, session_id: str, turn_id: str, why: str) -> None:
-        """Fails a turn whose home is not there, if it is still its session's next."""
-        self.advance(transaction, session_id)
-        queue = transaction.tables.turns.pending(session_id)
-        if (
-            queue
-            and queue[0].id == turn_id
-            and all(turn.state == TurnState.QUEUED for turn in queue)
-        ):
-            self._close(transaction, queue[0], failed(Code.ENGINE_UNAVAILABLE, why))
-            self.advance(transaction, session_id)
+    def end_held(self, transaction: Transaction, turn: StoredTurn, ended: v1.TurnEnded) -> None:
+        """Ends a turn that an epoch holds, and tells the epoch to stop it."""
+        self._close(transaction, turn, ended)
+        self.stop(transaction, turn.epoch, turn.session_id, turn.id)
 
-    def _hand(self, transaction: Transaction, turn: StoredTurn, instance: Instance) -> bool:
-        """Gives a turn to an instance, or ends it if the config no longer allows it."""
-        tables, config = transaction.tables, self._config.get()
-        stored = tables.sessions.get(turn.session_id)
-        prompt = tables.turns.prompt(turn)
-        try:
-            permitted.check_prompt(prompt, instance.identity)
-            permitted.check_workspace(config.router, stored.session.cwd)
-            setup = permitted.session_setup(config, stored, instance.identity)
-        except CallError as error:
+    def give_up(self, transaction: Transaction, turn: StoredTurn, ended: v1.TurnEnded) -> None:
+        """Ends a queued turn that cannot be handed over, if it is still its session's next."""
+        self.advance(transaction, turn.session_id)
+        queue = transaction.tables.turns.pending(turn.session_id)
+        if queue and queue[0].id == turn.id and all(t.state == TurnState.QUEUED for t in queue):
+            self._close(transaction, queue[0], ended)
+            self.advance(transaction, turn.session_id)
+
+    def _hand_or_fail(
+        self, transaction: Transaction, turn: StoredTurn, instance: Instance, prepared: Prepared
+    ) -> bool:
+        """Returns False if it had to end the turn, as when the config no longer allows it."""
+        error = transaction.attempt(partial(self._hand, transaction, turn, instance, prepared))
+        if isinstance(error, CallError):
             code = _CODES.get(error.reason, Code.INVALID_REQUEST)
             self._close(transaction, turn, failed(code, str(error)))
-            return False
+        elif error:
+            self._close(transaction, turn, report_fault(turn.session_id, "hand it over", error))
+        return error is None
+
+    def _hand(
+        self, transaction: Transaction, turn: StoredTurn, instance: Instance, prepared: Prepared
+    ) -> None:
+        tables, config = transaction.tables, self._config.get()
+        stored = tables.sessions.get(turn.session_id)
+        context = ""
+        # Until a model has replied, nobody knows what the engine has kept. So it starts anew.
+        if stored.starts_from_log:
+            if prepared.context_seq == tables.events.last_seq(turn.session_id):
+                context = prepared.context
+            elif turn.state == TurnState.HANDED:  # The order was lost with a stream.
+                context = stored_context(tables, stored.session).text
+            else:  # A job makes the context off the event loop, and then advances the session.
+                transaction.on_commit.append(self._changed.notify)
+                return
+            tables.turns.clear_checkpoints(turn.session_id)
+        prompt = tables.turns.prompt(turn)
+        check_prompt(prompt, instance.identity)
+        check_workspace(config.router, stored.session.cwd)
         order = v1.StartTurn(
-            session=setup,
+            session=prepared.setup or session_setup(config, stored, instance.identity),
             turn_id=turn.id,
             content=prompt.content,
             attachments=tables.attachments.load_for(prompt.content),
             traceparent=turn.traceparent,
+            context=context,
             result_schema=prompt.result_schema,
             budget=prompt.budget,
         )
-        if stored.session.context_tokens and not stored.has_history:
-            # Until a model has replied, nobody knows what the engine has kept. So it starts anew.
-            order.context = stored_context(tables, stored.session).text
-            tables.turns.clear_checkpoints(turn.session_id)
+        if order.session.HasField("route") and not stored.has_used_route:
+            tables.sessions.note_route(turn.session_id)
         tables.turns.hand(turn, instance.epoch)
         give(transaction, instance, v1.AttachRequest(start_turn=order))
-        return True
 
     def _close(self, transaction: Transaction, turn: StoredTurn, ended: v1.TurnEnded) -> None:
-        log = self._journal.log(transaction, turn.session_id)
-        if turn.state == TurnState.STARTED:
-            log.close_turn(ended)
-        elif log.turn is None:
-            log.close_unstarted(turn, ended)
-        else:
-            # The engine began a turn of its own first, so this one cannot have begun.
-            transaction.tables.turns.hand(turn, None)
+        def close() -> None:
+            writer = self._writers.get(transaction, turn.session_id)
+            if turn.state == TurnState.STARTED:
+                writer.close_turn(ended)
+            elif writer.turn is None:
+                writer.close_unstarted(turn, ended)
+            else:
+                # The engine began a turn of its own first, so this one cannot have begun.
+                transaction.tables.turns.hand(turn, None)
+
+        if error := transaction.attempt(close):
+            fault = report_fault(turn.session_id, "close it", error)
+            self._writers.close_damaged(transaction, turn, fault)
 
 
 def give(transaction: Transaction, instance: Instance, order: v1.AttachRequest) -> None:
     """Sends an order once the transaction is on disk."""
-    transaction.on_commit.append(partial(instance.orders.put_nowait, order))
+    transaction.on_commit.append(partial(instance.orders.put, order))
+
+
+def report_fault(session_id: str, action: str, error: Exception) -> v1.TurnEnded:
+    """Logs a fault of the router's own, and returns the end of the turn that it struck."""
+    logger.error("turn_fault", session_id=session_id, action=action, exc_info=error)
+    cause = head(f"{type(error).__name__}: {error}", MAX_NAME_BYTES)
+    return failed(Code.ENGINE_ERROR, f"The turn failed when the router tried to {action}. {cause}")

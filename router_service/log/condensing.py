@@ -1,4 +1,4 @@
-"""A log without the streamed pieces that its finished messages repeat."""
+"""Leaves out of a log the streamed pieces that its finished messages repeat."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -28,7 +28,7 @@ class Condenser:
                         self._finished_calls.add(message.tool_call_id)
 
     def pick(self, events: Sequence[v1.Event]) -> list[v1.Event]:
-        """Those of a batch that a host still needs."""
+        """Returns the events of a batch that a host still needs."""
         return [e for e in events if e.WhichOneof("kind") not in _PIECES or self._is_live(e)]
 
     def _is_live(self, piece: v1.Event) -> bool:

@@ -1,4 +1,4 @@
-"""A log as text for a model that has not seen it.
+"""Writes a log as text for a model that has not seen it.
 
 Each message is one line of JSON inside one tag. Line ends and "<" are escaped, so nothing that a
 tool printed can begin a line, close the tag, or pass for the user's words.
@@ -15,7 +15,7 @@ from omniloop.content.text import count
 from router_service.store import Tables
 
 BYTES_PER_TOKEN = 3
-"""Low for English and about right for code and Chinese, so that the budget holds."""
+"""This is low for English and about right for code and Chinese, so that the budget holds."""
 
 _OPENING = """<earlier-conversation>
 This is a record of your conversation with the user so far, which another agent or process handled.
@@ -86,7 +86,7 @@ class _Selection:
 
 
 def stored_context(tables: Tables, session: v1.Session) -> Context:
-    """The context that a session's log gives now."""
+    """Returns the context that a session's log gives now."""
     entries = [
         Entry(role == "user", partial(tables.messages.get, session.id, seq))
         for seq, role in tables.messages.roles(session.id)
@@ -95,7 +95,7 @@ def stored_context(tables: Tables, session: v1.Session) -> Context:
 
 
 def build_context(entries: Sequence[Entry], max_tokens: int) -> Context:
-    """Every message, if they fit. If not: the first, the newest, and older prompts."""
+    """Keeps every message if they fit, or else the first, the newest, and older prompts."""
     room = max_tokens * BYTES_PER_TOKEN - len(_OPENING) - len(_CLOSING) - _GAP_BYTES
     newest_first = range(len(entries) - 1, -1, -1)
     kept = _Selection(entries, room, shortening=False)
@@ -120,7 +120,7 @@ def build_context(entries: Sequence[Entry], max_tokens: int) -> Context:
 
 
 def _line(message: v1.Message, limit: int) -> _Line:
-    """A message's line. To fit the limit, its texts lose their middles, and then it loses calls."""
+    """Makes a message's line. To fit the limit, it cuts the middles of texts, and then calls."""
     keep = limit
     while True:
         fields, is_shortened = _fields(message, keep)
@@ -133,7 +133,7 @@ def _line(message: v1.Message, limit: int) -> _Line:
 
 
 def _fields(message: v1.Message, keep: int) -> tuple[dict[str, object], bool]:
-    """`keep` is the most characters of any one text. Also says whether it left something out."""
+    """Returns a line's fields, with `keep` characters of each text, and whether it cut any."""
     cuts: list[int] = []
 
     def fit(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Serves logs to hosts. One cursor does for replay and for the live tail, always from the store."""
+"""Serves logs to hosts. Replay and the live tail both read from the store, by one cursor."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterator, Sequence
@@ -8,6 +8,8 @@ from omniloop import v1
 from omniloop.limits import MAX_BATCH_BYTES
 from omniloop.service.status import CallError, Reason
 from router_service.store import Store, StoredTurn, TurnState
+
+_MAX_UNSENT_SESSIONS = 100_000
 
 
 class Watchers:
@@ -19,12 +21,12 @@ class Watchers:
         self._waiting: dict[str, set[asyncio.Event]] = {}
 
     def wake(self, session_id: str) -> None:
-        """Says that a session has new events, or is gone."""
+        """Tells a log's readers that it has new events, or is gone."""
         for changed in self._waiting.get(session_id, ()):
             changed.set()
 
     def check_cursor(self, session_id: str, after_seq: int) -> int:
-        """The log's present end. It refuses a missing session, and a cursor beyond that end."""
+        """Returns the log's end. It refuses a missing session, and a cursor beyond that end."""
         self._committed.sessions.get(session_id)
         end = self._committed.events.last_seq(session_id)
         if after_seq > end:
@@ -33,7 +35,7 @@ class Watchers:
         return end
 
     async def replay(self, session_id: str, after_seq: int) -> AsyncGenerator[Sequence[v1.Event]]:
-        """The events from a cursor to the log's present end."""
+        """Yields the events from a cursor to the log's present end."""
         end = self.check_cursor(session_id, after_seq)
         while after_seq < end:
             events = self._read(session_id, after_seq)[: end - after_seq]
@@ -41,7 +43,7 @@ class Watchers:
             yield events
 
     async def follow(self, session_id: str, after_seq: int) -> AsyncGenerator[Sequence[v1.Event]]:
-        """The events from a cursor on, for ever."""
+        """Yields the events from a cursor on, for ever."""
         self.check_cursor(session_id, after_seq)
         with self._listening(session_id) as changed:
             while True:
@@ -54,12 +56,13 @@ class Watchers:
                 await changed.wait()
 
     async def sessions(self) -> AsyncGenerator[v1.WatchSessionsResponse]:
-        """The sessions that change from now on, for ever."""
+        """Yields the sessions that change from now on, for ever."""
         unsent: set[str] = set()
         changed = asyncio.Event()
 
         def note(session_ids: set[str]) -> None:
-            unsent.update(session_ids)
+            if len(unsent) <= _MAX_UNSENT_SESSIONS:
+                unsent.update(session_ids)
             changed.set()
 
         self._session_changes.listeners.append(note)
@@ -68,6 +71,9 @@ class Watchers:
             while await changed.wait():
                 changed.clear()
                 while unsent:
+                    if len(unsent) > _MAX_UNSENT_SESSIONS:
+                        message = "This watcher has fallen too far behind. List the sessions again."
+                        raise CallError(Reason.QUEUE_FULL, message)
                     yield self._take_changes(unsent)
         finally:
             self._session_changes.listeners.remove(note)

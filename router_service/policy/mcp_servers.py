@@ -1,4 +1,4 @@
-"""From the name of an MCP server to all that an engine needs to reach it."""
+"""Turns the name of an MCP server into all that an engine needs to reach it."""
 
 from omniloop import v1
 from omniloop.config import Config, McpServerConfig
@@ -8,7 +8,7 @@ from router_service.policy.keys import read_key, read_variable
 
 
 def mcp_connection(config: Config, name: str) -> v1.McpConnection:
-    """The server as the config has it now, with its secrets read afresh."""
+    """Returns the server as the config has it now, with its secrets read afresh."""
     if name not in config.mcp_servers:
         listed = ", ".join(config.mcp_servers) or "none"
         message = f"There is no MCP server {name[:100]!r}. The config has: {listed}."

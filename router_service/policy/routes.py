@@ -1,4 +1,4 @@
-"""From a session's "route/model" to an endpoint and a key, or to the engine's own login."""
+"""Turns a session's "route/model" into an endpoint and a key, or into the engine's own login."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,6 +12,10 @@ from router_service.policy.keys import read_key
 
 # Without one, an engine would go looking for a real key to send.
 _PLACEHOLDER_KEY = "omniloop-no-key"
+_NO_FALLBACK = (
+    "This conversation has run on a route, so it does not fall back to the engine's own login. "
+    f'Put the route right, or change the session\'s model to "{NATIVE_ROUTE}".'
+)
 
 
 class Selection(NamedTuple):
@@ -23,7 +27,7 @@ class Selection(NamedTuple):
 
 
 def split_model(config: Config, model_id: str) -> tuple[str, str]:
-    """The route and the model that an id names. It refuses an id that the config does not have."""
+    """Returns the route and the model that an id names, and refuses an unknown id."""
     name, _, model = model_id.partition("/")
     provider = config.providers.get(name)
     if name == NATIVE_ROUTE or not model_id:
@@ -39,25 +43,37 @@ def split_model(config: Config, model_id: str) -> tuple[str, str]:
 
 
 def is_spoken(config: Config, model_id: str, apis: Sequence[str]) -> bool:
-    """Whether an id names a model of a route in one of these APIs."""
+    """Tells whether an id names a model of a route in one of these APIs."""
     name, _, model = model_id.partition("/")
     provider = config.providers.get(name)
     return bool(provider and provider.api in apis and model in (provider.models or [model]))
 
 
-def select_route(config: Config, model_id: str, apis: Sequence[str]) -> Selection:
-    """The route for an engine that speaks these APIs, or the fallback if there can be none."""
+def select_route(
+    config: Config, model_id: str, apis: Sequence[str], *, has_used_route: bool
+) -> Selection:
+    """Picks the route for an engine that speaks these APIs.
+
+    If the route cannot be used, only a session that has never run on one falls back to the engine's
+    own login. Any other would send its whole conversation to a provider that nobody chose.
+    """
     name, model = split_model(config, model_id)
     if name == NATIVE_ROUTE:
-        return _fall_back(config, model, "The session names no route.")
+        return _own_login(config, model, "The session names no route.")
+
+    def fall_back(own_model: str, reason: str) -> Selection:
+        if has_used_route:
+            raise CallError(Reason.ROUTE_UNAVAILABLE, f"{reason} {_NO_FALLBACK}")
+        return _own_login(config, own_model, reason)
+
     provider = config.providers[name]
     if provider.api not in apis:
         # That provider's model names would mean nothing to the engine's own.
-        return _fall_back(config, "", f"The engine does not speak {provider.api}, as {name} does.")
+        return fall_back("", f"The engine does not speak {provider.api}, as {name} does.")
     try:
         key = read_key(provider) or _PLACEHOLDER_KEY
     except OmniloopError as error:
-        return _fall_back(config, model, f"The route {name} has no key. {error}")
+        return fall_back(model, f"The route {name} has no key. {error}")
     route = v1.Route(
         name=name,
         api=provider.api,
@@ -73,7 +89,7 @@ def select_route(config: Config, model_id: str, apis: Sequence[str]) -> Selectio
     return Selection(route, model, "The session's model names this route.")
 
 
-def _fall_back(config: Config, model: str, reason: str) -> Selection:
+def _own_login(config: Config, model: str, reason: str) -> Selection:
     if config.router.strict_routes:
         message = f"{reason} strict_routes forbids falling back to the engine's own login."
         raise CallError(Reason.ROUTE_UNAVAILABLE, message)

@@ -1,4 +1,4 @@
-"""Checks on what hosts send, against the limits in `omniloop.limits`."""
+"""Checks what hosts send against the limits in `omniloop.limits`."""
 
 import re
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ _NO_ARGUMENTS = '{"type": "object", "properties": {}}'
 
 
 def invalid(message: str) -> CallError:
-    """The refusal of a malformed request."""
+    """Returns the refusal of a malformed request."""
     return CallError(Reason.INVALID_FIELD, message)
 
 
@@ -77,7 +77,7 @@ def check_turn_options(request: v1.PromptRequest) -> None:
 
 
 def checked_tools(tools: Sequence[v1.HostTool]) -> list[v1.HostTool]:
-    """A session's tools, with the defaults filled in."""
+    """Checks a session's tools, and returns them with the defaults filled in."""
     check_size("tools", len(tools), MAX_HOST_TOOLS, "entries")
     check_size("tools", sum(tool.ByteSize() for tool in tools), MAX_HOST_TOOLS_BYTES)
     checked: dict[str, v1.HostTool] = {}
@@ -101,7 +101,7 @@ def checked_tools(tools: Sequence[v1.HostTool]) -> list[v1.HostTool]:
 
 
 def checked_content(tables: Tables, content: Sequence[v1.ContentBlock]) -> list[v1.ContentBlock]:
-    """A prompt's or a steer's blocks, with each image's reference filled in."""
+    """Checks a prompt's or a steer's blocks, and returns them with each image described."""
     check_size("The prompt", len(content), MAX_PROMPT_BLOCKS, "blocks")
     blocks = []
     for block in content:
@@ -119,8 +119,8 @@ def checked_content(tables: Tables, content: Sequence[v1.ContentBlock]) -> list[
     return blocks
 
 
-def drivable(tables: Tables, session_id: str) -> StoredSession:
-    """The session, which must be one that a host may act on."""
+def get_controllable(tables: Tables, session_id: str) -> StoredSession:
+    """Returns the session, and refuses one that hosts may only watch."""
     stored = tables.sessions.get(session_id)
     if stored.session.relation == v1.RELATION_SUBAGENT:
         message = f"A subagent is view-only. Use its parent, {stored.session.parent_id}."

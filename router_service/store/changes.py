@@ -1,15 +1,15 @@
-"""Which sessions a write has changed, as hosts see them."""
+"""Finds out which sessions a write has changed, as hosts see them."""
 
 import sqlite3
 from collections.abc import Callable
 
+_IS_SHOWN = "(SELECT hidden IS NULL FROM sessions WHERE id = new.session_id)"
 # Triggers, so that no query can forget to tell. They are the connection's, and not in the file.
 _CHANGES = (
-    ("INSERT ON sessions", "new.id"),
-    ("UPDATE ON sessions", "new.id"),
-    ("DELETE ON sessions", "old.id"),
-    ("INSERT ON turns", "new.session_id"),
-    ("UPDATE OF state, open_interactions ON turns", "new.session_id"),
+    ("INSERT ON sessions", "new.hidden IS NULL", "new.id"),
+    ("UPDATE ON sessions", "new.hidden IS NULL OR old.hidden IS NULL", "new.id"),
+    ("INSERT ON turns", _IS_SHOWN, "new.session_id"),
+    ("UPDATE OF state, open_interactions ON turns", _IS_SHOWN, "new.session_id"),
 )
 
 
@@ -20,9 +20,9 @@ class SessionChanges:
         self.listeners: list[Callable[[set[str]], None]] = []
         self._changed: set[str] = set()
         writer.create_function("note_change", 1, self._changed.add)
-        for number, (change, session_id) in enumerate(_CHANGES):
+        for number, (change, condition, session_id) in enumerate(_CHANGES):
             writer.execute(
-                f"""CREATE TEMP TRIGGER change_{number} AFTER {change}
+                f"""CREATE TEMP TRIGGER change_{number} AFTER {change} WHEN {condition}
                 BEGIN SELECT note_change({session_id}); END"""
             )
 

@@ -1,8 +1,19 @@
-"""What the router must remember of engine services: how far it has read, and what they owe."""
+"""Stores how far the router has read each engine process, and what each home has yet to delete."""
 
+import json
+from collections.abc import Iterable
+from datetime import timedelta
 from typing import NamedTuple
 
-from router_service.store.table import Table
+from router_service.store.table import Table, now
+
+KEPT_EPOCHS = 1000
+"""The router remembers this many of each engine's processes, besides those that are in use."""
+DELETION_PATIENCE = timedelta(days=365)
+"""The router gives up on a deletion whose home has stayed away for this long."""
+
+_HOLDS_A_TURN = """id IN (SELECT epoch FROM turns INDEXED BY turns_pending
+    WHERE state != 'ended' AND epoch IS NOT NULL)"""
 
 
 class Epoch(NamedTuple):
@@ -14,7 +25,7 @@ class Epoch(NamedTuple):
 
 
 class Epochs(Table):
-    """The `epochs` table. Rows stay, since a process that was given up on may come back."""
+    """The `epochs` table. A row outlasts its turns, since a silent process may come back."""
 
     def meet(self, epoch: Epoch) -> int:
         """Stores an epoch or its new address. Returns its place in the order of first meeting."""
@@ -25,35 +36,44 @@ class Epochs(Table):
         )
         return number
 
+    def forget_old(self, engine_id: str, attached: Iterable[str]) -> None:
+        """Deletes an engine's oldest epochs, except those that are attached or hold a turn."""
+        self._run(
+            f"""DELETE FROM epochs WHERE number IN
+            (SELECT number FROM epochs WHERE engine = ? ORDER BY number DESC LIMIT -1 OFFSET ?)
+            AND id NOT IN (SELECT value FROM json_each(?)) AND NOT {_HOLDS_A_TURN}""",
+            engine_id,
+            KEPT_EPOCHS,
+            json.dumps(list(attached)),
+        )
+
     def cursor(self, epoch_id: str) -> int:
-        """The last position of the epoch's outbox that is committed."""
+        """Returns the last position of the epoch's outbox that is committed."""
         return int(self._value("SELECT cursor FROM epochs WHERE id = ?", epoch_id))
 
     def advance(self, epoch_id: str, cursor: int) -> None:
-        """Moves the cursor. It belongs in the transaction that stores what was read."""
+        """Moves the cursor. Call it in the transaction that stores what was read."""
         self._run("UPDATE epochs SET cursor = ? WHERE id = ?", cursor, epoch_id)
 
     def with_turns(self) -> list[Epoch]:
-        """The epochs that hold a turn."""
-        rows = self._all(
-            """SELECT id, engine, address FROM epochs WHERE id IN
-            (SELECT epoch FROM turns INDEXED BY turns_pending WHERE state != 'ended')"""
-        )
+        """Returns the epochs that hold a turn."""
+        rows = self._all(f"SELECT id, engine, address FROM epochs WHERE {_HOLDS_A_TURN}")
         return [Epoch(*row) for row in rows]
 
 
 class Deletions(Table):
-    """The `deletions` table: deleted sessions whose native state their home may still have."""
+    """The `deletions` table lists deleted sessions whose native state their home may still have."""
 
     def owed_by(self, home_id: str) -> list[str]:
-        """The sessions that a home has yet to delete."""
+        """Returns the sessions that a home has yet to delete."""
         rows = self._all("SELECT session_id FROM deletions WHERE home_id = ?", home_id)
         return [row["session_id"] for row in rows]
 
     def add(self, session_id: str, home_id: str) -> None:
-        """Notes that a home is to delete a session."""
-        self._run("INSERT OR IGNORE INTO deletions VALUES (?, ?)", session_id, home_id)
+        """Notes that a home is to delete a session, and gives up on the oldest such notes."""
+        self._run("DELETE FROM deletions WHERE time < ?", now(-DELETION_PATIENCE))
+        self._run("INSERT OR IGNORE INTO deletions VALUES (?, ?, ?)", session_id, home_id, now())
 
     def settle(self, session_id: str, home_id: str) -> None:
-        """Notes that it has."""
+        """Notes that a home has deleted a session."""
         self._run("DELETE FROM deletions WHERE session_id = ? AND home_id = ?", session_id, home_id)

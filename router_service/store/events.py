@@ -1,4 +1,4 @@
-"""The logs.
+"""Stores the sessions' logs.
 
 A row holds a run of one session's events: a serialised `WatchResponse`, without session ids. A run
 never crosses a turn's start or end, so a fork copies whole rows. Joined protobuf messages are one
@@ -31,7 +31,7 @@ class Run:
     data: bytes
 
     def compressed(self) -> "Run":
-        """The run as `Events.replace` takes it."""
+        """Returns the run as `Events.replace` takes it."""
         return Run(self.session_id, self.first_seq, self.last_seq, zlib.compress(self.data))
 
 
@@ -39,16 +39,16 @@ class Events(Table):
     """The `events` table."""
 
     def last_seq(self, session_id: str) -> int:
-        """The `seq` of the session's newest event, or 0."""
+        """Returns the `seq` of the session's newest event, or 0."""
         sql = "SELECT max(last_seq) FROM events WHERE session_id = ?"
         return self._value(sql, session_id) or 0
 
     def after(self, session_id: str, seq: int) -> Sequence[v1.Event]:
-        """The next events after a `seq`, up to a batch's size."""
+        """Returns the next events after a `seq`, up to a batch's size. A hidden log has none."""
         rows = self._execute(
-            """SELECT packed, data FROM events WHERE session_id = ? AND last_seq > ?
-            ORDER BY last_seq""",
-            (session_id, seq),
+            """SELECT packed, data FROM events WHERE session_id = :id AND last_seq > :seq
+            AND (SELECT hidden FROM sessions WHERE id = :id) IS NULL ORDER BY last_seq""",
+            {"id": session_id, "seq": seq},
         )
         batch, size = v1.WatchResponse(), 0
         with closing(rows):
@@ -64,7 +64,7 @@ class Events(Table):
         return events
 
     def all_after(self, session_id: str, seq: int) -> Iterator[v1.Event]:
-        """Every event after a `seq`."""
+        """Yields every event after a `seq`."""
         while events := self.after(session_id, seq):
             yield from events
             seq = events[-1].seq
@@ -77,7 +77,7 @@ class Events(Table):
         )
 
     def loose(self, session_id: str, first_seq: int, last_seq: int) -> Generator[Run]:
-        """The rows in a range that are not packed, joined into runs of full size."""
+        """Yields the rows in a range that are not packed, joined into runs of full size."""
         rows = self._execute(
             """SELECT first_seq, last_seq, data FROM events
             WHERE session_id = ? AND last_seq BETWEEN ? AND ? AND NOT packed ORDER BY last_seq""",
@@ -103,12 +103,20 @@ class Events(Table):
         if removed.rowcount:
             self.add(compressed, packed=True)
 
-    def copy(self, session_id: str, up_to_seq: int, new_session_id: str) -> None:
-        """Gives another session the log up to the end of a turn."""
-        self._run(
-            """INSERT INTO events SELECT ?, first_seq, last_seq, packed, data FROM events
-            WHERE session_id = ? AND last_seq <= ?""",
-            new_session_id,
-            session_id,
-            up_to_seq,
-        )
+    def copy_some(self, source_id: str, up_to_seq: int, target_id: str, after_seq: int) -> int:
+        """Copies one step's worth of rows. Returns the `seq` that it reached, or 0 at the end."""
+        rows = "FROM events WHERE session_id = ? AND last_seq > ? AND last_seq <= ?"
+        sizes = f"SELECT last_seq, length(data) {rows} ORDER BY last_seq"
+        end: int | None = self._end_of_step(sizes, source_id, after_seq, up_to_seq)
+        if end is None:
+            return 0
+        # The source may have been packed since the last step, so its next row can begin earlier.
+        start = self._value(f"SELECT first_seq {rows} ORDER BY last_seq", source_id, after_seq, end)
+        self._run("DELETE FROM events WHERE session_id = ? AND last_seq >= ?", target_id, start)
+        sql = f"INSERT INTO events SELECT ?, first_seq, last_seq, packed, data {rows}"
+        self._run(sql, target_id, source_id, after_seq, end)
+        return end
+
+    def delete_some(self, session_id: str) -> bool:
+        """Deletes one step's worth of a session's rows. Returns False if there were none."""
+        return self._delete_some("events", "last_seq", "length(data)", session_id)

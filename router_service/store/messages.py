@@ -1,4 +1,4 @@
-"""The finished messages: a view of the logs, for paging and for plain SQL."""
+"""Stores the finished messages of the logs a second time, for paging and for plain SQL."""
 
 import zlib
 from collections.abc import Generator
@@ -8,6 +8,7 @@ from omniloop import v1
 from router_service.store.table import Table, enum_word
 
 _FASTEST = 1
+_SIZE = "length(CAST(text AS BLOB)) + length(data)"
 
 
 class Messages(Table):
@@ -28,7 +29,7 @@ class Messages(Table):
         )
 
     def after(self, session_id: str, seq: int) -> Generator[tuple[int, v1.Message]]:
-        """The messages after a `seq`, oldest first, each with its own."""
+        """Yields the messages after a `seq`, oldest first, each with its own `seq`."""
         rows = self._execute(
             "SELECT seq, data FROM messages WHERE session_id = ? AND seq > ? ORDER BY seq",
             (session_id, seq),
@@ -38,30 +39,33 @@ class Messages(Table):
                 yield own_seq, v1.Message.FromString(zlib.decompress(data))
 
     def roles(self, session_id: str) -> list[tuple[int, str]]:
-        """The `seq` and the role of each message, oldest first."""
+        """Returns the `seq` and the role of each message, oldest first."""
         return self._all(
             "SELECT seq, role FROM messages WHERE session_id = ? ORDER BY seq", session_id
         )
 
     def get(self, session_id: str, seq: int) -> v1.Message:
-        """The message that has this `seq`."""
+        """Returns the message that has this `seq`."""
         sql = "SELECT data FROM messages WHERE session_id = ? AND seq = ?"
         return v1.Message.FromString(zlib.decompress(self._value(sql, session_id, seq)))
 
     def has(self, session_id: str, after_seq: int, message_id: str) -> bool:
-        """Whether the log has this message after a `seq`."""
+        """Tells whether the log has this message after a `seq`."""
         sql = "SELECT 1 FROM messages WHERE session_id = ? AND seq > ? AND id = ?"
         return bool(self._value(sql, session_id, after_seq, message_id))
 
-    def copy(self, session_id: str, up_to_seq: int, new_session_id: str) -> None:
-        """Gives another session the messages up to a `seq`."""
-        self._run(
-            """INSERT INTO messages SELECT ?, seq, turn_id, id, role, text, data FROM messages
-            WHERE session_id = ? AND seq <= ?""",
-            new_session_id,
-            session_id,
-            up_to_seq,
-        )
+    def copy_some(self, source_id: str, up_to_seq: int, target_id: str, after_seq: int) -> int:
+        """Copies one step's worth of rows. Returns the `seq` that it reached, or 0 at the end."""
+        rows = "FROM messages WHERE session_id = ? AND seq > ? AND seq <= ?"
+        sizes = f"SELECT seq, {_SIZE} {rows} ORDER BY seq"
+        end: int = self._end_of_step(sizes, source_id, after_seq, up_to_seq) or 0
+        sql = f"INSERT INTO messages SELECT ?, seq, turn_id, id, role, text, data {rows}"
+        self._run(sql, target_id, source_id, after_seq, end)
+        return end
+
+    def delete_some(self, session_id: str) -> bool:
+        """Deletes one step's worth of a session's rows. Returns False if there were none."""
+        return self._delete_some("messages", "seq", _SIZE, session_id)
 
 
 def _readable(block: v1.ContentBlock) -> str:

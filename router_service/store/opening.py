@@ -13,21 +13,23 @@ from omniloop.limits import MIB
 from router_service.store.schema import migrations
 
 _OLDEST_SQLITE = (3, 37)  # STRICT tables
+# No write lock holds a reader up. It only waits while SQLite recovers from another's crash.
+_READER_WAIT_SECONDS = 0.05
 _PRAGMAS = (
-    # It takes effect only in a new file. Freed pages go back to the file system.
-    "auto_vacuum = FULL",
     "journal_mode = WAL",
     "synchronous = FULL",
     "foreign_keys = ON",
     f"journal_size_limit = {8 * MIB}",
     # Savepoints must not need a temporary folder.
     "temp_store = MEMORY",
+    # Deleted text must not stay behind in a page that is still in use.
+    "secure_delete = FAST",
 )
 
 
 @contextmanager
 def connections(path: Path) -> Iterator[tuple[sqlite3.Connection, sqlite3.Connection]]:
-    """A connection for writing and one for reading, on a database that is up to date."""
+    """Brings the database up to date, and gives one connection for writing and one for reading."""
     if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
         raise OmniloopError(f"The router needs SQLite 3.37 or newer, not {sqlite3.sqlite_version}.")
     with ExitStack() as stack:
@@ -36,23 +38,35 @@ def connections(path: Path) -> Iterator[tuple[sqlite3.Connection, sqlite3.Connec
             if not try_lock(lock):
                 raise OmniloopError(f"Another router has {path} open.")
             path.touch(mode=0o600)
-            writer = stack.enter_context(closing(_connect(path)))
+            writer = stack.enter_context(closing(_connect_writer(path)))
             _migrate(path, writer)
-            reader = stack.enter_context(closing(_connect(path)))
-            reader.execute("PRAGMA query_only = ON")
+            # From now on the store waits for locks itself, without blocking the event loop.
+            writer.execute("PRAGMA busy_timeout = 0")
+            reader = stack.enter_context(closing(connect_reader(path)))
         except OSError as error:
             raise OmniloopError(f"Cannot open {path}: {error.strerror}.") from error
         except sqlite3.Error as error:
             raise OmniloopError(f"Cannot open {path}: {error}.") from error
-        writer.row_factory = reader.row_factory = sqlite3.Row
+        writer.row_factory = sqlite3.Row
         yield writer, reader
 
 
-def _connect(path: Path) -> sqlite3.Connection:
+def connect_reader(path: Path) -> sqlite3.Connection:
+    """Opens a connection that can only read."""
+    reader = sqlite3.connect(path, _READER_WAIT_SECONDS, isolation_level=None)
+    reader.execute("PRAGMA query_only = ON")
+    reader.row_factory = sqlite3.Row
+    return reader
+
+
+def _connect_writer(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(path, isolation_level=None, check_same_thread=False)
 
 
 def _migrate(path: Path, connection: sqlite3.Connection) -> None:
+    if not path.stat().st_size:
+        # Freed pages go back to the file system. This needs a new file, and the write lock.
+        connection.execute("PRAGMA auto_vacuum = FULL")
     for pragma in _PRAGMAS:
         connection.execute(f"PRAGMA {pragma}")
     db = Database(connection, execute_plugins=False)

@@ -1,4 +1,4 @@
-"""What each `request_id` led to, so that a repeated call gives the same result."""
+"""Remembers what each `request_id` led to, so that a repeated call gives the same result."""
 
 import hashlib
 from typing import NamedTuple
@@ -20,8 +20,10 @@ class Requests(Table):
     """The `requests` table. A row lasts as long as its session."""
 
     def recall(self, request_id: str, request: Message) -> Outcome | None:
-        """The outcome of an earlier call with this id. Other content under it is refused."""
-        row = self._one("SELECT * FROM requests WHERE id = ?", request_id) if request_id else None
+        """Returns the outcome of an earlier call with this id, and refuses different content."""
+        sql = """SELECT digest, session_id, turn_id FROM requests
+            JOIN sessions ON sessions.id = session_id WHERE requests.id = ? AND hidden IS NULL"""
+        row = self._one(sql, request_id) if request_id else None
         if row is None:
             return None
         if row["digest"] != _digest(request):
@@ -32,8 +34,12 @@ class Requests(Table):
     def remember(self, request_id: str, request: Message, outcome: Outcome) -> None:
         """Stores the outcome of a call that has an id."""
         if request_id:
-            sql = "INSERT INTO requests VALUES (?, ?, ?, ?)"
+            sql = "REPLACE INTO requests VALUES (?, ?, ?, ?)"
             self._run(sql, request_id, _digest(request), *outcome)
+
+    def delete_some(self, session_id: str) -> bool:
+        """Deletes one step's worth of a session's rows. Returns False if there were none."""
+        return self._delete_some("requests", "id", "length(id)", session_id)
 
 
 def _digest(request: Message) -> bytes:

@@ -1,6 +1,13 @@
-"""The tables, as migrations. A released migration never changes: add another."""
+"""Defines the tables, as migrations. A released migration never changes: add another."""
 
+import zlib
+from contextlib import closing, suppress
+
+from google.protobuf.message import DecodeError
 from sqlite_utils import Database, Migrations
+
+from omniloop import v1
+from router_service.store.table import now
 
 migrations = Migrations("omniloop")
 
@@ -127,3 +134,42 @@ INSERT INTO settings VALUES ('in-process', '', 1)
 def m001_first_tables(db: Database) -> None:
     for statement in _FIRST_TABLES.split(";"):
         db.execute(statement)
+
+
+@migrations()
+def m002_hidden_sessions(db: Database) -> None:
+    db.execute("ALTER TABLE sessions ADD COLUMN hidden TEXT")
+    db.execute("CREATE INDEX sessions_hidden ON sessions (hidden) WHERE hidden IS NOT NULL")
+
+
+@migrations()
+def m003_sessions_that_have_used_a_route(db: Database) -> None:
+    db.execute("ALTER TABLE sessions ADD COLUMN has_used_route INTEGER NOT NULL DEFAULT 0")
+    # The other sessions are on the engine's own login by their host's choice.
+    naming_a_route = "model NOT IN ('', 'native') AND model NOT GLOB 'native/*'"
+    for (session_id,) in db.execute(f"SELECT id FROM sessions WHERE {naming_a_route}").fetchall():
+        if _log_shows_a_route(db, session_id):
+            db.execute("UPDATE sessions SET has_used_route = 1 WHERE id = ?", [session_id])
+
+
+def _log_shows_a_route(db: Database, session_id: str) -> bool:
+    sql = "SELECT packed, data FROM events WHERE session_id = ? ORDER BY last_seq"
+    # A damaged log must not stop the upgrade. It counts as one that shows a route.
+    with suppress(DecodeError, zlib.error), closing(db.execute(sql, [session_id])) as rows:
+        runs = (zlib.decompress(data) if packed else data for packed, data in rows)
+        events = (event for run in runs for event in v1.WatchResponse.FromString(run).events)
+        return any(event.route_selected.route not in ("", "native") for event in events)
+    return True
+
+
+@migrations()
+def m004_counted_holds(db: Database) -> None:
+    db.execute("ALTER TABLE attachment_holds ADD COLUMN count INTEGER NOT NULL DEFAULT 1")
+    db.execute("CREATE INDEX holds_by_expiry ON attachment_holds (until)")
+
+
+@migrations()
+def m005_times_of_deletions(db: Database) -> None:
+    db.execute("ALTER TABLE deletions ADD COLUMN time TEXT NOT NULL DEFAULT ''")
+    db.execute("UPDATE deletions SET time = ?", [now()])
+    db.execute("CREATE INDEX deletions_by_time ON deletions (time)")

@@ -1,4 +1,4 @@
-"""The sessions, each bound to an engine and a home."""
+"""Stores the sessions, each of which is bound to an engine and a home."""
 
 import json
 import sqlite3
@@ -6,6 +6,7 @@ from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from enum import StrEnum
 
 from omniloop import v1
 from omniloop.service.status import CallError, Reason
@@ -22,6 +23,15 @@ _TOOL_KEYS = ("name", "description", "input_schema", "timeout_seconds")
 _LARGEST_INTEGER = 2**63 - 1
 
 
+class Hidden(StrEnum):
+    """Why hosts cannot see a session whose row exists."""
+
+    DRAFT = "draft"
+    """Its log is still being copied or imported."""
+    DELETED = "deleted"
+    """Its rows are still being deleted."""
+
+
 @dataclass
 class StoredSession:
     """A session's row. `session` lacks what its log and its turns say."""
@@ -30,60 +40,76 @@ class StoredSession:
     home_id: str
     has_history: bool = False
     """Its engine has native state with a model's reply in it."""
+    has_used_route: bool = False
+    """Its conversation has run on a route, so it must not fall back to the engine's own login."""
     number: int = 0
-    """Its place in the order of creation."""
+    """This is its place in the order of creation."""
+
+    @property
+    def starts_from_log(self) -> bool:
+        """Tells whether its engine must be given its log as text, for want of native state."""
+        return bool(self.session.context_tokens) and not self.has_history
 
 
 class Sessions(Table):
-    """The `sessions` table. Nothing here changes a session's engine or home."""
+    """The `sessions` table. A hidden session counts as absent, unless a method says otherwise.
+
+    Nothing here changes a session's engine or home.
+    """
 
     def find(self, session_id: str) -> StoredSession | None:
-        """The session, if it exists."""
-        row = self._one("SELECT * FROM sessions WHERE id = ?", session_id)
+        """Returns the session, if it exists."""
+        row = self._one("SELECT * FROM sessions WHERE id = ? AND hidden IS NULL", session_id)
         return _read(row) if row else None
 
     def get(self, session_id: str) -> StoredSession:
-        """The session, or a refusal."""
+        """Returns the session, and refuses an unknown id."""
         if stored := self.find(session_id):
             return stored
         raise CallError(Reason.SESSION_NOT_FOUND, f"There is no session {session_id[:100]!r}.")
 
     def imported_as(self, import_id: str) -> str | None:
-        """The id of the session that has this `import_id`."""
+        """Returns the id of the session that has this `import_id`."""
         found: str | None = self._value("SELECT id FROM sessions WHERE import_id = ?", import_id)
         return found
 
     def home_of(self, session_id: str) -> str | None:
-        """The session's home, if the session exists."""
-        home_id: str | None = self._value("SELECT home_id FROM sessions WHERE id = ?", session_id)
+        """Returns the session's home, if the session exists."""
+        sql = "SELECT home_id FROM sessions WHERE id = ? AND hidden IS NULL"
+        home_id: str | None = self._value(sql, session_id)
         return home_id
 
     def newest_first(self, before: int | None, parent_id: str) -> Generator[StoredSession]:
-        """The sessions whose number is below `before`; with a `parent_id`, only its children."""
+        """Yields the sessions numbered below `before`, or only the children of a `parent_id`."""
         children = "AND parent_id = :parent_id" if parent_id else ""
         rows = self._execute(
-            f"SELECT * FROM sessions WHERE number < :before {children} ORDER BY number DESC",
+            f"""SELECT * FROM sessions WHERE number < :before AND hidden IS NULL {children}
+            ORDER BY number DESC""",
             {"before": before or _LARGEST_INTEGER, "parent_id": parent_id},
         )
         with closing(rows):
             yield from map(_read, rows)
 
     def count_on(self, home_id: str) -> int:
-        """How many sessions a home has."""
+        """Counts a home's sessions, hidden ones included."""
         return int(self._value("SELECT count(*) FROM sessions WHERE home_id = ?", home_id))
 
     def with_subagents(self, session_id: str) -> list[str]:
-        """The session's id, and those of its subagents and theirs."""
+        """Returns the session's id, and those of its subagents at every depth."""
         rows = self._all(
             """WITH RECURSIVE family(id) AS (
                 SELECT ? UNION SELECT sessions.id FROM sessions JOIN family ON parent_id = family.id
-                WHERE relation = 'subagent'
+                WHERE relation = 'subagent' AND hidden IS NULL
             ) SELECT id FROM family""",
             session_id,
         )
         return [row["id"] for row in rows]
 
-    def add(self, stored: StoredSession) -> None:
+    def hidden(self, why: Hidden) -> dict[str, str]:
+        """Maps the id of each session that is hidden for this reason to its home."""
+        return dict(self._all("SELECT id, home_id FROM sessions WHERE hidden = ?", why))
+
+    def add(self, stored: StoredSession, hidden: Hidden | None = None) -> None:
         """Stores a new session, with no usage."""
         session = stored.session
         columns = {
@@ -98,16 +124,27 @@ class Sessions(Table):
             ),
             "mcp_servers": json.dumps(list(session.mcp_servers)),
             "context_tokens": session.context_tokens,
-            "import_id": session.import_id or None,
             "parent_id": session.parent_id or None,
             "relation": enum_word(v1.Relation, session.relation) if session.relation else None,
             "has_history": stored.has_history,
+            "has_used_route": stored.has_used_route,
+            "hidden": hidden,
         }
         columns["create_time"] = columns["update_time"]
         places = ", ".join("?" * len(columns))
         self._run(
             f"INSERT INTO sessions ({', '.join(columns)}) VALUES ({places})", *columns.values()
         )
+
+    def reveal(self, session: v1.Session) -> None:
+        """Shows a finished draft to hosts. Only now does it take its `import_id`."""
+        sql = "UPDATE sessions SET hidden = NULL, import_id = ? WHERE id = ?"
+        self._run(sql, session.import_id or None, session.id)
+
+    def mark_deleted(self, session_id: str) -> None:
+        """Hides a session or a draft for good, and frees its `import_id`."""
+        sql = "UPDATE sessions SET hidden = ?, import_id = NULL WHERE id = ?"
+        self._run(sql, Hidden.DELETED, session_id)
 
     def update(self, session: v1.Session) -> None:
         """Stores what `UpdateSession` may change."""
@@ -132,6 +169,10 @@ class Sessions(Table):
             "UPDATE sessions SET has_history = 1 WHERE id = ? AND NOT has_history", session_id
         )
 
+    def note_route(self, session_id: str) -> None:
+        """Notes that a turn has been handed over with a route."""
+        self._run("UPDATE sessions SET has_used_route = 1 WHERE id = ?", session_id)
+
     def add_usage(self, session_id: str, usage: v1.Usage) -> None:
         """Adds an ended turn's usage."""
         sums = ", ".join(f"{name} = min({name} + ?, {_LARGEST_INTEGER})" for name in _TOKEN_COLUMNS)
@@ -145,8 +186,8 @@ class Sessions(Table):
         )
 
     def delete(self, session_id: str) -> None:
-        """Deletes the session, and its rows in the other tables."""
-        self._run("DELETE FROM sessions WHERE id = ?", session_id)
+        """Deletes a hidden session's own row."""
+        self._run("DELETE FROM sessions WHERE id = ? AND hidden IS NOT NULL", session_id)
 
 
 def _changeable(session: v1.Session) -> dict[str, object]:
@@ -186,4 +227,10 @@ def _read(row: sqlite3.Row) -> StoredSession:
     )
     session.create_time.FromDatetime(datetime.fromisoformat(row["create_time"]))
     session.update_time.FromDatetime(datetime.fromisoformat(row["update_time"]))
-    return StoredSession(session, row["home_id"], bool(row["has_history"]), row["number"])
+    return StoredSession(
+        session,
+        row["home_id"],
+        has_history=bool(row["has_history"]),
+        has_used_route=bool(row["has_used_route"]),
+        number=row["number"],
+    )

@@ -1,4 +1,4 @@
-"""The defaults for new sessions."""
+"""Stores the defaults for new sessions."""
 
 from omniloop import v1
 from router_service.store.table import Table
@@ -8,7 +8,7 @@ class Settings(Table):
     """The `settings` table, which has one row."""
 
     def get(self) -> v1.Settings:
-        """The settings."""
+        """Returns the settings."""
         row = self._one("SELECT * FROM settings")
         return v1.Settings(
             default_engine=row["default_engine"],
@@ -17,7 +17,7 @@ class Settings(Table):
         )
 
     def put(self, settings: v1.Settings) -> None:
-        """Replaces them."""
+        """Replaces the settings."""
         self._run(
             "UPDATE settings SET default_engine = ?, default_model = ?, show_engine_picker = ?",
             settings.default_engine,

@@ -1,19 +1,26 @@
-"""What the classes that hold each table's SQL share."""
+"""Helps the classes that hold each table's SQL."""
 
 import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
+from omniloop.limits import KIB
+
+# A long job, such as a fork or a deletion, is done in steps. A step ends at either limit.
+STEP_BYTES = 512 * KIB
+STEP_ROWS = 500
+
 
 class Table:
-    """The queries about one thing, on one connection."""
+    """A subclass holds the queries about one thing, and runs them on one connection."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._execute = connection.execute
 
     def _one(self, sql: str, *parameters: object) -> Any:
-        """The first row, or None."""
+        """Returns the first row, or None."""
         cursor = self._execute(sql, parameters)
         try:
             return cursor.fetchone()
@@ -22,7 +29,7 @@ class Table:
             cursor.close()
 
     def _value(self, sql: str, *parameters: object) -> Any:
-        """The first column of the first row, or None."""
+        """Returns the first column of the first row, or None."""
         row = self._one(sql, *parameters)
         return row[0] if row else None
 
@@ -32,20 +39,39 @@ class Table:
     def _run(self, sql: str, *parameters: object) -> None:
         self._execute(sql, parameters)
 
+    def _end_of_step(self, sql: str, *parameters: object) -> Any:
+        """Returns the key of the last row that one step takes, or None if there is no row.
+
+        The query must give each row's key and its size in bytes.
+        """
+        key, total = None, 0
+        with closing(self._execute(f"{sql} LIMIT {STEP_ROWS}", parameters)) as rows:
+            while total < STEP_BYTES and (row := rows.fetchone()):
+                key, total = row[0], total + row[1]
+        return key
+
+    def _delete_some(self, table: str, key: str, size: str, session_id: str) -> bool:
+        """Deletes one step's worth of a session's rows. `key` and `size` are SQL expressions."""
+        rows = f"FROM {table} WHERE session_id = ?"
+        end = self._end_of_step(f"SELECT {key}, {size} {rows} ORDER BY {key} DESC", session_id)
+        if end is not None:
+            self._run(f"DELETE {rows} AND {key} >= ?", session_id, end)
+        return end is not None
+
 
 def now(later_by: timedelta = timedelta()) -> str:
-    """The time, as it is stored."""
+    """Returns the time, as it is stored."""
     return time_text(datetime.now(UTC) + later_by)
 
 
 def time_text(time: datetime) -> str:
-    """A time in UTC, as text that people can read and SQL can compare."""
+    """Returns a time in UTC as text that people can read and SQL can compare."""
     return time.isoformat(timespec="microseconds")
 
 
 @lru_cache
 def enum_word(enum: Any, value: int) -> str:
-    """A wire enum's value as people write it: `SANDBOX_MODE_READ_ONLY` is "read-only"."""
+    """Returns an enum's value as people write it: `SANDBOX_MODE_READ_ONLY` is "read-only"."""
     if value not in enum.values():
         return str(value)
     name: str = enum.Name(value)
@@ -54,7 +80,7 @@ def enum_word(enum: Any, value: int) -> str:
 
 @lru_cache
 def enum_value(enum: Any, word: str) -> Any:
-    """The inverse of `enum_word`, for a value that this release knows."""
+    """Undoes `enum_word`, for a value that this release knows."""
     return enum.Value(_prefix(enum) + word.upper().replace("-", "_"))
 
 

@@ -1,4 +1,4 @@
-"""All the tables, as one connection sees them."""
+"""Gathers all the tables, as one connection sees them."""
 
 import sqlite3
 
@@ -14,7 +14,7 @@ from router_service.store.turns import Turns, running_turn
 
 
 class Tables:
-    """Each table's queries, and the few that span several."""
+    """Holds each table's queries, and the few that span several."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.sessions = Sessions(connection)
@@ -28,11 +28,11 @@ class Tables:
         self.settings = Settings(connection)
 
     def session(self, session_id: str) -> v1.Session:
-        """The session as a host sees it, or a refusal."""
+        """Returns the session as a host sees it, and refuses an unknown id."""
         return self.with_progress(self.sessions.get(session_id))
 
     def with_progress(self, stored: StoredSession) -> v1.Session:
-        """A session's row, with what its log and its turns say."""
+        """Completes a session's row with what its log and its turns say."""
         session = stored.session
         pending = self.turns.pending(session.id)
         session.last_seq = self.events.last_seq(session.id)
@@ -42,8 +42,10 @@ class Tables:
         session.queued_turn_ids.extend(t.id for t in pending if t.id != session.running_turn_id)
         return session
 
-    def copy_log(self, session_id: str, up_to_seq: int, new_session_id: str) -> None:
-        """Gives a new session another's log, up to the end of a turn."""
-        for table in (self.events, self.messages, self.turns):
-            table.copy(session_id, up_to_seq, new_session_id)
-        self.attachments.share(session_id, new_session_id)
+    def purge_some(self, session_id: str) -> bool:
+        """Deletes one step's worth of a deleted session's rows, and tells whether more are left."""
+        tables = (self.attachments, self.events, self.messages, self.turns, self.requests)
+        if any(table.delete_some(session_id) for table in tables):
+            return True
+        self.sessions.delete(session_id)
+        return False

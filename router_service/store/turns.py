@@ -1,4 +1,4 @@
-"""The turns: each session's queue, and where each turn lies in its log."""
+"""Stores the turns: each session's queue, and where each turn lies in its log."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -9,7 +9,7 @@ from router_service.store.table import Table, enum_word
 
 
 class TurnState(StrEnum):
-    """A turn's life. Only a refusal takes it back, from `HANDED` to `QUEUED`."""
+    """The states of a turn. Only a refusal takes a turn back, from `HANDED` to `QUEUED`."""
 
     QUEUED = "queued"
     HANDED = "handed"
@@ -36,7 +36,7 @@ class StoredTurn:
 
 
 def running_turn(pending: list[StoredTurn]) -> StoredTurn | None:
-    """The one of a session's pending turns that its engine is running, or is about to."""
+    """Picks the pending turn that a session's engine is running, or is about to run."""
     with_engine = (turn for turn in pending if turn.state != TurnState.QUEUED)
     return max(with_engine, key=lambda turn: turn.first_seq, default=None)
 
@@ -52,25 +52,25 @@ class Turns(Table):
     """The `turns` table."""
 
     def find(self, session_id: str, turn_id: str) -> StoredTurn | None:
-        """The turn, if the session has it."""
+        """Returns the turn, if the session has it."""
         return self._first(_THIS, session_id, turn_id)
 
     def get(self, session_id: str, turn_id: str) -> StoredTurn:
-        """The turn, or a refusal."""
+        """Returns the turn, and refuses an unknown id."""
         if turn := self.find(session_id, turn_id):
             return turn
         raise CallError(Reason.TURN_NOT_FOUND, f"The session has no turn {turn_id[:100]!r}.")
 
     def pending(self, session_id: str) -> list[StoredTurn]:
-        """The session's turns that have not ended, oldest first."""
+        """Returns the session's turns that have not ended, oldest first."""
         return self._list(f"{_PENDING} AND session_id = ? ORDER BY number", session_id)
 
     def held_by(self, epoch: str) -> list[StoredTurn]:
-        """The turns that an epoch has been handed or is running."""
+        """Returns the turns that an epoch has been handed or is running."""
         return self._list(f"{_PENDING} AND epoch = ? ORDER BY number", epoch)
 
     def waiting(self) -> list[tuple[str, str]]:
-        """Each session that has queued turns and no other pending, with its home."""
+        """Returns each session whose pending turns are all queued, with its home."""
         rows = self._all(
             f"""SELECT session_id, (SELECT home_id FROM sessions WHERE id = session_id)
             FROM turns {_PENDING} GROUP BY session_id HAVING min(state = 'queued')"""
@@ -78,23 +78,23 @@ class Turns(Table):
         return [(session_id, home_id) for session_id, home_id in rows]
 
     def busy_sessions(self, home_id: str) -> int:
-        """How many of a home's sessions, subagents apart, have a pending turn."""
+        """Counts a home's sessions that have a pending turn, except subagents."""
         count: int = self._value(
             f"""SELECT count(*) FROM (SELECT DISTINCT session_id FROM turns {_PENDING})
             CROSS JOIN sessions ON sessions.id = session_id
-            WHERE home_id = ? AND relation IS NOT 'subagent'""",
+            WHERE home_id = ? AND relation IS NOT 'subagent' AND hidden IS NULL""",
             home_id,
         )
         return count
 
     def last_ended(self, session_id: str) -> StoredTurn | None:
-        """The session's latest ended turn."""
+        """Returns the session's latest ended turn."""
         return self._first(
             "WHERE session_id = ? AND state = 'ended' ORDER BY last_seq DESC", session_id
         )
 
     def last_checkpointed(self, session_id: str, up_to_seq: int) -> StoredTurn | None:
-        """The latest turn up to a `seq` that the engine can fork at."""
+        """Returns the latest turn up to a `seq` that the engine can fork at."""
         return self._first(
             "WHERE session_id = ? AND checkpoint != '' AND last_seq <= ? ORDER BY last_seq DESC",
             session_id,
@@ -102,11 +102,11 @@ class Turns(Table):
         )
 
     def unpacked(self, limit: int) -> list[StoredTurn]:
-        """Ended turns whose events have not all been packed."""
+        """Returns ended turns whose events have not all been packed."""
         return self._list("WHERE state = 'ended' AND NOT packed ORDER BY number LIMIT ?", limit)
 
     def prompt(self, turn: StoredTurn) -> v1.PromptRequest:
-        """What the host asked for. It is kept until the turn ends."""
+        """Returns what the host asked for, which is kept until the turn ends."""
         data = self._value(f"SELECT prompt FROM turns {_THIS}", turn.session_id, turn.id)
         return v1.PromptRequest.FromString(data or b"")
 
@@ -167,20 +167,36 @@ class Turns(Table):
         """Notes that all the turn's events are packed."""
         self._run(f"UPDATE turns SET packed = 1 {_THIS}", turn.session_id, turn.id)
 
-    def copy(self, session_id: str, up_to_seq: int, new_session_id: str) -> None:
-        """Gives another session the ended turns up to a `seq`."""
-        columns = "id, state, first_seq, last_seq, reason, failure_code, checkpoint, packed"
+    def copy_some(
+        self, source_id: str, up_to_seq: int, target_id: str, after_id: str, keeps_checkpoints: bool
+    ) -> str:
+        """Copies one step's worth of ended turns. Returns the id that it reached, or "" at the end.
+
+        The copies count as not packed, since the source may have been packed during the copy.
+        """
+        rows = "FROM turns WHERE session_id = ? AND last_seq <= ? AND id > ?"
+        sizes = f"SELECT id, coalesce(length(checkpoint), 0) {rows} ORDER BY id"
+        end: str = self._end_of_step(sizes, source_id, up_to_seq, after_id) or ""
+        columns = "id, state, first_seq, last_seq, reason, failure_code"
         self._run(
-            f"""INSERT INTO turns (session_id, {columns}) SELECT ?, {columns} FROM turns
-            WHERE session_id = ? AND last_seq <= ? ORDER BY last_seq""",
-            new_session_id,
-            session_id,
-            up_to_seq,
+            f"""INSERT INTO turns (session_id, checkpoint, {columns})
+            SELECT ?, iif(?, checkpoint, ''), {columns} {rows} AND id <= ? ORDER BY last_seq""",
+            *(target_id, keeps_checkpoints, source_id, up_to_seq, after_id, end),
         )
+        return end
 
     def clear_checkpoints(self, session_id: str) -> None:
-        """For turns that are no part of the session's native state."""
-        self._run("UPDATE turns SET checkpoint = '' WHERE session_id = ?", session_id)
+        """Notes that none of a session's turns is part of its native state."""
+        sql = "UPDATE turns SET checkpoint = '' WHERE session_id = ? AND checkpoint != ''"
+        self._run(sql, session_id)
+
+    def delete_pending(self, session_id: str) -> None:
+        """Deletes the session's turns that have not ended."""
+        self._run(f"DELETE FROM turns {_PENDING} AND session_id = ?", session_id)
+
+    def delete_some(self, session_id: str) -> bool:
+        """Deletes one step's worth of a session's rows. Returns False if there were none."""
+        return self._delete_some("turns", "id", "0", session_id)
 
     def _first(self, clauses: str, *parameters: object) -> StoredTurn | None:
         row = self._one(f"{_SELECT} {clauses} LIMIT 1", *parameters)

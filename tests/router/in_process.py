@@ -4,7 +4,8 @@ They start in milliseconds, and a test can patch them and look inside them.
 """
 
 import asyncio
-from contextlib import AsyncExitStack, asynccontextmanager
+import sqlite3
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from functools import partial
 
 from omniloop import AsyncClient
@@ -63,6 +64,7 @@ class InProcess:
         (address,) = (each.address for each in announcements(self.home) if each.service == ROUTER)
         token = (self.home / "token").read_text().strip()
         self.client = await stack.enter_async_context(AsyncClient(address, token=token))
+        await self.client.list_engines()  # This waits until the router has tried each engine.
 
     async def start_engine(self, engine=FakeEngine, listen="127.0.0.1:0"):
         stack = self._stacks[engine.id] = AsyncExitStack()
@@ -84,6 +86,11 @@ class InProcess:
         """Sends a prompt, and returns its turn's result."""
         return await (await self.client.prompt(session_id, text, **options)).result()
 
+    def query(self, sql, *parameters):
+        """Runs SQL from outside the router."""
+        with closing(sqlite3.connect(self.database)) as database, database:
+            return database.execute(sql, parameters).fetchall()
+
     async def log(self, session_id, **options):
         return [event async for event in self.client.watch(session_id, **options)]
 
@@ -100,3 +107,5 @@ class InProcess:
                     hurry = asyncio.Event()
                     hurry.set()
                     await pool.drain(hurry)
+                    for session in pool.sessions.values():
+                        session.record.unlock()  # As the end of a process would.

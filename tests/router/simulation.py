@@ -152,7 +152,7 @@ class Router:
         store = await self._stack.enter_async_context(Store.open(home / "omniloop.db"))
         store.quick_seconds = 0  # Otherwise the disk's speed would decide the order of events.
         self.core = Core(LiveConfig(home), store)
-        self.calls = RouterServicer(self.core, fleet=None)
+        self.calls = RouterServicer(self.core, directory=None)
         return self
 
     async def stop(self):

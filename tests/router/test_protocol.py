@@ -156,7 +156,7 @@ class Protocol(RuleBasedStateMachine):
         instance = self.router.core.instances.by_epoch.get(process.runtime.epoch)
         if not (instance and instance.connected):
             self.excuse(process)
-            fence = self.router.core.scheduler.fence
+            fence = self.router.core.scheduler.close_turns_of
             self.write(partial(fence, epoch=process.runtime.epoch, why="Silent."))
 
     @precondition(lambda self: len(self.processes) == 1)
@@ -182,7 +182,7 @@ class Protocol(RuleBasedStateMachine):
         self.do(lambda: None)
         if (old := self.processes[0]).draining and old.draining.done():
             self.do(self.processes.pop(0).die)
-            self.do(Link(self.router.core, "sim", old.address).fence_others, "")
+            self.do(Link(self.router.core, "sim", old.address).close_turns_of_others, "")
 
     @invariant()
     def what_a_host_was_shown_never_changes(self):

@@ -1,8 +1,9 @@
-"""Reading logs, and the images that they refer to."""
+"""Serves logs and their messages, and takes and serves the images that they refer to."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import aclosing, closing
+from functools import partial
 from typing import Any
 
 from omniloop import v1
@@ -14,8 +15,8 @@ from router_service.log.condensing import Condenser
 from router_service.policy.validation import check_size, invalid
 
 
-class LogCalls(Calls):
-    """These need no engine."""
+class ReadingCalls(Calls):
+    """These calls need no engine."""
 
     async def Watch(
         self, request: v1.WatchRequest, context: Any
@@ -25,7 +26,8 @@ class LogCalls(Calls):
         condenser = None
         if request.condensed:
             end = watchers.check_cursor(request.session_id, request.after_seq)
-            condenser = Condenser(self._committed, request.session_id, end)
+            condense = partial(Condenser, session_id=request.session_id, end=end)
+            condenser = await self._store.read_in_thread(condense)
         async with aclosing(read(request.session_id, request.after_seq)) as batches:
             async for batch in batches:
                 if events := condenser.pick(batch) if condenser else batch:

@@ -1,4 +1,4 @@
-"""Which engines there are, a link to each of their addresses, and calls to them."""
+"""Knows which engines there are, keeps a link to each of their addresses, and calls them."""
 
 import asyncio
 import time
@@ -18,24 +18,23 @@ from router_service.core import Core
 from router_service.engines.instance import Instance
 from router_service.engines.link import Link
 
-# How long a call waits for an engine that the router has just lost, or has yet to try.
+# How long a call waits for an engine that the router has just lost.
 _PATIENCE_SECONDS = 5
 _RETRY_SECONDS = 0.05
 _BROKEN_OFF = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 
 
-class Fleet:
+class EngineDirectory:
     """Follows the config and the services that announce themselves on this home."""
 
     def __init__(self, core: Core) -> None:
         self._core = core
         self._installed = set(installed_engines())
         self._links: dict[tuple[str, str], tuple[Link, asyncio.Task[None]]] = {}
-        self._seen_at: dict[str, float] = {}
         self._tasks = Tasks()
 
     def refresh(self) -> None:
-        """Links to the addresses that are wanted. One that is not stays until its turns end."""
+        """Links to each address that is wanted. Any other link stays until its turns have ended."""
         wanted = self._wanted()
         held = {(e.engine, e.address) for e in self._core.store.committed.epochs.with_turns()}
         for place in (wanted | held) - self._links.keys():
@@ -46,28 +45,39 @@ class Fleet:
         for place, (link, task) in list(self._links.items()):
             link.retired = place not in wanted
             if link.instance:
-                link.instance.retired = link.retired and link.epoch not in wanted_epochs
-                self._seen_at[link.engine_id] = time.monotonic()
+                is_retired = link.retired and link.epoch not in wanted_epochs
+                if link.instance.retired != is_retired:
+                    link.instance.retired = is_retired
+                    self._core.changed.notify()
             if link.retired and place not in held:
                 task.cancel()
                 del self._links[place]
+                self.retry(link.engine_id)  # Another address may lead to the same process.
+
+    def retry(self, engine_id: str | None = None) -> None:
+        """Has the links that are backing off try again, for one engine or for all."""
+        for link in self._links_of(engine_id):
+            link.retry()
 
     async def close(self) -> None:
         """Drops every link. The engines go on with their turns."""
         await self._tasks.cancel()
 
     async def settle(self, engine_id: str | None = None) -> None:
-        """Waits until the router has tried each address, of one engine or of all."""
+        """Waits until the router has recently tried each address, of one engine or of all."""
         self.refresh()
-        links = [link for link, _ in self._links.values() if engine_id in (None, link.engine_id)]
-        if untried := [link for link in links if not link.tried.is_set()]:
-            waits = asyncio.gather(*(link.tried.wait() for link in untried))
-            await asyncio.wait([waits], timeout=_PATIENCE_SECONDS)
-            waits.cancel()
+        self.retry(engine_id)
+
+        def seconds_left() -> float:
+            due = max((link.news_due for link in self._links_of(engine_id)), default=0)
+            return 0 if self._core.store.problem else max(due - time.monotonic(), 0)
+
+        if seconds := seconds_left():
+            await self._core.changed.wait_until(lambda: not seconds_left(), seconds)
             self.refresh()
 
     def engine_ids(self) -> list[str]:
-        """The engines that are installed, configured or running, and not switched off."""
+        """Returns the engines that are installed, configured or running, and not switched off."""
         config = self._core.config.get()
         linked = (link.engine_id for link, _ in self._links.values() if not link.retired)
         known = {*self._installed, *config.engines, *linked}
@@ -80,20 +90,22 @@ class Fleet:
             raise CallError(Reason.UNKNOWN_ENGINE, message)
 
     def links(self, engine_id: str) -> list[Link]:
-        """An engine's links, in order of address."""
+        """Returns an engine's links, in order of address."""
         return [self._links[place][0] for place in sorted(self._links) if place[0] == engine_id]
 
     def awaiting_storage(self) -> list[v1.DescribeResponse]:
-        """The processes that are there, but cannot be read until the router's disk has room."""
+        """Returns the processes that answer, but cannot be read until the disk has room."""
         links = (link for link, _ in self._links.values())
         return [link.identity for link in links if link.awaits_storage and link.identity]
 
     def absence(self, engine_id: str) -> v1.Problem:
-        """Why an engine, or one of its homes, has no instance that takes work."""
+        """Says why an engine, or one of its homes, has no instance that takes work."""
         if not self._core.instances.serving_engine(engine_id) and (
             problem := start_problem(self._core.config.home, engine_id)
         ):
             return problem
+        if self._core.store.problem and self.links(engine_id):
+            return v1.Problem(message=self._core.store.problem)
         faults = [
             f"{link.address}: {link.problem}" for link in self.links(engine_id) if link.problem
         ]
@@ -106,7 +118,7 @@ class Fleet:
         return v1.Problem(message=f"The {engine_id} service is not running.", fix="omniloop up")
 
     def place(self, engine_id: str) -> Instance | None:
-        """The instance for a new session: a working one, with the fewest busy sessions."""
+        """Picks the instance for a new session: a working one, with the fewest busy sessions."""
         tables = self._core.store.committed
         candidates = self._core.instances.serving_engine(engine_id)
         if len(candidates) < 2:
@@ -141,13 +153,18 @@ class Fleet:
                     if error.code not in _BROKEN_OFF or time.monotonic() > deadline:
                         message = f"The {engine_id} service did not answer: {error}"
                         raise CallError(Reason.ENGINE_UNAVAILABLE, message) from error
-            elif time.monotonic() > min(
-                deadline, self._seen_at.get(engine_id, 0) + _PATIENCE_SECONDS
+            elif (
+                time.monotonic() > deadline
+                or self._core.instances.seconds_without(engine_id) > _PATIENCE_SECONDS
             ):
                 raise CallError(
                     Reason.ENGINE_UNAVAILABLE, describe_problem(self.absence(engine_id))
                 )
+            self.retry(engine_id)
             await asyncio.sleep(_RETRY_SECONDS)
+
+    def _links_of(self, engine_id: str | None) -> list[Link]:
+        return [link for link, _ in self._links.values() if engine_id in (None, link.engine_id)]
 
     def _wanted(self) -> set[tuple[str, str]]:
         config = self._core.config.get()

@@ -1,0 +1,49 @@
+"""Starts the background jobs, and connects each to what wakes it."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+from omniloop.config import config_path
+from omniloop.home.watch import watching
+from omniloop.service.tasks import Tasks
+from router_service.core import Core
+from router_service.engines.directory import EngineDirectory
+from router_service.jobs.deadlines import AbsentHomes, SilentEpochs
+from router_service.jobs.expiry import expire_images
+from router_service.jobs.hand_over import hand_over_waiting
+from router_service.jobs.packing import pack_ended_turns
+from router_service.jobs.repeating import Job, repeat
+from router_service.notifier import Notifier
+
+
+@asynccontextmanager
+async def running_jobs(core: Core, directory: EngineDirectory) -> AsyncIterator[None]:
+    """Runs the jobs for as long as the block runs."""
+
+    async def refresh_links() -> None:
+        directory.refresh()
+
+    def on_file_change() -> None:
+        directory.retry()
+        core.changed.notify()
+
+    sessions_changed = Notifier()
+    core.store.session_changes.listeners.append(lambda _: sessions_changed.notify())
+    jobs: dict[str, tuple[Job, Notifier]] = {
+        "links": (refresh_links, core.changed),
+        "silent_epochs": (SilentEpochs(core, directory).run, core.changed),
+        "absent_homes": (AbsentHomes(core, directory).run, core.changed),
+        "hand_over": (partial(hand_over_waiting, core), core.changed),
+        "clean_up": (core.hidden.clean_up, core.changed),
+        "packing": (partial(pack_ended_turns, core.store), sessions_changed),
+        "expiry": (partial(expire_images, core.store), Notifier()),
+    }
+    home, tasks = core.config.home, Tasks()
+    with watching([config_path(home), home / "run"], on_file_change):
+        try:
+            for name, (job, notifier) in jobs.items():
+                tasks.spawn(repeat(name, job, notifier))
+            yield
+        finally:
+            await tasks.cancel()

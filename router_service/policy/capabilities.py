@@ -1,0 +1,37 @@
+"""Refuses what an engine has not declared that it can do, since it would ignore that."""
+
+from omniloop import v1
+from omniloop.capabilities import Capability
+from omniloop.service.status import CallError, Reason
+
+
+def require(engine: v1.DescribeResponse, capability: Capability) -> None:
+    """Refuses unless the engine has the capability."""
+    if capability not in engine.description.capabilities:
+        message = f"The engine {engine.engine} does not have the capability {capability.value!r}."
+        raise CallError(Reason.NOT_SUPPORTED, message)
+
+
+def check_session(session: v1.Session, engine: v1.DescribeResponse) -> None:
+    """Refuses a session that asks for more than the engine can do."""
+    if session.reasoning_effort:
+        require(engine, Capability.REASONING_EFFORT)
+    if session.permissions.approvals == v1.APPROVAL_POLICY_ASK:
+        require(engine, Capability.APPROVALS)
+    if session.tools:
+        require(engine, Capability.HOST_TOOLS)
+    if session.mcp_servers:
+        require(engine, Capability.MCP)
+    if session.context_tokens:
+        require(engine, Capability.HAND_OFF)
+
+
+def check_prompt(prompt: v1.PromptRequest | v1.SteerRequest, engine: v1.DescribeResponse) -> None:
+    """Refuses a prompt or a steer that asks for more than the engine can do."""
+    if any(block.HasField("image") for block in prompt.content):
+        require(engine, Capability.IMAGES)
+    if isinstance(prompt, v1.PromptRequest):
+        if prompt.result_schema:
+            require(engine, Capability.TYPED_RESULTS)
+        if prompt.budget.ListFields():
+            require(engine, Capability.BUDGETS)
