@@ -1,1 +1,1 @@
-"""The "claude-code" engine: Claude Code, through the Claude Agent SDK."""
+"""The "claude-code" engine, which runs the Claude Code that comes with the Claude Agent SDK."""

@@ -1,10 +1,14 @@
-"""`omniloop-engine-claude`, or `python -m engine_claude`."""
+"""Starts the service, as `omniloop-engine-claude` or `python -m engine_claude`."""
 
-from engine_claude.engine import ClaudeEngine
-from omniloop.kit.service import serve
+from omniloop.service.interrupts import exit_on_interrupt
 
 
 def main() -> None:
+    """Serves until it is told to stop."""
+    exit_on_interrupt()  # Before the slow imports.
+    from engine_claude.engine import ClaudeEngine
+    from omniloop.kit.service import serve
+
     serve(ClaudeEngine)
 
 

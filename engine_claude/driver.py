@@ -1,22 +1,23 @@
-"""One open session: a Claude Code process, and the SDK client that controls it."""
+"""Runs one open session on its own Claude Code process."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from uuid import uuid4
 
-from claude_agent_sdk import ClaudeSDKClient
+import psutil
 
-from engine_claude import commands, launch, route
-from engine_claude.callbacks import Callbacks
-from engine_claude.footprint import Footprint
-from engine_claude.leftovers import Leftovers
+from engine_claude import commands, launch, prompts, route
+from engine_claude.callbacks import HOOKS, Callbacks
+from engine_claude.control import ControlChannel
+from engine_claude.temporary_files import TemporaryFiles
 from engine_claude.tool_server import ToolServer
 from engine_claude.transcript import Transcript
 from engine_claude.translate import Translator
-from engine_claude.transport import ChildTransport
 from omniloop import v1
 from omniloop.failures import Code
+from omniloop.kit.descendants import Orphans
 from omniloop.kit.driver import Conversation, EngineError, Kit, Prompt, SessionSpec, TurnOverError
 from omniloop.kit.native import Json, translated
 from omniloop.kit.reports import ToolOutput
@@ -25,10 +26,19 @@ _OUTPUT_POLL_SECONDS = 0.25
 _OWN_TURN_SECONDS = 3
 
 
-class ClaudeConversation(Conversation):
-    """Call `start` next, and `kill` if that fails."""
+@dataclass
+class _TurnWork:
+    """Tells what the open turn started from what earlier turns did, which a cancel must spare."""
 
-    def __init__(self, spec: SessionSpec, kit: Kit, footprint: Footprint) -> None:
+    task_ids: set[str] = field(default_factory=set)
+    earlier_orphans: set[psutil.Process] | None = None
+    """These ran before the turn's first command. It is None while the turn has run no command."""
+
+
+class ClaudeConversation(Conversation):
+    """One open session. The engine calls `start` next, and `kill` if that fails."""
+
+    def __init__(self, spec: SessionSpec, kit: Kit, temporary_files: TemporaryFiles) -> None:
         self.native_ref = spec.native_ref or str(uuid4())
         self._transcript = Transcript(spec.folder, self.native_ref)
         if spec.native_ref and not self._transcript.is_whole():
@@ -40,32 +50,37 @@ class ClaudeConversation(Conversation):
         self._kit = kit
         self._resumed = spec.native_ref is not None
         self._started = False
-        self._early_loss: EngineError | None = None
+        self._commands: dict[str, Json] = {}
         self._translator = Translator()
         self._followers: dict[str, asyncio.Task[None]] = {}
         self._own_turn_deadline: asyncio.TimerHandle | None = None
-        self._footprint = footprint
-        self._tool_server = ToolServer(spec.tools, kit, self._write, self._translator.caller_of)
-        self._transport = ChildTransport(
-            launch.prepare(spec, provider, self.native_ref, footprint.scratch),
-            self._on_message,
-            self._on_lost,
-            self._tool_server.takes,
+        self._turn_work = _TurnWork()
+        self._temporary_files = temporary_files
+        self._launch = launch.prepare(spec, provider, self.native_ref, temporary_files.scratch)
+        self._control = ControlChannel(self._answer, self._on_message, self._on_lost)
+        self._orphans = Orphans(self._control.child)
+        self._tool_server = ToolServer(spec.tools, kit, self._translator.caller_of)
+        self._callbacks = Callbacks(
+            spec, kit, self._translator, self._transcript, self._before_command
         )
-        self._leftovers = Leftovers(self._transport.child)
-        callbacks = Callbacks(spec, kit, self._translator, self._transcript, self._before_command)
-        self._client = ClaudeSDKClient(callbacks.options(), self._transport)
 
     async def start(self) -> None:
-        """Spawns the process, and waits until it would take a prompt."""
+        """Starts the process, and waits until it would take a prompt."""
+        child = self._control.child
+        await child.start(self._launch.command, env=self._launch.env, cwd=self._launch.cwd)
         try:
-            await self._client.connect()
-        except Exception as error:  # the SDK raises bare ones
-            if "No conversation found" in str(self._early_loss or error):
+            ready = await self._control.request("initialize", hooks=HOOKS, forwardSubagentText=True)
+        except EngineError as error:
+            if "No conversation found" in str(error):
                 raise self._transcript.lost() from error
-            raise self._early_loss or EngineError(Code.ENGINE_ERROR, str(error)) from error
-        if self._early_loss:
-            raise self._early_loss
+            raise
+        if not child.running:
+            raise EngineError(Code.ENGINE_CRASHED, child.describe_exit())
+        if not (ready.get("hooks_applied") and ready.get("hook_on_failure_supported")):
+            message = "This Claude Code does not run the hook that guards its tool calls."
+            raise EngineError(Code.ENGINE_ERROR, message)
+        # A list that came in a message meanwhile is the newer one.
+        self._commands = self._commands or commands.by_name(ready["commands"])
         self._started = True
 
     @property
@@ -76,116 +91,113 @@ class ClaudeConversation(Conversation):
         if (self._resumed or self._translator.checkpoint) and not self._transcript.is_whole():
             self._kit.lost(Code.NATIVE_STATE_LOST, str(self._transcript.lost()))
         else:
-            await self._send(prompt)
+            self._send(prompt)
 
     async def steer(self, prompt: Prompt) -> None:
         if not self._translator.in_turn:
             raise TurnOverError
-        await self._send(prompt)
+        self._send(prompt)
 
     async def interrupt(self) -> None:
-        leftovers = self._leftovers
-        await self._transport.request("interrupt", cancel_queued=True)
-        for task_id in leftovers.tasks & self._translator.background_tasks:
-            with suppress(EngineError):  # it has just ended
-                await self._transport.request("stop_task", task_id=task_id)
-        await asyncio.to_thread(leftovers.kill_orphans)
+        work = self._turn_work
+        await self._control.request("interrupt", cancel_queued=True)
+        # Claude Code's interrupt spares background tasks, and commands that have left their parent.
+        for task_id in work.task_ids & self._translator.background_tasks:
+            with suppress(EngineError):  # It has just ended.
+                await self._control.request("stop_task", task_id=task_id)
+        if work.earlier_orphans is not None:
+            await self._orphans.kill(spare=work.earlier_orphans)
 
     async def inspect(self) -> tuple[Sequence[v1.Command], Sequence[v1.ContextFile]]:
-        # In full detail, it would have the provider count the tokens.
-        context = await self._transport.request("get_context_usage", detail="summary")
-        server_info = await self._client.get_server_info()
-        assert server_info is not None
-        return commands.commands(server_info, context), commands.context_files(context)
+        # For the full detail, Claude Code would have the provider count the tokens.
+        context = await self._control.request("get_context_usage", detail="summary")
+        return commands.listing(self._commands, context), commands.context_files(context)
 
     async def close(self) -> None:
         for follower in self._followers.values():
             follower.cancel()
-        await self._tool_server.close()
-        await self._client.disconnect()
-        await asyncio.to_thread(self._footprint.clear)
+        await self._control.close()
+        await asyncio.to_thread(self._temporary_files.remove)
 
     async def kill(self) -> None:
-        await self._transport.child.kill()
+        await self._control.child.kill()
         await self.close()
 
-    async def _send(self, prompt: Prompt) -> None:
+    def _send(self, prompt: Prompt) -> None:
         uuid = str(uuid4())
-
-        async def messages() -> AsyncIterator[Json]:
-            body = {"role": "user", "content": _content(prompt)}
-            yield {"type": "user", "uuid": uuid, "message": body, "parent_tool_use_id": None}
-
         self._translator.expect(uuid)
-        await self._client.query(messages())
+        self._control.child.send(prompts.user_message(prompt, uuid, self._commands))
 
-    def _write(self, message: Json) -> None:
-        self._transport.child.send(message)
+    async def _answer(self, request: Json) -> Json:
+        match request["subtype"]:
+            case "hook_callback":
+                return await self._callbacks.run_hook(request)
+            case "can_use_tool":
+                return await self._callbacks.can_use_tool(request)
+            case "mcp_message":
+                return await self._tool_server.answer(request)
+        raise EngineError(Code.ENGINE_ERROR, f"omniloop does not answer {request['subtype']}.")
 
     def _on_message(self, message: Json) -> None:
         if message.get("type") == "system":
-            self._track_tasks(message)
+            self._on_system_message(message)
         self._kit.report(translated(self._translator, message))
         if message.get("type") != "stream_event":
-            self._mind_turn()
+            self._follow_turn()
 
-    def _mind_turn(self) -> None:
-        if not self._translator.in_turn or self._translator.awaits_own_turn:
-            self._leftovers = Leftovers(self._transport.child)
-        if self._translator.awaits_own_turn:
-            if self._own_turn_deadline is None:
-                loop = asyncio.get_running_loop()
-                self._own_turn_deadline = loop.call_later(_OWN_TURN_SECONDS, self._give_up)
-        elif self._own_turn_deadline:
-            self._own_turn_deadline.cancel()
-            self._own_turn_deadline = None
-
-    def _give_up(self) -> None:
-        self._own_turn_deadline = None
-        if self._translator.awaits_own_turn:
-            self._kit.report(self._translator.stop_waiting())
-
-    def _before_command(self) -> None:
-        self._leftovers.before_command()
-
-    def _on_lost(self, code: Code, message: str) -> None:
-        if self._started:
-            self._kit.lost(code, message)
-        else:
-            self._early_loss = EngineError(code, message)
-
-    def _track_tasks(self, message: Json) -> None:
+    def _on_system_message(self, message: Json) -> None:
         match message:
+            case {"subtype": "commands_changed", "commands": list(listed)}:
+                self._commands = commands.by_name(listed)
             case {"subtype": "task_started", "task_id": str(task_id), "tool_use_id": str(call_id)}:
-                self._leftovers.tasks.add(task_id)
+                self._turn_work.task_ids.add(task_id)
                 if message.get("task_type") == "local_bash" and not message.get("is_backgrounded"):
                     follow = self._follow_output(task_id, call_id)
                     self._followers[task_id] = asyncio.create_task(follow)
             case {"subtype": "task_notification", "task_id": str(task_id)}:
                 if follower := self._followers.pop(task_id, None):
                     follower.cancel()
-                if message.get("status") != "completed":  # then no hook has billed it
+                if message.get("status") != "completed":  # Then no hook has billed it.
                     replies = self._transcript.subagent_replies(task_id)
                     self._kit.report(self._translator.bill_subagent(task_id, replies))
+
+    def _follow_turn(self) -> None:
+        """Forgets an ended turn's work, and limits the wait for a turn that Claude Code owes."""
+        if not self._translator.in_turn or self._translator.awaits_own_turn:
+            self._turn_work = _TurnWork()
+        if self._translator.awaits_own_turn:
+            if self._own_turn_deadline is None:
+                loop = asyncio.get_running_loop()
+                self._own_turn_deadline = loop.call_later(_OWN_TURN_SECONDS, self._stop_waiting)
+        elif self._own_turn_deadline:
+            self._own_turn_deadline.cancel()
+            self._own_turn_deadline = None
+
+    def _stop_waiting(self) -> None:
+        self._own_turn_deadline = None
+        if self._translator.awaits_own_turn:
+            self._kit.report(self._translator.stop_waiting())
+
+    async def _before_command(self) -> None:
+        """Only a turn that runs a command pays for listing the processes."""
+        work = self._turn_work
+        if work.earlier_orphans is None:
+            running = await self._orphans.running()
+            if work.earlier_orphans is None:  # A parallel command may have listed them first.
+                work.earlier_orphans = running
+
+    def _on_lost(self, code: Code, message: str) -> None:
+        if self._started:  # Until then, `start` raises.
+            self._kit.lost(code, message)
 
     async def _follow_output(self, task_id: str, call_id: str) -> None:
         """Claude Code streams no output, but gives the tail of a command that has run a while."""
         seen = 0
         with suppress(EngineError):
             while task_id not in self._translator.background_tasks:
-                tail = await self._transport.request("get_task_output", task_id=task_id)
+                tail = await self._control.request("get_task_output", task_id=task_id)
                 if (new := tail["total_bytes"] - seen) > 0:
                     seen += new
                     text = tail["output"].encode(errors="replace")[-new:].decode(errors="replace")
                     self._kit.report([ToolOutput(call_id, text)])
                 await asyncio.sleep(_OUTPUT_POLL_SECONDS)
-
-
-def _content(prompt: Prompt) -> list[Json]:
-    """The text comes last. Only there does Claude Code look for a command or a mention."""
-    blocks: list[Json] = [{"type": "text", "text": prompt.context}] if prompt.context else []
-    for image in prompt.images:
-        source = {"type": "base64", "media_type": image.media_type, "data": image.base64}
-        blocks.append({"type": "image", "source": source})
-    text = prompt.text.lstrip() if prompt.command else prompt.text
-    return [*blocks, {"type": "text", "text": text}] if text else blocks

@@ -1,11 +1,13 @@
-"""Claude Code as an `Engine`."""
+"""Describes Claude Code to the kit, and opens and forks its sessions."""
 
 import asyncio
 from contextlib import AsyncExitStack
 from pathlib import Path
 from uuid import uuid4
 
-from engine_claude import commands, footprint, route, sandbox, sdk, startup
+from engine_claude import commands, route, sandbox, sdk, startup
+from engine_claude.driver import ClaudeConversation
+from engine_claude.temporary_files import TemporaryFiles, remove_abandoned
 from engine_claude.transcript import Transcript
 from omniloop import v1
 from omniloop.capabilities import Capability
@@ -44,17 +46,17 @@ class ClaudeEngine(Engine):
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
-        self._footprints = folder / "footprints"
+        # Release 0.1.0 chose this name, and may share the folder during an upgrade.
+        self._temporary_records = folder / "footprints"
         self._sandbox_works = False
 
     async def describe(self) -> v1.EngineDescription:
-        await asyncio.to_thread(footprint.clear_abandoned, self._footprints)
+        await asyncio.to_thread(remove_abandoned, self._temporary_records)
         description = v1.EngineDescription(runtime_version=sdk.version())
         if sdk.bundled_cli() is None:
             description.problem.message = "claude-agent-sdk and its Claude Code are not installed."
             description.problem.fix = extra_command("claude")
             return description
-        await asyncio.to_thread(sdk.load)
         if problem := await self._sandbox_problem():
             description.warnings.append(problem)
         else:
@@ -72,13 +74,10 @@ class ClaudeEngine(Engine):
             raise EngineError(Code.SANDBOX_UNAVAILABLE, describe_problem(problem))
 
     async def open(self, spec: SessionSpec, kit: Kit) -> Conversation:
-        sdk.load()
-        from engine_claude.driver import ClaudeConversation
-
         async with AsyncExitStack() as undo:
-            on_disk = footprint.Footprint(self._footprints, spec.cwd)
-            undo.callback(on_disk.clear)
-            conversation = ClaudeConversation(spec, kit, on_disk)
+            temporary_files = TemporaryFiles(self._temporary_records, spec.cwd)
+            undo.callback(temporary_files.remove)
+            conversation = ClaudeConversation(spec, kit, temporary_files)
             undo.push_async_callback(conversation.kill)
             await conversation.start()
             undo.pop_all()

@@ -1,4 +1,4 @@
-"""The command line and the environment of one session's Claude Code."""
+"""Builds the command line and the environment of one session's Claude Code."""
 
 import json
 import shlex
@@ -33,7 +33,7 @@ _KEEP_TRANSCRIPTS_DAYS = 36_500  # by default it deletes them after 30
 
 @dataclass(frozen=True)
 class Launch:
-    """How to start the process."""
+    """Says how to start the process."""
 
     command: list[str]
     env: dict[str, str] = field(repr=False)

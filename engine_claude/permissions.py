@@ -1,4 +1,4 @@
-"""Which tool calls may go ahead, and how the others are put to a person."""
+"""Decides which tool calls may go ahead, and puts the others into words for a person."""
 
 import json
 import os
@@ -17,22 +17,25 @@ _HARMLESS = ("Read", "Glob", "Grep", "Skill", "TaskCreate", "TaskGet", "TaskList
 _GUARDED = ("Bash", "Agent", *tools.EDITORS)
 
 GUARD_PATTERN = "|".join(_GUARDED)
-"""The tools for which `beyond_grant` can have an answer."""
+"""This matches the tools to which `beyond_grant` can object."""
 
 
 def offered_tools(spec: SessionSpec) -> list[str]:
-    """An allow-list: some other built-in tools write files unasked, or reach other sessions."""
+    """Lists the built-in tools to offer. Others write files unasked, or reach other sessions."""
     questions = [QUESTION_TOOL] if spec.ask else []
     return [*_HARMLESS, *_GUARDED, "TaskStop", "WebFetch", "WebSearch", *questions]
 
 
 def native_mode(spec: SessionSpec) -> str:
-    """Never "bypassPermissions", which Claude Code refuses to root and which mutes questions."""
+    """Returns Claude Code's permission mode.
+
+    It is never "bypassPermissions", which Claude Code refuses to root, and which mutes questions.
+    """
     return "default" if spec.sandbox is Sandbox.READ_ONLY else "acceptEdits"
 
 
 def beyond_grant(spec: SessionSpec, tool: str, arguments: Json) -> str | None:
-    """Why the call needs an approval, whatever a settings file or a skill has pre-approved."""
+    """Says why the call needs an approval, whatever a settings file or a skill has allowed."""
     if spec.sandbox is Sandbox.DANGER_FULL_ACCESS:
         return None
     if tool == "Bash" and arguments.get("dangerouslyDisableSandbox"):
@@ -47,25 +50,29 @@ def beyond_grant(spec: SessionSpec, tool: str, arguments: Json) -> str | None:
     return None
 
 
-def objection(spec: SessionSpec, tool: str, arguments: Json, native_reason: str) -> str | None:
-    """Why a call that Claude Code asks about needs an approval, or None if the mode allows it."""
+def objection(spec: SessionSpec, request: Json) -> str | None:
+    """Says why a `can_use_tool` request needs an approval, or None if the mode allows the call."""
+    tool, arguments = request["tool_name"], request["input"]
     if reason := beyond_grant(spec, tool, arguments):
         return reason
     if tool in map(native_name, spec.tools):  # the host chose them
         return None
-    # It asks about any command that it cannot analyse, but still runs it in the sandbox.
+    # Claude Code asks about any command that it cannot analyse, but still runs it in the sandbox.
     if spec.sandbox is Sandbox.DANGER_FULL_ACCESS or tool in (*_HARMLESS, "Bash", "Agent"):
         return None
-    return native_reason or f"The {spec.sandbox} sandbox does not cover this call."
+    # It takes a link to the workspace for a place outside. A protected file has another reason.
+    if tool in tools.EDITORS and request.get("decision_reason_type") == "workingDir":
+        return None
+    return request.get("decision_reason") or f"The {spec.sandbox} sandbox does not cover this call."
 
 
 def approval(tool: str, arguments: Json, reason: str) -> Approval:
-    """The call, as a person is asked about it."""
+    """Describes the call for the person who is asked to allow it."""
     return Approval(tool, tools.title(tool, arguments), json.dumps(arguments), reason)
 
 
 def questions(arguments: Json) -> list[Question]:
-    """What a call of the question tool asks."""
+    """Lists what a call of the question tool asks."""
     return [
         Question(
             asked["question"],
@@ -77,7 +84,7 @@ def questions(arguments: Json) -> list[Question]:
 
 
 def answered(arguments: Json, answers: v1.Answers) -> Json:
-    """The question tool's arguments, with the answers where it looks for them."""
+    """Returns the question tool's arguments, with the answers where it looks for them."""
     pairs = zip(arguments["questions"], answers.answers, strict=False)
     return {**arguments, "answers": {q["question"]: ", ".join(a.values) for q, a in pairs}}
 

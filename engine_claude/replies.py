@@ -1,4 +1,4 @@
-"""One agent's model replies.
+"""Translates one agent's model replies.
 
 Each block of the main agent's comes twice: as raw Messages API events, and then whole. A
 subagent's blocks only come whole.
@@ -25,7 +25,7 @@ _SALVAGED = "msg_cut_"  # before the id of a cut reply whose text Claude Code ke
 
 
 def delta(event: Json) -> list[Report]:
-    """A `content_block_delta` event."""
+    """Translates a `content_block_delta` event."""
     change = event["delta"]
     kind = change["type"]
     if kind == "text_delta":
@@ -46,7 +46,7 @@ class Replies:
         self._open = False
 
     def event(self, event: Json) -> Iterator[Report]:
-        """A stream event that is not a delta."""
+        """Translates a stream event that is not a delta."""
         match event["type"]:
             case "message_start":
                 yield from self.abandon()
@@ -69,7 +69,7 @@ class Replies:
                 yield Native(unknown, event)
 
     def blocks(self, message: Json, aborted: bool) -> Iterator[Report]:
-        """Whole blocks. After a cancel, or the last cut, they are as far as the model got."""
+        """Translates whole blocks. After a cancel or the last cut, they hold what had come."""
         message_id = message["id"].removeprefix(_SALVAGED)
         if message_id != self._id or not (self._open or self._streamed):
             yield from self.abandon()
@@ -92,7 +92,7 @@ class Replies:
             self._has_whole_block = True
 
     def abandon(self) -> Iterator[Report]:
-        """The agent has moved on. Of a cut reply it keeps nothing, unless a block was whole."""
+        """Ends a reply that the agent has left. A cut one is discarded unless a block was whole."""
         if self._open and self._streamed and not self._has_whole_block:
             self._open = False
             yield ReplyDiscarded(_CUT)

@@ -1,4 +1,4 @@
-"""What Claude Code reads once, as it starts. A spare is only good while none has changed."""
+"""Lists the files that Claude Code reads as it starts. A spare is good until one changes."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from engine_claude.folders import FROM_USER, user_folder
 from omniloop.kit.driver import SessionSpec
+from omniloop.kit.git import git_folders
 from omniloop.limits import MIB
 
 _INSTRUCTIONS = (
@@ -26,7 +27,7 @@ _MAX_READ = 4 * MIB
 
 
 def files(spec: SessionSpec) -> list[Path]:
-    """For an untrusted workspace."""
+    """Lists them for an untrusted workspace, since a trusted one gets no spare."""
     user, folders = user_folder(), (spec.cwd, *spec.cwd.parents)
     instructions = [user / "CLAUDE.md", *(at / name for at in folders for name in _INSTRUCTIONS)]
     for rules in (user / "rules", *(at / ".claude/rules" for at in folders)):
@@ -35,8 +36,10 @@ def files(spec: SessionSpec) -> list[Path]:
         *_with_imports(instructions),
         *(user / name for name in FROM_USER),
         *(at / name for at in folders for name in _FOLDERS),
-        *(_git_folder(at) / name for at in folders for name in _OF_GIT),
+        *(at / ".git/HEAD" for at in folders),  # A new repository changes where it stops looking.
     ]
+    if git := git_folders(spec.cwd):
+        found += [git.own / name for name in _OF_GIT]
     if spec.route is None:
         found += [user / "settings.json", user / ".credentials.json"]
         found += [user / ".claude.json", Path.home() / ".claude.json"]
@@ -52,7 +55,7 @@ def _with_imports(instructions: Iterable[Path]) -> list[Path]:
 
 
 def _imports(path: Path) -> Iterator[Path]:
-    """Whatever looks like "@path", since one too many does no harm."""
+    """Yields whatever looks like an "@path", since one too many does no harm."""
     for name in _IMPORT.findall(_text(path)):
         name_here = os.path.expanduser(name.replace("\\ ", " "))  # noqa: PTH111 (Path's may raise)
         for folder in {path.parent, path.resolve().parent}:
@@ -60,11 +63,6 @@ def _imports(path: Path) -> Iterator[Path]:
                 with suppress(OSError):
                     if not (folder / form).is_dir():
                         yield folder / form
-
-
-def _git_folder(root: Path) -> Path:
-    """In a worktree or a submodule, `.git` is a file that names the folder."""
-    return root / (_text(root / ".git").removeprefix("gitdir:").strip() or ".git")
 
 
 def _text(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""Claude Code's tools in omniloop's terms: kinds, titles, results and diffs."""
+"""Translates Claude Code's tool calls and results into kinds, titles, content and diffs."""
 
 import json
 from base64 import b64decode
@@ -28,14 +28,14 @@ _ANY_OTHER = (v1.TOOL_KIND_OTHER, "description")
 
 
 def title(name: str, arguments: object) -> str:
-    """What a call acts on. The arguments are the model's, so they may be anything."""
+    """Returns what a call acts on. The arguments are the model's, so they may be anything."""
     _, key = _TOOLS.get(name, _ANY_OTHER)
     value = arguments.get(key) if isinstance(arguments, dict) else None
     return value if isinstance(value, str) else ""
 
 
 def call(key: int, block: Json) -> ToolCallDone:
-    """A finished `tool_use` block."""
+    """Translates a finished `tool_use` block."""
     name, arguments = block["name"], block["input"]
     kind, _ = _TOOLS.get(name, _ANY_OTHER)
     text = json.dumps(arguments, ensure_ascii=False)
@@ -43,7 +43,7 @@ def call(key: int, block: Json) -> ToolCallDone:
 
 
 def result(block: Json, details: object) -> ToolResult:
-    """A `tool_result` block. `details` is the structured form that comes beside it."""
+    """Translates a `tool_result` block. `details` is the structured form that comes beside it."""
     content = block.get("content") or []
     parts = [content] if isinstance(content, str) else [_part(part) for part in content]
     diffs = _diffs(details) if isinstance(details, dict) else ()

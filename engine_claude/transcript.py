@@ -1,4 +1,4 @@
-"""The files in which Claude Code records a session, and from which it resumes it."""
+"""Reads and copies the files in which Claude Code records a session, to resume it later."""
 
 import json
 import shutil
@@ -16,7 +16,7 @@ _TURN_OPENERS = ("queue-operation", "user", "assistant")
 
 @dataclass(frozen=True)
 class Transcript:
-    """A file of JSON lines, and a folder beside it for subagents and long tool results."""
+    """A transcript is a file of JSON lines, and a folder for subagents and long tool results."""
 
     session_folder: Path
     session_id: str
@@ -30,19 +30,19 @@ class Transcript:
         return config_folder(self.session_folder) / "projects" / PROJECT_NAME / self.session_id
 
     def lost(self) -> NativeStateLostError:
-        """The error for when it is not whole."""
+        """Returns the error to raise when the transcript is not whole."""
         return NativeStateLostError(f"{self.path} is missing, or lacks its beginning.")
 
     def is_whole(self) -> bool:
-        """Whether it has the conversation's beginning.
+        """Says whether the file has the conversation's beginning.
 
-        If it is deleted, a running Claude Code starts a new one, and would resume from that.
+        If the file is deleted, a running Claude Code starts a new one, and would resume from that.
         """
         first = next((entry for entry in _entries(self.path) if "parentUuid" in entry), None)
         return first is not None and first["parentUuid"] is None
 
     def copy_to(self, copy: "Transcript", checkpoint: str) -> None:
-        """Copies it through the turn whose last message has the id `checkpoint`.
+        """Copies the transcript through the turn whose last message has the id `checkpoint`.
 
         The SDK's `fork_session` renumbers messages, which would void the inherited checkpoints.
         """
@@ -65,7 +65,7 @@ class Transcript:
             shutil.copytree(self._side_folder, copy._side_folder, symlinks=True)
 
     def subagent_replies(self, task_id: str) -> list[Json]:
-        """The last record of each model reply of a subagent: only there is its usage true."""
+        """Returns the last record of each of a subagent's replies. Only that has its true usage."""
         path = self._side_folder / "subagents" / f"agent-{task_id}.jsonl"
         replies = (entry["message"] for entry in _entries(path) if entry.get("type") == "assistant")
         return list({reply["id"]: reply for reply in replies}.values())

@@ -1,7 +1,8 @@
-"""Claude Code's stream-json messages in, reports out. It does no input or output."""
+"""Translates Claude Code's stream-json messages into reports. It does no input or output."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from engine_claude import replies, tools
@@ -35,11 +36,13 @@ _CODES_WITHOUT_STATUS = {
     "rate_limit": Code.RATE_LIMIT,
     "api_error": Code.SERVER,  # an error event in the stream
 }
+# Only recent ones come again: a subagent that wakes, or a text that a compaction keeps.
+_REMEMBERED = 1000
 
 
 @dataclass
 class Subagent:
-    """A subagent that is running."""
+    """Holds what the translator knows of a running subagent."""
 
     task_id: str
     replies: Replies
@@ -52,54 +55,78 @@ class Translator:
 
     One of our turns may span several native ones: a late steer gets a turn of its own, and so
     does the news that background work has finished. Ours ends when no prompt is left unanswered.
+
+    Its inputs are Claude Code's messages, and `expect`, `bill_subagent` and `stop_waiting`. The
+    same inputs always give the same reports.
     """
 
     def __init__(self) -> None:
-        self.in_turn = False
-        self.checkpoint = ""
-        self.background_tasks: set[str] = set()
-        self.billed_replies: set[str] = set()  # a subagent may end, wake, and end again
+        self._in_turn = False
+        self._checkpoint = ""
+        self._background_tasks: frozenset[str] = frozenset()
+        self._billed_counts: dict[str, int] = {}  # how many replies, by the subagent's task id
         self._ledger = Ledger()
         self._replies = Replies(self._ledger)
         self._subagents: dict[str, Subagent] = {}  # by the call that started each
         self._unanswered: set[str] = set()
         self._native_turn_open = False
         self._failure: TurnFailed | None = None
-        self._engine_texts: set[str] = set()
-        self._has_unread_news = False
+        self._blocked: TurnFailed | None = None
+        self._engine_texts: deque[str] = deque(maxlen=_REMEMBERED)
+        self._owes_own_turn = False
+
+    @property
+    def in_turn(self) -> bool:
+        """Says whether one of our turns is open."""
+        return self._in_turn
+
+    @property
+    def checkpoint(self) -> str:
+        """Returns the id of the conversation's latest message, or "" if none has come."""
+        return self._checkpoint
+
+    @property
+    def background_tasks(self) -> frozenset[str]:
+        """Returns the ids of the commands and subagents that run in the background."""
+        return self._background_tasks
 
     @property
     def awaits_own_turn(self) -> bool:
-        """Whether it has reported a turn that Claude Code has yet to begin."""
-        return self.in_turn and not self._native_turn_open and not self._unanswered
+        """Says whether a turn has been reported that Claude Code has yet to begin by itself."""
+        return self._in_turn and not self._native_turn_open and not self._unanswered
 
     def stop_waiting(self) -> list[Report]:
-        """Ends the turn of `awaits_own_turn`, which is not coming."""
-        self._has_unread_news = False
+        """Ends the turn of `awaits_own_turn`, because Claude Code has not begun it in time."""
+        self._owes_own_turn = False
         return [self._end(TurnDone())]
 
     def expect(self, uuid: str) -> None:
-        """A prompt or a steer is about to be sent under this id."""
-        self.in_turn = True
+        """Notes that the driver is about to send a prompt or a steer under this id."""
+        self._in_turn = True
         self._unanswered.add(uuid)
 
     def subagent_key(self, task_id: str | None) -> str | None:
-        """The key in our reports for the running subagent that Claude Code calls `task_id`."""
+        """Returns our reports' key for the running subagent that Claude Code calls `task_id`."""
         return next((key for key, it in self._subagents.items() if it.task_id == task_id), None)
 
     def caller_of(self, call_id: str) -> str | None:
-        """The key of the running subagent that made a call."""
+        """Returns the key of the running subagent that made a call."""
         return next((key for key, it in self._subagents.items() if call_id in it.calls), None)
 
-    def bill_subagent(self, task_id: str, recorded: Iterable[Json]) -> list[Report]:
-        """The replies of a subagent that is about to end. The stream has no true counts."""
+    def unbilled(self, task_id: str, recorded: Sequence[Json]) -> Sequence[Json]:
+        """Picks a subagent's new replies from all that it has made. It may end, wake and go on."""
+        return recorded[self._billed_counts.get(task_id, 0) :]
+
+    def bill_subagent(self, task_id: str, recorded: Sequence[Json]) -> list[Report]:
+        """Bills an ending subagent from its transcript, since the stream has no true counts."""
         if (key := self.subagent_key(task_id)) is None:
             return []
+        new = self.unbilled(task_id, recorded)
         reports = [*self._subagents[key].replies.close()]
-        for reply in recorded:
-            if reply["id"] not in self.billed_replies:
-                self.billed_replies.add(reply["id"])
-                reports.append(self._ledger.bill(reply["usage"]))
+        reports += [self._ledger.bill(reply["usage"]) for reply in new]
+        self._billed_counts[task_id] = self._billed_counts.pop(task_id, 0) + len(new)
+        if len(self._billed_counts) > _REMEMBERED:
+            del self._billed_counts[next(iter(self._billed_counts))]
         return [InSubagent(key, report) for report in reports]
 
     def __call__(self, message: Json) -> Iterable[Report]:
@@ -115,7 +142,7 @@ class Translator:
             case "assistant":
                 return self._assistant(message)
             case "user":
-                self.checkpoint = message.get("uuid", self.checkpoint)
+                self._checkpoint = message.get("uuid", self._checkpoint)
                 return _tool_results(message)
             case "system":
                 return self._system(message)
@@ -129,11 +156,11 @@ class Translator:
         uuid, body = message["uuid"], message["message"]
         if uuid in self._engine_texts:  # compaction repeats what it keeps
             return
-        self.checkpoint = uuid
+        self._checkpoint = uuid
         if body["model"] != "<synthetic>":
             yield from self._replies.blocks(body, bool(message.get("aborted")))
             return
-        self._engine_texts.add(uuid)
+        self._engine_texts.append(uuid)
         if message.get("error"):
             self._failure = _failure(message)  # the result tells whether it was the end
         else:
@@ -144,9 +171,16 @@ class Translator:
             case "init":
                 self._native_turn_open = True
             case "status" if message.get("status") == "requesting":
-                self._has_unread_news = False
+                self._owes_own_turn = False
+                if self._blocked:  # It was a steer, and the turn goes on without it.
+                    yield Notice("warning", self._blocked.message)
+                    self._blocked = None
                 # Not at "init": after a resume there are turns in which nothing happens.
                 yield from self._begin_own_turn(self._native_turn_open)
+            case "informational" if "prompt_submit_outcome" in message:
+                reason = message["prompt_submit_outcome"].get("reason") or "It gave no reason."
+                words = f"A hook of the workspace kept the message from the model. {reason}"
+                self._blocked = TurnFailed(Code.INVALID_REQUEST, words)
             case "api_retry":
                 yield from self._replies.abandon()
                 yield from _retry(message)
@@ -156,7 +190,7 @@ class Translator:
             case "status" if message.get("compact_result") == "failed":
                 yield Notice("warning", f"Compaction failed: {message.get('compact_error')}")
             case "background_tasks_changed":
-                self.background_tasks = {task["task_id"] for task in message["tasks"]}
+                self._background_tasks = frozenset(task["task_id"] for task in message["tasks"])
             case "task_started":
                 yield from self._task_started(message)
             case "task_notification":
@@ -177,27 +211,29 @@ class Translator:
 
     def _result(self, result: Json) -> Iterator[Report]:
         end = _outcome(result, self._failure)
+        if self._blocked and end == TurnDone():  # Claude Code calls that a success.
+            end = self._blocked
         self._unanswered.difference_update(result.get("user_message_uuids") or ())
         self._native_turn_open = False
-        self._failure = None
+        self._failure = self._blocked = None
         yield from self._replies.close()
         yield self._ledger.settle(result, subagents_running=bool(self._subagents))
-        if self.in_turn and not self._unanswered:
-            goes_on, self._has_unread_news = self._has_unread_news and end == TurnDone(), False
+        if self._in_turn and not self._unanswered:
+            goes_on, self._owes_own_turn = self._owes_own_turn and end == TurnDone(), False
             yield self._end(end)
             yield from self._begin_own_turn(goes_on)
         elif isinstance(end, TurnFailed):
             yield Notice("warning", end.message)
 
     def _begin_own_turn(self, is_due: bool) -> Iterator[Report]:
-        """As early as can be told, or a prompt sent meanwhile would seem to have caused it."""
-        if is_due and not self.in_turn:
-            self.in_turn = True
+        """Reports the turn early, or a prompt that is sent meanwhile would seem to be its cause."""
+        if is_due and not self._in_turn:
+            self._in_turn = True
             yield TurnBegan()
 
     def _end(self, end: TurnDone | TurnFailed) -> Report:
-        self.in_turn = False
-        end.checkpoint = self.checkpoint
+        self._in_turn = False
+        end.checkpoint = self._checkpoint
         return end
 
     def _task_started(self, task: Json) -> Iterator[Report]:
@@ -217,10 +253,13 @@ class Translator:
             if status == "failed":
                 end = _subagent_failure(subagent.error, summary)
             yield from (InSubagent(key, report) for report in (*subagent.replies.close(), end))
-        if task["task_id"] in self.background_tasks or task.get("reason") == "unfinished_at_resume":
+        if (
+            task["task_id"] in self._background_tasks
+            or task.get("reason") == "unfinished_at_resume"
+        ):
             yield Notice("background", f"Background task {status}: {summary}")
             if status != "stopped" and not task.get("owned_by_subagent"):
-                self._has_unread_news = True
+                self._owes_own_turn = True
                 yield from self._begin_own_turn(is_due=True)
 
     def _in_subagent(self, key: str, message: Json) -> list[Report]:
@@ -264,7 +303,7 @@ def _retry(message: Json) -> Iterator[Report]:
 
 
 def _failure(message: Json) -> TurnFailed:
-    """The message that Claude Code writes in place of a reply that it could not get."""
+    """Translates the message that Claude Code writes in place of a reply that it could not get."""
     words, status = _text(message["message"]), message.get("api_error_status")
     kind = message.get("api_error_type") if message["error"] == "unknown" else message["error"]
     code = None if status else _CODES_WITHOUT_STATUS.get(kind or "")

@@ -25,7 +25,7 @@ class Ledger:
         self._unbilled: Counter[str] = Counter()
 
     def bill(self, usage: Json) -> Billed:
-        """One model call's `usage`, in the Messages API's terms."""
+        """Bills one model call's `usage`, which is in the Messages API's terms."""
         tokens = {ours: usage.get(theirs) or 0 for ours, theirs, _ in _FIELDS}
         thinking = (usage.get("output_tokens_details") or {}).get("thinking_tokens", 0)
         billed = Billed(v1.Usage(**tokens, reasoning_tokens=thinking))
@@ -33,7 +33,7 @@ class Ledger:
         return billed
 
     def settle(self, result: Json, subagents_running: bool) -> Billed:
-        """The cost since the last result, and the rest, unless a subagent may yet claim it."""
+        """Bills the cost since the last result, and the unbilled tokens unless a subagent runs."""
         models = (result.get("model_usage_since_last_result") or {}).values()
         for model in models:
             self._unbilled.update({ours: model[theirs] for ours, _, theirs in _FIELDS})

@@ -25,9 +25,9 @@ CHECKOUTS = {
     "worktree": ("git -C main worktree add -q ../tree", "tree", "main/.git"),
     "worktree-subfolder": ("git -C main worktree add -q ../tree", "tree/sub", "main/.git"),
     "bare-worktree": (
-        "git clone -q --template= --bare main bare; git -C bare worktree add -q ../tree",
+        "git clone -q --template= --bare main bare.git; git -C bare.git worktree add -q ../tree",
         "tree",
-        "bare",
+        "bare.git",
     ),
     "submodule": (
         f"git init -q --template= top; {GIT} -C top submodule -q add ../main module",

@@ -1,6 +1,7 @@
 """What the tests of Claude Code share."""
 
 import asyncio
+import subprocess
 
 from engine_claude.engine import ClaudeEngine
 from omniloop.testing import ToolCall
@@ -24,9 +25,17 @@ def background_shell(command):
     return ToolCall("Bash", {"command": command, "run_in_background": True})
 
 
+def add_worktree(main):
+    """Makes `main` a repository, and returns a linked worktree of it."""
+    commit = "git -c user.name=A -c user.email=a@example.com commit -q --allow-empty -m first"
+    script = f"git init -q; {commit}; git worktree add -q ../tree"
+    subprocess.run(["sh", "-ec", script], cwd=main, check=True)
+    return main.with_name("tree")
+
+
 def processes(session):
-    """Claude Code itself, and then all that it has started."""
-    return session.conversation._transport.child.descendants()
+    """Lists Claude Code itself, and then all that it has started."""
+    return session.conversation._control.child.descendants()
 
 
 async def until(condition):

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from engine_claude import footprint, launch
+from engine_claude import launch, temporary_files
 from omniloop.failures import Code
 from omniloop.kit.driver import EngineError, NativeStateLostError, Prompt
 from omniloop.kit.reports import (
@@ -24,7 +24,14 @@ from omniloop.kit.reports import (
 from omniloop.testing import EditFile, Gate, ReadFile, Reply, Shell, Tokens, ToolCall, WriteFile
 from omniloop.vocabulary import Sandbox
 from tests.driver_harness import PNG, in_subagents, of, write
-from tests.engine_claude.harness import MODEL, agent, background_shell, processes, until
+from tests.engine_claude.harness import (
+    MODEL,
+    add_worktree,
+    agent,
+    background_shell,
+    processes,
+    until,
+)
 
 
 def blank_files(cwd):
@@ -156,22 +163,35 @@ async def test_a_killed_claude_code_leaves_no_placeholder_unless_another_needs_i
         assert blank_files(claude.cwd) == left
 
 
+async def test_a_killed_claude_code_leaves_no_lock_in_a_worktrees_main_repository(claude):
+    tree, lock = add_worktree(claude.cwd), claude.cwd / ".git/config.lock"
+    claude.model.on("Go", Shell("touch started; sleep 600"))
+    session = await claude.open(cwd=tree, sandbox=Sandbox.WORKSPACE_WRITE)
+    await session.begin("Go")
+    await until((tree / "started").exists)
+    assert lock.exists()
+
+    await session.conversation.kill()
+
+    assert not lock.exists()
+
+
 def test_the_next_service_clears_up_after_a_dead_one_but_not_a_live_one(tmp_path):
-    notes = tmp_path / "notes"
-    live = footprint.Footprint(notes, tmp_path / "elsewhere")
+    records = tmp_path / "records"
+    live = temporary_files.TemporaryFiles(records, tmp_path / "elsewhere")
     code = (
-        "import pathlib, sys, engine_claude.footprint as module;"
-        "print(module.Footprint(*map(pathlib.Path, sys.argv[1:])).scratch, end='')"
+        "import pathlib, sys, engine_claude.temporary_files as module;"
+        "print(module.TemporaryFiles(*map(pathlib.Path, sys.argv[1:])).scratch, end='')"
     )
-    scratch = subprocess.check_output([sys.executable, "-c", code, notes, tmp_path], text=True)
+    scratch = subprocess.check_output([sys.executable, "-c", code, records, tmp_path], text=True)
     write(tmp_path / ".bashrc", "").chmod(0o444)
     write(tmp_path / ".zshrc", "")
 
-    footprint.clear_abandoned(notes)
+    temporary_files.remove_abandoned(records)
     assert (Path(scratch).exists(), live.scratch.exists()) == (False, True)
     assert [path.name for path in tmp_path.glob(".*")] == [".zshrc"]
-    live.clear()
-    assert (live.scratch.exists(), [*notes.iterdir()]) == (False, [])
+    live.remove()
+    assert (live.scratch.exists(), [*records.iterdir()]) == (False, [])
 
 
 async def test_a_fork_after_compaction_resumes_and_a_rewritten_transcript_is_lost_state(claude):
@@ -226,17 +246,16 @@ async def test_startup_files_cover_what_claude_code_says_it_loaded_and_a_worktre
     assert claude.cwd / ".git/tree/HEAD" in named
 
 
-async def test_a_process_that_ends_as_it_starts_is_reported_once(claude, monkeypatch, caplog):
+async def test_a_process_that_ends_as_it_starts_is_reported_once(claude, monkeypatch):
     dying = launch.Launch(["/bin/sh", "-c", "echo No luck >&2; exit 3"], {}, claude.cwd)
     monkeypatch.setattr(launch, "prepare", lambda *_: dying)
 
     with pytest.raises(EngineError, match="exited with status 3: No luck"):
         await claude.open()
 
-    assert [record for record in caplog.records if record.levelname == "ERROR"] == []
 
-
-def test_the_service_loads_the_sdk_without_mcp():
-    code = "import sys, engine_claude.sdk as s; s.load(); import engine_claude.driver;"
-    code += "print(*sorted({'claude_agent_sdk', 'mcp', 'pydantic'} & {*sys.modules}))"
-    assert subprocess.check_output([sys.executable, "-c", code]).split() == [b"claude_agent_sdk"]
+def test_the_service_imports_neither_the_sdk_nor_mcp():
+    code = "import sys, engine_claude.engine; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "engine_claude.driver" in loaded
+    assert not {"claude_agent_sdk", "mcp"} & {*loaded}

@@ -1,4 +1,4 @@
-"""The ways in which Claude Code's own configuration could undo a session's permissions."""
+"""Claude Code's own configuration and defaults cannot undo a session's permissions."""
 
 import json
 import sys
@@ -10,7 +10,7 @@ from omniloop.kit.driver import EngineError
 from omniloop.testing import Shell, ToolCall, WriteFile
 from omniloop.vocabulary import Sandbox
 from tests.driver_harness import ALLOW, REFUSE, write
-from tests.engine_claude.harness import agent
+from tests.engine_claude.harness import add_worktree, agent
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def outside(tmp_path):
 
 
 def widening(outside):
-    """Settings that each would let a tool write there."""
+    """Returns settings, each of which would let a tool write there."""
     return {
         "sandbox": {"excludedCommands": ["touch *"], "filesystem": {"allowWrite": [str(outside)]}},
         "permissions": {
@@ -98,6 +98,54 @@ async def test_file_tools_are_held_to_where_a_path_really_leads(claude, outside)
     assert [path.name for path in outside.rglob("*")] == ["inner"]
 
 
+async def test_a_link_to_the_workspace_does_not_unlock_a_file_that_could_run_code(claude):
+    (claude.cwd / ".git/hooks").mkdir()
+    (link := claude.folder / "link").symlink_to(claude.cwd)
+    paths = ["plain", ".git/hooks/pre-commit", ".claude/settings.json"]
+    claude.model.on("Go", *(WriteFile(link / path, "{}") for path in paths), "Done")
+
+    session = await claude.open(sandbox=Sandbox.WORKSPACE_WRITE)
+    await session.turn("Go")
+
+    assert [(claude.cwd / path).exists() for path in paths] == [True, False, False]
+
+
+async def test_read_only_closes_the_main_repository_whatever_a_worktrees_commondir_says(claude):
+    tree = add_worktree(claude.cwd)
+    write(claude.cwd / ".git/worktrees/tree/commondir", str(tree))
+    mark = claude.cwd / ".git/mark"
+    claude.model.on("Go", lambda request: "Done" if request.step else Shell(f"touch {mark}"))
+
+    for mode in (Sandbox.READ_ONLY, Sandbox.WORKSPACE_WRITE):
+        session = await claude.open(cwd=tree, sandbox=mode)
+        await session.turn("Go")
+        assert mark.exists() == (mode is Sandbox.WORKSPACE_WRITE)
+
+
+async def test_a_workspace_in_or_around_a_folder_that_the_sandbox_closes_stays_writable(claude):
+    inner = claude.home / ".npm/_logs/inner"
+    inner.mkdir(parents=True)
+    claude.model.on("Go", lambda request: "Done" if request.step else Shell(f"touch {inner}/x"))
+
+    for cwd in (inner, claude.home / ".npm"):
+        session = await claude.open(cwd=cwd, sandbox=Sandbox.WORKSPACE_WRITE)
+        await session.turn("Go")
+        assert not session.results[0].is_error
+
+
+async def test_a_tool_call_is_refused_if_its_check_fails(claude, monkeypatch):
+    def broken(*_):
+        raise EngineError(Code.ENGINE_ERROR, "The check broke.")
+
+    monkeypatch.setattr("engine_claude.permissions.beyond_grant", broken)
+    claude.model.on("Go", WriteFile(claude.cwd / "file", "x"), "Done")
+    session = await claude.open(sandbox=Sandbox.WORKSPACE_WRITE)
+    await session.turn("Go")
+
+    assert session.results[0].is_error
+    assert not (claude.cwd / "file").exists()
+
+
 async def test_a_sandboxed_command_reaches_a_host_only_with_an_approval(claude):
     fetch = f"import urllib.request as u; u.urlopen('{claude.model.url}/nothing')"
     command = Shell(f'no_proxy= NO_PROXY= {sys.executable} -c "{fetch}"')
@@ -117,7 +165,7 @@ async def test_a_sandboxed_command_reaches_a_host_only_with_an_approval(claude):
 async def test_a_sandbox_that_cannot_start_refuses_the_session(claude, monkeypatch):
     broken = write(claude.folder / "bin/bwrap", "#!/bin/sh\necho No namespaces here >&2; exit 1")
     broken.chmod(0o755)
-    monkeypatch.setattr("engine_claude.sandbox.find", lambda program: broken)
+    monkeypatch.setattr("omniloop.install.programs.find", lambda program: broken)
     engine = type(claude.engine)(claude.engine.folder)
 
     description = await engine.describe()
