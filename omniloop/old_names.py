@@ -12,6 +12,12 @@ from types import ModuleType
 NEW_NAMES = {
     "omniloop.attachments": "omniloop.content.attachments",
     "omniloop.channels": "omniloop.service.channels",
+    "omniloop.cli.attend": "omniloop.cli.turn_follower",
+    "omniloop.cli.demo.lanes": "omniloop.cli.demo.panels",
+    "omniloop.cli.demo.performance": "omniloop.cli.demo.in_terminal",
+    "omniloop.cli.demo.playground": "omniloop.cli.demo.in_console",
+    "omniloop.cli.demo.routine": "omniloop.cli.demo.console_script",
+    "omniloop.client.twins": "omniloop.client.blocking",
     "omniloop.discovery": "omniloop.home.discovery",
     "omniloop.ids": "omniloop.content.ids",
     "omniloop.key_files": "omniloop.config.key_files",

@@ -1,4 +1,4 @@
-"""The `omniloop` command. See docs/cli.md."""
+"""Defines the `omniloop` command. See docs/cli.md."""
 
 from omniloop.service.interrupts import exit_on_interrupt
 

@@ -15,7 +15,7 @@ _MAX_LINE_BYTES = 4096  # What a terminal's line editor holds.
 
 @dataclass
 class Response:
-    """The arguments of `Client.respond`."""
+    """Holds the arguments for `Client.respond`."""
 
     allow: bool | None = None
     answers: list[list[str]] | None = None
@@ -24,7 +24,7 @@ class Response:
 
 
 class Terminal:
-    """Where answers are typed. The request itself is drawn by the renderer."""
+    """Reads the answers that a person types. The renderer draws the request itself."""
 
     def __init__(self, screen: Screen, keyboard: int) -> None:
         self._screen = screen
@@ -32,7 +32,7 @@ class Terminal:
 
     @classmethod
     def find(cls, screen: Screen) -> Self | None:
-        """The terminal that shows stderr, also when the prompt came through stdin."""
+        """Finds the terminal that shows stderr, also when the prompt came through stdin."""
         if not sys.stderr.isatty():
             return None
         if sys.stdin.isatty():
@@ -43,7 +43,7 @@ class Terminal:
             return None
 
     async def ask(self, interaction: v1.Interaction) -> Response:
-        """Anything but a clear yes refuses."""
+        """Asks for the response to an interaction. Only a clear yes allows a tool call."""
         if interaction.HasField("host_tool_call"):
             typed = await self._read("Result [one line, or Enter to refuse]")
             return Response(tool_result=typed) if typed else Response(allow=False)
@@ -81,7 +81,7 @@ class Terminal:
 
 
 def read_answer(question: v1.Question, typed: str) -> list[str]:
-    """The labels of the choices whose numbers were typed, or else the words themselves."""
+    """Returns the labels of the choices whose numbers were typed, or else the words themselves."""
     labels = {str(number): choice.label for number, choice in enumerate(question.choices, 1)}
     picked = list(dict.fromkeys(typed.replace(",", " ").split()))
     is_pick = picked and all(number in labels for number in picked)

@@ -1,10 +1,10 @@
-"""How a command can end."""
+"""Lists the statuses with which a command can exit."""
 
 from enum import IntEnum
 
 
 class Exit(IntEnum):
-    """The exit statuses other than 0."""
+    """A command that does not succeed exits with one of these."""
 
     ERROR = 1
     USAGE = 2

@@ -1,4 +1,4 @@
-"""The supervisor as `omniloop up` runs it, telling a person how it is doing."""
+"""Runs the supervisor for `omniloop up`, and tells a person how it is doing."""
 
 import asyncio
 from contextlib import suppress
@@ -12,7 +12,7 @@ from omniloop.supervisor.system import Supervisor
 
 
 def serve(screen: Screen, home: Path, listen: str | None) -> None:
-    """Returns once every service has stopped."""
+    """Runs the services, and returns once every one of them has stopped."""
     try:
         if listen is not None:
             split_address(listen)

@@ -1,4 +1,4 @@
-"""The JSON that options name: a schema, or a list of tools."""
+"""Reads the JSON that an option names, which is a schema or a list of tools."""
 
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,15 @@ from omniloop.home import read_text
 
 
 def read_schema(given: str) -> str:
-    """The schema in a file, or the one that was typed in place of a file's name."""
+    """Reads the schema in a file, or the one that was typed in place of a file's name."""
     return json_text(_read(given))
 
 
 def read_tools(given: str) -> list[v1.HostTool]:
-    """Tools with the fields of `HostTool`, in snake or camel case. A schema may be an object."""
+    """Reads tools that have the fields of `HostTool`, in snake or camel case.
+
+    A tool's schema may be a JSON object as well as JSON text.
+    """
     from google.protobuf.json_format import ParseDict, ParseError
 
     tools = _read(given)

@@ -1,4 +1,4 @@
-"""The options and arguments that several commands share."""
+"""Defines the options and arguments that several commands share."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ import click
 from omniloop import v1
 from omniloop.cli.json_files import read_tools
 from omniloop.cli.prompt_command import DASH_ADVICE
-from omniloop.cli.router import Router
+from omniloop.cli.router import RouterConnection
 from omniloop.client.arguments import image_bytes
 from omniloop.content.attachments import describe_image
 from omniloop.errors import OmniloopError
@@ -34,7 +34,7 @@ image_option = click.option(
 
 
 def one_of(*names: str) -> click.Choice[str]:
-    """A choice in any letter case."""
+    """Returns a choice that takes its names in any letter case."""
     return click.Choice([str(name) for name in names], case_sensitive=False)
 
 
@@ -78,7 +78,7 @@ def session_options(command: F) -> F:
 
 
 def hand_off_options(command: F) -> F:
-    """Adds one for each field that a hand-off can change."""
+    """Adds an option for each field that a hand-off can change."""
     for option in reversed(_SESSION_OPTIONS):
         command = option(command)
     return command
@@ -86,7 +86,7 @@ def hand_off_options(command: F) -> F:
 
 @dataclass
 class SessionOptions:
-    """What was asked of a session. None is the default, or no change."""
+    """Holds what the options ask of a session. None means the default, or no change."""
 
     engine: str | None
     model: str | None
@@ -105,10 +105,12 @@ class SessionOptions:
         self.mcp_servers = [name.strip() for name in self.mcp_servers]
         self._tools = read_tools(self.tools_file) if self.tools_file else []
 
-    def create(self, router: Router, parent: v1.Session | None = None) -> v1.Session:
+    def create(self, router: RouterConnection, parent: v1.Session | None = None) -> v1.Session:
         """Makes the session."""
         inherited = parent.engine if parent else ""
-        router.need(inherited or self.engine or router.client.get_settings().default_engine)
+        router.require_engine(
+            inherited or self.engine or router.client.get_settings().default_engine
+        )
         return router.client.create_session(
             engine=self.engine,
             cwd=self._folder() if self.cwd or not parent else None,
@@ -120,10 +122,14 @@ class SessionOptions:
         )
 
     def hand_off(
-        self, router: Router, source: v1.Session, turn_id: str | None, context_tokens: int | None
+        self,
+        router: RouterConnection,
+        source: v1.Session,
+        turn_id: str | None,
+        context_tokens: int | None,
     ) -> v1.Session:
         """Makes the session that goes on from `source`."""
-        router.need(self.engine or source.engine)
+        router.require_engine(self.engine or source.engine)
         return router.client.hand_off_session(
             source.id,
             engine=self.engine,
@@ -133,8 +139,8 @@ class SessionOptions:
             **self._changes(),
         )
 
-    def apply_to(self, router: Router, session: v1.Session) -> v1.Session:
-        """Changes a session. What is fixed for its life may only be repeated."""
+    def apply_to(self, router: RouterConnection, session: v1.Session) -> v1.Session:
+        """Changes a session. An option for what cannot change may only repeat the present value."""
         if self.engine and self.engine != session.engine:
             raise OmniloopError(
                 f"That session runs on {session.engine}, and always will. To go on with another "
@@ -148,7 +154,7 @@ class SessionOptions:
             raise OmniloopError("A session's tools cannot change.")
         if self.mcp_servers and set(self.mcp_servers) != set(session.mcp_servers):
             raise OmniloopError("A session's MCP servers cannot change.")
-        router.need(session.engine)
+        router.require_engine(session.engine)
         changes = self._changes()
         return router.client.update_session(session.id, **changes) if changes else session
 
@@ -173,7 +179,10 @@ class SessionOptions:
 
 
 def read_prompt(words: Sequence[str], *, has_images: bool) -> str:
-    """The words, then stdin if the last is "-". With no words, stdin unless it is a terminal."""
+    """Joins the words into a prompt.
+
+    It adds stdin if the last word is "-". With no words, it reads stdin unless that is a terminal.
+    """
     piped = b""
     if words[-1] == "-" if words else not sys.stdin.isatty():
         words, piped = words[:-1], sys.stdin.buffer.read(MAX_PROMPT_BYTES + 1)
@@ -190,7 +199,7 @@ def read_prompt(words: Sequence[str], *, has_images: bool) -> str:
 
 
 def read_image(path: str) -> bytes:
-    """A picture's bytes."""
+    """Returns the bytes of an image file, and refuses any other kind of file."""
     data = image_bytes(path)
     if describe_image(data) is None:
         raise OmniloopError(f"{path} is not a PNG, JPEG, GIF or WebP image.")

@@ -1,4 +1,4 @@
-"""Results as tables, for people, or as JSON, for programs."""
+"""Prints results as tables for people, or as JSON for programs."""
 
 import sys
 import time
@@ -19,7 +19,7 @@ _AGES = ((86400, "d"), (3600, "h"), (60, "min"))
 
 
 def print_json(messages: Iterable[Message]) -> None:
-    """Protobuf's JSON, an object a line, in ASCII with no control character."""
+    """Prints each message as one line of protobuf's JSON, in ASCII with no control character."""
     from google.protobuf.json_format import MessageToJson
 
     for message in messages:
@@ -34,7 +34,7 @@ def print_table(
     cut: bool = False,
     indent: str = "",
 ) -> None:
-    """Aligned columns. With `cut`, the last one stops at the terminal's edge."""
+    """Prints aligned columns. With `cut`, the last one stops at the terminal's edge."""
     titles: list[Piece] = [(title.upper(), "faint") for title in heading]
     table = [list(map(_cell, row)) for row in (titles, *rows) if row]
     widths = [max(cell_len(text) for text, _ in column) for column in zip(*table, strict=True)]
@@ -51,14 +51,14 @@ def print_table(
 
 
 def age(seconds_since_epoch: float) -> str:
-    """How long ago, roughly."""
+    """Says roughly how long ago a moment was."""
     elapsed = time.time() - seconds_since_epoch
     units = (f"{elapsed // size:.0f} {unit} ago" for size, unit in _AGES if elapsed >= size)
     return next(units, "just now")
 
 
 def describe_usage(usage: v1.Usage) -> str:
-    """Tokens, and the cost if it is known. Nothing if nothing was billed."""
+    """Gives the tokens in words, with the cost if it is known, or "" if nothing was billed."""
     read = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
     if not read + usage.output_tokens:
         return ""
@@ -68,7 +68,7 @@ def describe_usage(usage: v1.Usage) -> str:
 
 
 def describe_session(session: v1.Session) -> str:
-    """Its id, and what it runs on."""
+    """Gives a session's id, engine and sandbox in one line."""
     sandbox = Sandbox.from_wire(session.permissions.sandbox)
     return one_line(f"Session {session.id}: {session.engine}, {sandbox}")
 

@@ -1,4 +1,4 @@
-"""Text from users, models and tools, made so that a terminal shows it and does not obey it."""
+"""Changes text from users, models and tools so that a terminal shows it and does not obey it."""
 
 import re
 
@@ -11,12 +11,12 @@ _BREAKS = re.compile(r"[ \t\r\n]+")
 
 
 def printable(text: str) -> str:
-    r"""The text with each control spelled out, as `\x1b`, so that nothing is hidden either."""
+    r"""Spells each control character out, as `\x1b`, so that nothing is hidden either."""
     return _OBEYED.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def one_line(text: str) -> str:
-    """The text, printable, with a space for each run of white space."""
+    """Makes the text printable, with one space for each run of white space."""
     return printable(_BREAKS.sub(" ", text).strip())
 
 
@@ -25,17 +25,17 @@ def as_sentence(text: str) -> str:
     return text if text.endswith((".", "?", "?)")) else f"{text}."
 
 
-def settled(line: str) -> str:
-    """A line of a program's output without its colours, and with a progress bar's last state."""
+def as_last_shown(line: str) -> str:
+    """Returns a line of a program's output without colours, and a progress bar's last state."""
     return _COLOUR.sub("", line).rstrip("\r").rpartition("\r")[2]
 
 
 def fit(line: str, width: int) -> str:
-    """One printable line, cut with a mark to at most `width` columns."""
+    """Cuts a printable line to at most `width` columns, and marks the cut."""
     line = line[: 4 * width + 1]  # Enough, even with combining marks.
     return line if cell_len(line) <= width else f"{set_cell_size(line, max(width - 1, 0))}…"
 
 
 def pad(line: str, width: int) -> str:
-    """One printable line, with spaces up to `width` columns."""
+    """Adds spaces to a printable line until it fills `width` columns."""
     return line + " " * (width - cell_len(line))

@@ -1,4 +1,4 @@
-"""A session's events as a transcript for a person. One renderer serves every engine."""
+"""Draws a session's events as a transcript for a person. One renderer serves every engine."""
 
 from collections.abc import Hashable
 from typing import TextIO
@@ -14,7 +14,7 @@ from omniloop.client.turn import describe_end
 from omniloop.vocabulary import NATIVE_ROUTE
 
 Block = tuple[str, int]
-"""A message's id, and an index in it."""
+"""A block is named by its message's id and its index in that message."""
 
 _ENDINGS: dict[int, tuple[str, Style]] = {
     v1.TURN_END_REASON_COMPLETED: ("✓", "good"),
@@ -37,7 +37,7 @@ class Renderer:
     ) -> None:
         """Given `answer`, the assistant's text goes there, and the prompt is not repeated."""
         self.activity = "Waiting for the turn to start"
-        """What the session is busy with, or nothing."""
+        """This says what the session is busy with. It is empty between turns."""
         self._screen = screen
         self._stream = stream
         self._answer = answer
@@ -46,7 +46,7 @@ class Renderer:
         self._paragraph: Hashable = None
         self._held_space = ""
         self._streamed: dict[str, bool] = {}
-        """The messages that stream, and whether we saw them from their start."""
+        """This holds each streaming message, and whether the renderer saw it from its start."""
         self._route = v1.RouteSelected()
         self._started_ms: int | None = None
 
@@ -197,7 +197,7 @@ class Renderer:
 
 
 class PipeRenderer(Renderer):
-    """For an answer that a program reads: the turn's last words, and no discarded attempt.
+    """Gives a program only the turn's last words as the answer, and no discarded attempt.
 
     What the assistant says on the way is progress. Which words are the last is known only later,
     so they are held until then.

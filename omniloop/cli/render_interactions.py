@@ -1,4 +1,4 @@
-"""Approvals, questions and calls of host tools, and how they were answered, as lines."""
+"""Draws approvals, questions and calls of host tools, and how they were answered."""
 
 import json
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _BAR: Piece = ("  │ ", "warning")
 
 
 def request_lines(interaction: v1.Interaction) -> Iterator[Pieces]:
-    """What is asked. Nothing is shortened, as a person decides by it."""
+    """Says what is asked. Nothing is shortened, as a person decides by it."""
     if interaction.HasField("approval"):
         yield from _approval_lines(interaction.approval)
     elif interaction.HasField("host_tool_call"):
@@ -30,7 +30,7 @@ def request_lines(interaction: v1.Interaction) -> Iterator[Pieces]:
 
 
 def resolution_line(resolved: v1.InteractionResolved) -> Pieces:
-    """What came of it."""
+    """Says how the interaction was resolved."""
     response = resolved.response
     outcome: Piece = ("withdrawn", "faint")
     if response.HasField("answers"):
@@ -56,7 +56,7 @@ def _approval_lines(approval: v1.Approval) -> Iterator[Pieces]:
 
 
 def _arguments(approval: v1.Approval) -> list[str]:
-    """Each argument that the title and the reason do not already show."""
+    """Gives each argument that the title and the reason do not already show."""
     try:
         arguments = json.loads(approval.arguments)
     except (ValueError, RecursionError):

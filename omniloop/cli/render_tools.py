@@ -1,4 +1,4 @@
-"""Tool calls, their live output and their results, drawn alike for every engine."""
+"""Draws tool calls, their live output and their results, alike for every engine."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from rich.cells import chop_cells
 
 from omniloop import v1
-from omniloop.cli.printable import fit, one_line, printable, settled
+from omniloop.cli.printable import as_last_shown, fit, one_line, printable
 from omniloop.cli.screen import Piece, Style
 from omniloop.content.text import count
 
@@ -34,7 +34,7 @@ class _Call:
     title: str
     kind: v1.ToolKind.ValueType
     shown: Counter[str] = field(default_factory=Counter)
-    """The lines of live output that are on the screen, and need not be repeated."""
+    """These lines of live output are on the screen, and need not be repeated."""
     partial_line: str = ""
     latest_line: str = ""
 
@@ -55,11 +55,11 @@ class ToolView:
 
     @property
     def activity(self) -> str:
-        """What the oldest running tool is doing, or nothing."""
+        """Says what the oldest running tool is doing, or gives "" if none runs."""
         return next((c.latest_line or f"{c.verb} {c.title}" for c in self._calls.values()), "")
 
     def interrupt(self) -> None:
-        """Something else was drawn, so more output needs its call named again."""
+        """Notes that something else was drawn, so more output must name its call again."""
         self._last_drawn = None
 
     def begin(self, call: v1.ToolCall) -> None:
@@ -80,7 +80,7 @@ class ToolView:
                     self._quote(call, [(line, "faint")])
                 else:
                     call.latest_line = line
-            call.latest_line = settled(call.partial_line[-_LINE_WIDTH:]) or call.latest_line
+            call.latest_line = as_last_shown(call.partial_line[-_LINE_WIDTH:]) or call.latest_line
 
     def finish(self, result: v1.Message) -> None:
         """Draws what live output has not shown."""
@@ -141,14 +141,14 @@ class ToolView:
         self._draw((f"{bullet} ", "accent"), (call.verb, "strong"), f" {title}".rstrip())
 
     def _readable(self, lines: Iterable[str]) -> list[str]:
-        return [line for line in map(settled, lines) if self._verbose or line.strip()]
+        return [line for line in map(as_last_shown, lines) if self._verbose or line.strip()]
 
     def _relative(self, path: str) -> str:
         return path.removeprefix(f"{self._cwd}/")
 
 
 def clip(lines: Sequence[Line], head: int, tail: int) -> Sequence[Line]:
-    """The first and the last lines, with a count of those in between."""
+    """Keeps the first and the last lines, with a count of those in between."""
     hidden = len(lines) - head - tail
     if hidden <= 1:
         return lines
@@ -156,5 +156,5 @@ def clip(lines: Sequence[Line], head: int, tail: int) -> Sequence[Line]:
 
 
 def describe_image(image: v1.Attachment) -> str:
-    """What stands in for a picture."""
+    """Returns the words that stand in for an image."""
     return f"[{image.media_type or 'image'}, {count(image.size, 'byte')}]"

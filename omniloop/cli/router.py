@@ -1,4 +1,4 @@
-"""A command's hold on the router, which it starts if the home has none."""
+"""Connects a command to the router, and starts one if the home has none."""
 
 import os
 from collections.abc import Iterator
@@ -19,16 +19,16 @@ _MIN_PREFIX = 4
 
 
 @dataclass
-class Router:
-    """What a command works with."""
+class RouterConnection:
+    """Gives a command its client, and has the supervisor start the engines that it needs."""
 
     client: Client
     screen: Screen
     home: Path | None
-    """None for a router that was named by its address."""
+    """This is None for a router that was named by its address."""
 
     def session(self, typed: str) -> v1.Session:
-        """The session with this id, or the only one whose id starts with it."""
+        """Returns the session with this id, or the only one whose id starts with it."""
         try:
             return self.client.get_session(typed.strip())
         except CallError as error:
@@ -43,8 +43,8 @@ class Router:
                 raise
             return matches[0]
 
-    def need(self, engine_id: str) -> None:
-        """Has the supervisor, if there is one, get the engine ready. Raises if it cannot start."""
+    def require_engine(self, engine_id: str) -> None:
+        """Has the supervisor, if there is one, start the engine. It raises if that fails."""
         if self.home is None or not Lock.SERVICES.is_held(self.home):
             return
         if not any(e.id == engine_id and e.available for e in self.client.list_engines()):
@@ -54,18 +54,20 @@ class Router:
             requests.send(self.home, "start", self.screen.activity, engine_id)
             self.screen.activity("")
 
-    def try_to_get(self, engine_id: str) -> str:
-        """`need`, for a command that can do without the engine. Returns why it did not start."""
+    def try_to_start(self, engine_id: str) -> str:
+        """Is like `require_engine`, but returns why the engine did not start, or "" if it did."""
         try:
-            self.need(engine_id)
+            self.require_engine(engine_id)
         except OmniloopError as error:
             self.screen.activity("")
             return str(error)
         return ""
 
     def all_engines(self) -> list[v1.Engine]:
-        """Every engine, once each has had its chance to start."""
-        failures = {engine.id: self.try_to_get(engine.id) for engine in self.client.list_engines()}
+        """Returns every engine, once each has had its chance to start."""
+        failures = {
+            engine.id: self.try_to_start(engine.id) for engine in self.client.list_engines()
+        }
         engines = self.client.list_engines()
         for engine in engines:
             if failures.get(engine.id) and not engine.available:
@@ -88,8 +90,8 @@ class Router:
 
 
 @contextmanager
-def connect(*engines: str | None, every_engine: bool = False) -> Iterator[Router]:
-    """If the router has to be started, the engines that are named start alongside it."""
+def connect(*engines: str | None, every_engine: bool = False) -> Iterator[RouterConnection]:
+    """Connects for as long as the block runs. If it starts a router, it starts `engines` too."""
     with ExitStack() as stack:
         screen = stack.enter_context(Screen())
         home = None if os.environ.get("OMNILOOP_ADDRESS", "").strip() else find_home()
@@ -98,7 +100,7 @@ def connect(*engines: str | None, every_engine: bool = False) -> Iterator[Router
             stack.enter_context(router_running(home, likely, screen.activity))
             screen.activity("")
         client = stack.enter_context(Client(on_outage=lambda: report_outage(screen)))
-        yield Router(client, screen, home)
+        yield RouterConnection(client, screen, home)
 
 
 def report_outage(screen: Screen) -> None:

@@ -1,4 +1,4 @@
-"""The one way to the terminal: it makes all text printable, and keeps the spinner apart."""
+"""All output to the terminal passes through here, to be made printable and kept off the spinner."""
 
 import os
 import sys
@@ -30,12 +30,12 @@ _ERASE_LINE = "\r\x1b[K"
 
 
 def is_terminal(stream: TextIO) -> bool:
-    """Whether the stream is a terminal that can redraw a line."""
+    """Tells whether the stream is a terminal that can redraw a line."""
     return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
 def width_of(stream: TextIO) -> int | None:
-    """The columns of a terminal, or None if lines can be any length."""
+    """Returns the columns of a terminal, or None if lines can be any length."""
     try:
         return os.get_terminal_size(stream.fileno()).columns or None
     except OSError:
@@ -43,7 +43,7 @@ def width_of(stream: TextIO) -> int | None:
 
 
 class Screen:
-    """Stdout and stderr, which may well be one terminal. Use it in a `with` block."""
+    """Writes to stdout and stderr, which may well be one terminal. Use it in a `with` block."""
 
     def __init__(self, *, colour: bool | None = None) -> None:
         """`colour` defaults to whether a stream is a terminal, unless `$NO_COLOR` is set."""
@@ -64,7 +64,7 @@ class Screen:
             self.end_line()
 
     def write(self, stream: TextIO, *pieces: Piece) -> None:
-        """Goes on with the stream's line."""
+        """Adds text to the stream's current line."""
         styled = [(piece, "plain") if isinstance(piece, str) else piece for piece in pieces]
         if not (styled := [piece for piece in styled if piece[0]]):
             return
@@ -83,11 +83,11 @@ class Screen:
         self.write(stream, *pieces, "\n")
 
     def out(self, *pieces: Piece) -> None:
-        """A line of the command's result."""
+        """Writes a line of the command's result to stdout."""
         self.line(sys.stdout, *pieces)
 
     def note(self, *pieces: Piece) -> None:
-        """A line about the command's progress."""
+        """Writes a line about the command's progress to stderr."""
         self.line(sys.stderr, *pieces)
 
     def end_line(self, *, by_user: bool = False) -> None:
@@ -110,7 +110,7 @@ class Screen:
                 self._spinner.start()
 
     def step(self, text: str) -> None:
-        """Like `activity`, but leaves a line behind, also in a log."""
+        """Writes a line that names a slow step, and shows a spinner below it at a terminal."""
         self.activity("")
         self.note((f"{text} ...", "faint"))
         self.activity(" ")

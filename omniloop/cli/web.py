@@ -1,4 +1,4 @@
-"""The console as a command runs it: in the foreground, until a signal."""
+"""Runs the console in the foreground, until a signal stops it."""
 
 import asyncio
 import signal

@@ -1,4 +1,4 @@
-"""The typed client for hosts, blocking and async. See docs/client.md."""
+"""Programs call the router through `Client` or `AsyncClient`. See docs/client.md."""
 
 from omniloop.client.clients import AsyncClient, Client
 from omniloop.client.tools import FunctionTool

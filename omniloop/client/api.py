@@ -1,4 +1,4 @@
-"""A method for each RPC of `RouterService`, shared by the blocking client and the async one."""
+"""Defines a method for each RPC of `RouterService`. Both clients inherit these methods."""
 
 import os
 import secrets
@@ -11,12 +11,12 @@ from google.protobuf.message import Message
 from omniloop import v1
 from omniloop.client import arguments
 from omniloop.client.arguments import Image, SchemaLike, build
+from omniloop.client.blocking import blocking_or_async, blocking_or_async_generator
 from omniloop.client.connection import Connection
 from omniloop.client.endpoint import Endpoint
 from omniloop.client.feed import Feed
 from omniloop.client.tool_calls import ToolCalls
-from omniloop.client.tools import FunctionTool, ToolLike, sort_tools
-from omniloop.client.twins import call, iteration
+from omniloop.client.tools import FunctionTool, ToolLike, split_tools
 from omniloop.home import find_home
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ TurnT = TypeVar("TurnT")
 
 
 class Api(Generic[TurnT]):
-    """The fields of each request are documented in `protos/omniloop/v1/router.proto`."""
+    """Holds the clients' methods. `protos/omniloop/v1/router.proto` documents each argument."""
 
     _connection_type: ClassVar[type[Connection]]
     _calls_type: ClassVar[type[ToolCalls]]
@@ -44,10 +44,14 @@ class Api(Generic[TurnT]):
         reconnect_seconds: float = 60,
         on_outage: Callable[[], None] | None = None,
     ) -> None:
-        """Nothing is read or opened before the first call.
+        """Makes a client, which connects at its first call.
 
-        Once the router has answered, a call that loses it waits `reconnect_seconds` for it to
-        come back, and tells `on_outage` when it starts to.
+        With no arguments, the client uses the router that runs on your home. `address`, `token`,
+        `home`, `tls` and `allow_plaintext` each override an `OMNILOOP_*` variable. `traceparent` is
+        the trace context to send with each call, in place of OpenTelemetry's current one.
+
+        If the client loses a router that has answered it before, it calls `on_outage` and waits up
+        to `reconnect_seconds` for the router to come back.
         """
         endpoint = Endpoint(Path(home or find_home()), address, token, tls, allow_plaintext)
         self._connection = self._connection_type(
@@ -57,44 +61,44 @@ class Api(Generic[TurnT]):
 
     @property
     def address(self) -> str:
-        """Where this client finds the router."""
+        """Gives the address at which this client looks for the router."""
         return self._connection.address
 
-    @call
+    @blocking_or_async
     async def close(self) -> None:
-        """Disconnects. Running turns go on."""
+        """Disconnects from the router. Running turns go on."""
         await self._connection.close()
 
-    @call
+    @blocking_or_async
     async def list_engines(self) -> list[v1.Engine]:
-        """The engines, with their health and capabilities."""
+        """Returns every engine, with what it can do and whether it is available."""
         return list((await self._call(v1.ListEnginesRequest)).engines)
 
-    @call
+    @blocking_or_async
     async def list_models(self) -> list[v1.Model]:
-        """The models of the configured routes, and the engines that can use each."""
+        """Returns the models of the configured routes, with the engines that can use each."""
         return list((await self._call(v1.ListModelsRequest)).models)
 
-    @call
+    @blocking_or_async
     async def list_mcp_servers(self) -> list[v1.McpServer]:
-        """The MCP servers that a session can name."""
+        """Returns the MCP servers that you can name in `create_session`."""
         return list((await self._call(v1.ListMcpServersRequest)).mcp_servers)
 
-    @call
+    @blocking_or_async
     async def list_commands(self, session_id: str) -> v1.ListCommandsResponse:
-        """A session's slash commands and skills, and the instruction files in force."""
+        """Returns a session's slash commands and skills, and the instruction files it reads."""
         found: v1.ListCommandsResponse = await self._call(
             v1.ListCommandsRequest, session_id=session_id
         )
         return found
 
-    @call
+    @blocking_or_async
     async def get_settings(self) -> v1.Settings:
-        """The defaults for new sessions."""
+        """Returns the router's defaults for new sessions."""
         settings: v1.Settings = (await self._call(v1.GetSettingsRequest)).settings
         return settings
 
-    @call
+    @blocking_or_async
     async def update_settings(
         self,
         *,
@@ -102,7 +106,7 @@ class Api(Generic[TurnT]):
         default_model: str | None = None,
         show_engine_picker: bool | None = None,
     ) -> v1.Settings:
-        """Changes the settings that are given."""
+        """Changes the settings that you give, and returns all of them."""
         response: v1.UpdateSettingsResponse = await self._call(
             v1.UpdateSettingsRequest,
             default_engine=default_engine,
@@ -111,7 +115,7 @@ class Api(Generic[TurnT]):
         )
         return response.settings
 
-    @call
+    @blocking_or_async
     async def create_session(
         self,
         *,
@@ -129,11 +133,17 @@ class Api(Generic[TurnT]):
         parent_id: str | None = None,
         request_id: str | None = None,
     ) -> v1.Session:
-        """Makes a session. A relative `cwd` is taken from this process's folder.
+        """Makes a session, which is one conversation with one engine in the folder `cwd`.
 
-        The functions among `tools` run while a turn from this client's `prompt` is being read.
+        A relative `cwd` starts at your program's current folder. `model` has the form
+        "route/model". `sandbox` and `approvals` take the same words as the command line.
+
+        `tools` may hold Python functions for the model to call. This client runs them while you
+        read a turn that its `prompt` returned.
+
+        A second call with the same `request_id` returns the same session.
         """
-        declarations, functions = sort_tools(tools)
+        declarations, functions = split_tools(tools)
         session = await self._session(
             v1.CreateSessionRequest,
             engine=engine,
@@ -152,38 +162,46 @@ class Api(Generic[TurnT]):
         return session
 
     def set_tools(self, session_id: str, tools: Iterable[ToolLike]) -> None:
-        """Gives this client the functions of a session that was made elsewhere, or earlier."""
+        """Tells this client which functions answer a session's tool calls in later prompts.
+
+        Use it for a session that another client made. An empty `tools` makes the client forget the
+        session's functions.
+        """
         self._tools.pop(session_id, None)
-        if functions := sort_tools(tools)[1]:
+        if functions := split_tools(tools)[1]:
             self._tools[session_id] = functions
 
-    @call
+    @blocking_or_async
     async def get_session(self, session_id: str) -> v1.Session:
-        """A session as it is now."""
+        """Returns a session as it is now."""
         return await self._session(v1.GetSessionRequest, session_id=session_id)
 
-    @iteration
+    @blocking_or_async_generator
     async def list_sessions(
         self, *, parent_id: str | None = None, page_size: int | None = None
     ) -> AsyncGenerator[v1.Session, None]:
-        """Every session, newest first, fetched a page at a time."""
+        """Yields every session, newest first, or only those that came from `parent_id`."""
         pages = self._pages(v1.ListSessionsRequest, parent_id=parent_id, page_size=page_size)
         async for page in pages:
             for session in page.sessions:
                 yield session
 
-    @iteration
+    @blocking_or_async_generator
     async def watch_sessions(self) -> AsyncGenerator[v1.WatchSessionsResponse, None]:
-        """Changes to sessions, for ever. List them at each `began`: it follows any outage."""
+        """Yields each change to the sessions, and never ends.
+
+        The first item has `began` set, and so has the first after each reconnection. List the
+        sessions again when you get such an item.
+        """
         connection = self._connection
         feed = Feed(connection, v1.WatchSessionsRequest(), connection.trace_context())
         try:
             while changes := await feed.receive():
                 yield changes
         finally:
-            feed.hang_up()
+            feed.close()
 
-    @call
+    @blocking_or_async
     async def update_session(
         self,
         session_id: str,
@@ -195,7 +213,7 @@ class Api(Generic[TurnT]):
         approvals: str | None = None,
         trust_workspace: bool | None = None,
     ) -> v1.Session:
-        """Changes what is given. A running turn keeps what it started with."""
+        """Changes the fields that you give. A running turn keeps the values it started with."""
         return await self._session(
             v1.UpdateSessionRequest,
             session_id=session_id,
@@ -205,7 +223,7 @@ class Api(Generic[TurnT]):
             permissions=arguments.permissions(sandbox, approvals, trust_workspace),
         )
 
-    @call
+    @blocking_or_async
     async def fork_session(
         self,
         session_id: str,
@@ -214,7 +232,10 @@ class Api(Generic[TurnT]):
         title: str | None = None,
         request_id: str | None = None,
     ) -> v1.Session:
-        """Copies a session up to an ended turn, by default the latest."""
+        """Copies a session with its history, and returns the copy.
+
+        The copy ends with the turn `turn_id`, or by default with the latest turn that has ended.
+        """
         fork = await self._session(
             v1.ForkSessionRequest,
             session_id=session_id,
@@ -225,7 +246,7 @@ class Api(Generic[TurnT]):
         self.set_tools(fork.id, self._tools.get(session_id, {}).values())
         return fork
 
-    @call
+    @blocking_or_async
     async def hand_off_session(
         self,
         session_id: str,
@@ -242,7 +263,11 @@ class Api(Generic[TurnT]):
         title: str | None = None,
         request_id: str | None = None,
     ) -> v1.Session:
-        """Makes a session that goes on from this one's log, on any engine."""
+        """Makes a session on any engine that goes on with this session's conversation.
+
+        The new engine is given about `context_tokens` of the conversation as context. What you
+        leave out is taken from the original session, which stays as it is.
+        """
         successor = await self._session(
             v1.HandOffSessionRequest,
             session_id=session_id,
@@ -259,23 +284,27 @@ class Api(Generic[TurnT]):
         self.set_tools(successor.id, self._tools.get(session_id, {}).values())
         return successor
 
-    @call
+    @blocking_or_async
     async def import_session(
         self, session: v1.Session, events: Iterable[v1.Event], *, validate_only: bool = False
     ) -> v1.ImportSessionResponse:
-        """Makes a session from a log that another product kept, once for each `import_id`."""
+        """Makes a session from a log that another product kept.
+
+        The router imports each `session.import_id` only once. With `validate_only`, it checks the
+        log and stores nothing.
+        """
         response: v1.ImportSessionResponse = await self._call(
             v1.ImportSessionRequest, session=session, events=events, validate_only=validate_only
         )
         return response
 
-    @call
+    @blocking_or_async
     async def delete_session(self, session_id: str) -> None:
         """Stops a session and deletes its log, its subagents and its native state."""
         await self._call(v1.DeleteSessionRequest, repeatable=False, session_id=session_id)
         self._tools.pop(session_id, None)
 
-    @call
+    @blocking_or_async
     async def prompt(
         self,
         session_id: str,
@@ -289,7 +318,17 @@ class Api(Generic[TurnT]):
         request_id: str | None = None,
         traceparent: str | None = None,
     ) -> TurnT:
-        """Queues a turn, and returns it once the prompt is on the router's disk."""
+        """Starts a turn, and returns it as soon as the router has stored the prompt.
+
+        The turn runs whether or not you read it. If the session is busy, it waits for the earlier
+        turns.
+
+        An image is bytes, a path or an `Attachment`. With a `result_schema`, which is a type or a
+        JSON Schema, the turn completes only with a value that fits it. `max_steps`, `max_tokens`
+        and `max_seconds` cap the turn's model calls, tokens and time.
+
+        A second call with the same `request_id` returns the same turn.
+        """
         request = build(
             v1.PromptRequest,
             session_id=session_id,
@@ -306,7 +345,7 @@ class Api(Generic[TurnT]):
         calls = self._calls_type(self._connection, self._tools.get(session_id, {}))
         return make_turn(session_id, accepted.turn_id, feed, calls)
 
-    @call
+    @blocking_or_async
     async def steer(
         self,
         session_id: str,
@@ -316,7 +355,7 @@ class Api(Generic[TurnT]):
         turn_id: str | None = None,
         request_id: str | None = None,
     ) -> str:
-        """Adds words to the running turn, and returns that turn's id."""
+        """Adds a message to the session's running turn, and returns that turn's id."""
         response: v1.SteerResponse = await self._call(
             v1.SteerRequest,
             session_id=session_id,
@@ -326,16 +365,19 @@ class Api(Generic[TurnT]):
         )
         return response.turn_id
 
-    @call
+    @blocking_or_async
     async def cancel(self, session_id: str, *, turn_id: str | None = None) -> list[str]:
-        """Stops one turn, or the running and the queued ones. Returns the ids of those stopped."""
+        """Stops the turn `turn_id`, or else the running turn and all queued ones.
+
+        It returns the ids of the turns that it stopped.
+        """
         # Repeated without a turn's id, it could hit a turn that started in between.
         response = await self._call(
             v1.CancelRequest, repeatable=bool(turn_id), session_id=session_id, turn_id=turn_id
         )
         return list(response.turn_ids)
 
-    @call
+    @blocking_or_async
     async def respond(
         self,
         session_id: str,
@@ -347,7 +389,12 @@ class Api(Generic[TurnT]):
         tool_result: str | None = None,
         is_error: bool = False,
     ) -> None:
-        """Allows, refuses (with a `message`), answers each question, or gives a tool's result."""
+        """Answers an interaction for which a turn is waiting.
+
+        For an approval, give `allow`, and if you refuse, a `message` for the model. For questions,
+        give `answers`, with a string or a list of strings for each question. For a call of a host
+        tool, give `tool_result`, and `is_error` if the tool failed.
+        """
         await self._call(
             v1.RespondRequest,
             repeatable=False,
@@ -356,7 +403,7 @@ class Api(Generic[TurnT]):
             response=arguments.response(allow, message, answers, tool_result, is_error),
         )
 
-    @iteration
+    @blocking_or_async_generator
     async def watch(
         self,
         session_id: str,
@@ -366,11 +413,16 @@ class Api(Generic[TurnT]):
         condensed: bool = False,
         tools: Iterable[ToolLike] = (),
     ) -> AsyncGenerator[v1.Event, None]:
-        """A session's events after `after_seq`: up to now, or with `follow` for ever.
+        """Yields a session's events, starting after the one whose `seq` is `after_seq`.
 
-        It answers the calls of `tools` that are still open.
+        It stops at the present end of the log, or with `follow` waits for new events for ever.
+        `condensed` leaves out the chunks of messages that are already finished, and the live output
+        of finished tool calls.
+
+        If an event asks for one of the functions in `tools`, and nobody has answered yet, the
+        client runs the function and responds.
         """
-        calls = self._calls_type(self._connection, sort_tools(tools)[1])
+        calls = self._calls_type(self._connection, split_tools(tools)[1])
         request = build(
             v1.WatchRequest,
             session_id=session_id,
@@ -383,28 +435,28 @@ class Api(Generic[TurnT]):
             while event := await feed.next_event():
                 calls.observe(event)
                 yield event
-                await calls.advance()
+                await calls.run_waiting()
         finally:
-            feed.hang_up()
+            feed.close()
 
-    @iteration
+    @blocking_or_async_generator
     async def list_messages(
         self, session_id: str, *, page_size: int | None = None
     ) -> AsyncGenerator[v1.Message, None]:
-        """A session's finished messages, oldest first, fetched a page at a time."""
+        """Yields a session's finished messages, oldest first."""
         pages = self._pages(v1.ListMessagesRequest, session_id=session_id, page_size=page_size)
         async for page in pages:
             for message in page.messages:
                 yield message
 
-    @call
+    @blocking_or_async
     async def put_attachment(self, image: bytes | str | os.PathLike[str]) -> v1.Attachment:
-        """Stores an image, given as bytes or as a file."""
+        """Stores an image, given as bytes or as a path, so that prompts can refer to it."""
         return await self._store(image)
 
-    @call
+    @blocking_or_async
     async def get_attachment(self, attachment_id: str) -> bytes:
-        """The bytes of an attachment."""
+        """Returns the bytes of a stored image."""
         request = build(v1.GetAttachmentRequest, attachment_id=attachment_id)
 
         async def download() -> bytes:
@@ -414,7 +466,7 @@ class Api(Generic[TurnT]):
                 data += piece.data
             return bytes(data)
 
-        return await self._connection.persist(download)
+        return await self._connection.retry(download)
 
     async def _call(self, kind: type[Message], *, repeatable: bool = True, **fields: Any) -> Any:
         method = kind.DESCRIPTOR.name.removesuffix("Request")

@@ -1,4 +1,4 @@
-"""Plain arguments into messages, with one clear line for those that cannot be sent."""
+"""Turns a method's plain arguments into messages, or says in one line why they cannot be sent."""
 
 import json
 import os
@@ -17,14 +17,14 @@ M = TypeVar("M", bound=Message)
 Name = TypeVar("Name", Sandbox, Approvals)
 
 Image = bytes | str | os.PathLike[str] | v1.Attachment
-"""A picture's bytes, its file, or the attachment that it is already stored as."""
+"""An image is given as its bytes, as the path of its file, or as a stored attachment."""
 
 SchemaLike = type[Any] | Mapping[str, Any] | str
-"""A Pydantic model or another type that Pydantic takes, or a JSON Schema, also as JSON text."""
+"""A schema is given as a type that Pydantic takes, or as a JSON Schema in a dict or a string."""
 
 
 def build(kind: type[M], **fields: Any) -> M:
-    """A message. Fields that are None stay unset."""
+    """Makes a message. Fields that are None stay unset."""
     try:
         return kind(**fields)
     except UnicodeError:
@@ -34,7 +34,7 @@ def build(kind: type[M], **fields: Any) -> M:
 
 
 def permissions(sandbox: str | None, approvals: str | None, trust: bool | None) -> v1.Permissions:
-    """What is None stays unset."""
+    """Makes a `Permissions` message. Arguments that are None stay unset."""
     return build(
         v1.Permissions,
         sandbox=None if sandbox is None else _choose(Sandbox, sandbox).wire,
@@ -50,7 +50,7 @@ def response(
     result: str | None,
     is_error: bool,
 ) -> v1.InteractionResponse:
-    """A decision, an answer to each question, or a tool's result."""
+    """Makes the message for a decision, for an answer to each question, or for a tool's result."""
     if sum(each is not None for each in (allow, answers, result)) != 1 or isinstance(answers, str):
         raise _invalid(
             "Give one of allow, tool_result, and a list of answers with one for each question."
@@ -66,7 +66,7 @@ def response(
 
 
 def schema_text(schema: SchemaLike | None) -> str | None:
-    """A JSON Schema as it is sent."""
+    """Returns a schema as the JSON text that the router takes."""
     if schema is None or isinstance(schema, str):
         return schema
     if isinstance(schema, Mapping):
@@ -82,7 +82,7 @@ def schema_text(schema: SchemaLike | None) -> str | None:
 
 
 def image_bytes(image: bytes | str | os.PathLike[str]) -> bytes:
-    """The bytes themselves, or those of the file."""
+    """Returns an image's bytes, which it reads from the file if it is given a path."""
     name = "The image"
     if not isinstance(image, bytes):
         name = os.fspath(image)

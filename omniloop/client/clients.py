@@ -1,19 +1,23 @@
-"""The two clients. Their methods are in `omniloop.client.api`."""
+"""Defines the two clients. They inherit their methods from `omniloop.client.api`."""
 
 from typing import TYPE_CHECKING, Self
 
 from omniloop.client.api import Api
+from omniloop.client.blocking import Blocking
 from omniloop.client.connection import AsyncConnection, BlockingConnection
 from omniloop.client.tool_calls import AsyncToolCalls, ToolCalls
 from omniloop.client.turn import AsyncTurn, Turn
-from omniloop.client.twins import Blocking
 
 if TYPE_CHECKING:
     from omniloop.v1.router_pb2_grpc import RouterServiceAsyncStub, RouterServiceStub
 
 
 class Client(Api[Turn], Blocking):
-    """A blocking client of the router. Threads may share one."""
+    """Calls the router, and blocks until it answers. Several threads may share one client.
+
+    Use it in a `with` block, or call `close` when you are done. A call that the router refuses
+    raises `CallError`.
+    """
 
     _connection_type = BlockingConnection
     _calls_type = ToolCalls
@@ -21,7 +25,7 @@ class Client(Api[Turn], Blocking):
 
     @property
     def stub(self) -> "RouterServiceStub":
-        """The generated stub, for raw calls. It adds the token, and nothing else."""
+        """Gives the generated gRPC stub, for direct calls. It adds the token, and never retries."""
         stub: RouterServiceStub = self._connection.stub
         return stub
 
@@ -33,7 +37,10 @@ class Client(Api[Turn], Blocking):
 
 
 class AsyncClient(Api[AsyncTurn]):
-    """`Client`, for `await` and `async for`. It belongs to the event loop of its first call."""
+    """Has the same methods as `Client`, for use with `await` and `async for`.
+
+    Use it only on the event loop on which it made its first call.
+    """
 
     _connection_type = AsyncConnection
     _calls_type = AsyncToolCalls
@@ -41,7 +48,7 @@ class AsyncClient(Api[AsyncTurn]):
 
     @property
     def stub(self) -> "RouterServiceAsyncStub":
-        """The generated stub, for raw calls. It adds the token, and nothing else."""
+        """Gives the generated gRPC stub, for direct calls. It adds the token, and never retries."""
         stub: RouterServiceAsyncStub = self._connection.stub
         return stub
 

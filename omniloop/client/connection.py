@@ -1,4 +1,4 @@
-"""The channel to the router: it signs calls, and repeats them while the router is away."""
+"""Holds the channel to the router, adds the token to calls, and retries during an outage."""
 
 import asyncio
 import sys
@@ -23,6 +23,7 @@ T = TypeVar("T")
 Metadata = tuple[tuple[str, str], ...]
 
 _RETRY_PAUSE_SECONDS = 0.1
+_OLD_CHANNELS_KEPT = 3
 _BACK_OFF_SECONDS = 1  # Longer than the longest in `CLIENT_OPTIONS`.
 # What gRPC reports for a connection that broke, depending on the moment.
 _BROKEN = (
@@ -34,7 +35,7 @@ _BROKEN = (
 
 
 class Connection(ABC):
-    """Its two subclasses hold all that differs between blocking and async gRPC."""
+    """Makes calls. Its two subclasses hold all that differs between blocking and async gRPC."""
 
     def __init__(
         self,
@@ -48,7 +49,7 @@ class Connection(ABC):
         self._traceparent = traceparent
         self._on_outage = on_outage
         self._address = ""
-        # A channel for each address seen, so that a move cuts no other call short.
+        # Each recent address keeps its channel, so that a move cuts no other call short.
         self._channels: dict[str, tuple[Any, Any]] = {}
         self._lock = threading.Lock()
         self._answered_at: float | None = None
@@ -57,13 +58,13 @@ class Connection(ABC):
 
     @property
     def address(self) -> str:
-        """Where the router was last looked for."""
+        """Gives the address at which the router was last looked for."""
         self._address = self._address or self._endpoint.locate()
         return self._address
 
     @property
     def stub(self) -> Any:
-        """The generated stub, which adds the token to each call."""
+        """Gives the generated stub, which adds the token to each call."""
         address = self.address
         with self._lock:
             if self._closed:
@@ -76,7 +77,7 @@ class Connection(ABC):
             return self._channels[address][1]
 
     def trace_context(self, traceparent: str | None = None) -> Metadata:
-        """The trace context that was given, or else OpenTelemetry's current one."""
+        """Returns the trace context that was given, or else OpenTelemetry's current one."""
         if traceparent := traceparent or self._traceparent:
             if not (traceparent.isascii() and traceparent.isprintable()):
                 raise CallError(Reason.INVALID_FIELD, "traceparent must be printable ASCII.")
@@ -92,20 +93,20 @@ class Connection(ABC):
     async def call(self, method: str, request: Message, *, repeatable: bool = True) -> Any:
         """Makes a unary call. One that is not repeatable waits for the router, and is sent once."""
         if not repeatable:
-            await self.persist(self.ping)
+            await self.retry(self.ping)
         metadata = self.trace_context()
 
         def send() -> Awaitable[Any]:
-            return self._settle(getattr(self.stub, method)(request, metadata=metadata))
+            return self._result_of(getattr(self.stub, method)(request, metadata=metadata))
 
-        return await self.persist(send, repeatable=repeatable)
+        return await self.retry(send, repeatable=repeatable)
 
     async def ping(self) -> None:
-        """One attempt at a call that has no effect."""
-        await self._settle(self.stub.GetSettings(v1.GetSettingsRequest()))
+        """Makes one attempt at a call that has no effect."""
+        await self._result_of(self.stub.GetSettings(v1.GetSettingsRequest()))
         self._answered_at = time.monotonic()
 
-    async def persist(self, attempt: Callable[[], Awaitable[T]], *, repeatable: bool = True) -> T:
+    async def retry(self, attempt: Callable[[], Awaitable[T]], *, repeatable: bool = True) -> T:
         """Repeats `attempt` until the router has answered it, or has been away for too long."""
         lost_at, began_at = None, time.monotonic()
         while True:
@@ -119,7 +120,7 @@ class Connection(ABC):
             if self._closed:
                 raise _closed()
             if error.reason == Reason.BAD_TOKEN and (
-                advice := self._endpoint.stranger_advice(self._address)
+                advice := self._endpoint.advice_if_taken(self._address)
             ):
                 error = CallError(Reason.BAD_TOKEN, f"{error} {advice}")
             if error.reason or error.code not in _BROKEN:
@@ -144,6 +145,14 @@ class Connection(ABC):
             await self.pause(_RETRY_PAUSE_SECONDS)
             if self._endpoint.announced_address:  # A router on port 0 comes back on another.
                 self._address = self._endpoint.locate()
+            await self._close_old_channels()
+
+    async def _close_old_channels(self) -> None:
+        with self._lock:
+            old = [address for address in self._channels if address != self._address]
+            closing = [self._channels.pop(address)[0] for address in old[:-_OLD_CHANNELS_KEPT]]
+        for channel in closing:
+            await self._result_of(channel.close())
 
     async def close(self) -> None:
         """Ends every call. The turns go on."""
@@ -151,25 +160,25 @@ class Connection(ABC):
             self._closed = True
             channels, self._channels = self._channels, {}
         for channel, _ in channels.values():
-            await self._settle(channel.close())
+            await self._result_of(channel.close())
 
     @abstractmethod
     async def read(self, stream: Any) -> Any:
-        """A stream's next response, or None at its end."""
+        """Returns a stream's next response, or None at its end."""
 
     @abstractmethod
     def _open(self, address: str, credentials: grpc.ChannelCredentials | None) -> Any: ...
 
     @abstractmethod
-    async def _settle(self, outcome: Any) -> Any: ...
+    async def _result_of(self, outcome: Any) -> Any: ...
 
     @abstractmethod
     async def pause(self, seconds: float) -> None:
-        """Sleeps."""
+        """Sleeps, by blocking or by suspending as the subclass does."""
 
 
 class BlockingConnection(Connection):
-    """Never suspends. See `omniloop.client.twins`."""
+    """Waits by blocking, so its coroutines never suspend. See `omniloop.client.blocking`."""
 
     async def read(self, stream: Any) -> Any:
         return next(stream, None)
@@ -179,7 +188,7 @@ class BlockingConnection(Connection):
             return grpc.insecure_channel(address, CLIENT_OPTIONS)
         return grpc.secure_channel(address, credentials, CLIENT_OPTIONS)
 
-    async def _settle(self, outcome: Any) -> Any:
+    async def _result_of(self, outcome: Any) -> Any:
         return outcome
 
     async def pause(self, seconds: float) -> None:
@@ -187,18 +196,18 @@ class BlockingConnection(Connection):
 
 
 class AsyncConnection(Connection):
-    """Belongs to the event loop of its first call."""
+    """Waits on the event loop on which it made its first call."""
 
     async def read(self, stream: Any) -> Any:
         # grpc.aio.EOF is false, and a message never is.
-        return await self._settle(stream.read()) or None
+        return await self._result_of(stream.read()) or None
 
     def _open(self, address: str, credentials: grpc.ChannelCredentials | None) -> Any:
         if credentials is None:
             return grpc.aio.insecure_channel(address, CLIENT_OPTIONS)
         return grpc.aio.secure_channel(address, credentials, CLIENT_OPTIONS)
 
-    async def _settle(self, outcome: Any) -> Any:
+    async def _result_of(self, outcome: Any) -> Any:
         try:
             return await outcome
         except asyncio.CancelledError:

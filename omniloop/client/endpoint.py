@@ -1,4 +1,4 @@
-"""Where the router is, and how to be let in."""
+"""Finds the router's address, and the token and certificates that it asks for."""
 
 import os
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ _TLS_FILES = {
 
 @dataclass(repr=False)
 class Endpoint:
-    """What a client was given. The rest comes from the environment, and then from the home."""
+    """Holds what a client was given. The rest comes from the environment, and then the home."""
 
     home: Path
     address: str | None = None
@@ -36,16 +36,16 @@ class Endpoint:
 
     @property
     def chosen_address(self) -> str:
-        """The address that was asked for, or nothing if the home decides."""
+        """Gives the address that was asked for, or "" if the home decides."""
         return (self.address or os.environ.get("OMNILOOP_ADDRESS", "")).strip()
 
     @property
     def announced_address(self) -> str:
-        """The address of the router that runs on the home, or nothing."""
+        """Gives the address of the router that runs on the home, or "" if none does."""
         return next((a.address for a in announcements(self.home) if a.service == ROUTER), "")
 
     def locate(self) -> str:
-        """The router's address as of now."""
+        """Returns the router's present address."""
         address = self.chosen_address or self.announced_address or self._configured_address()
         host, _, port = address.rpartition(":")
         if not host or "/" in host or not port.isdecimal():
@@ -61,7 +61,7 @@ class Endpoint:
 
     @cached_property
     def credentials(self) -> grpc.ChannelCredentials | None:
-        """None for plaintext."""
+        """Gives the TLS credentials, or None for a connection without TLS."""
         if self.tls is not None:
             return client_credentials(self.tls)
         named = {field: os.environ.get(name, "").strip() for field, name in _TLS_FILES.items()}
@@ -76,7 +76,7 @@ class Endpoint:
 
     @cached_property
     def authorization(self) -> str:
-        """The value of the header that carries the token."""
+        """Gives the value of the header that carries the token."""
         if self.token is not None:
             return f"Bearer {checked_secret(self.token, 'The token')}"
         if os.environ.get("OMNILOOP_TOKEN") or (self.home / "token").exists():
@@ -89,7 +89,7 @@ class Endpoint:
         )
 
     def unreachable(self, address: str, details: str = "") -> CallError:
-        """The error for a router that never answered. `details` are gRPC's."""
+        """Returns the error for a router that never answered. `details` are gRPC's own words."""
         if is_loopback(address) and not self.announced_address:
             advice = "Start one with `omniloop up`."
         else:
@@ -98,10 +98,10 @@ class Endpoint:
             cause = " ".join(details.rpartition("last error: ")[2].split())
             form = "the certificates" if self.credentials else "whether it needs TLS"
             advice = f"Check the address, and {form} (OMNILOOP_TLS_CA_FILE). gRPC says: {cause}"
-            advice = self.stranger_advice(address) or advice
+            advice = self.advice_if_taken(address) or advice
         return CallError(Reason.UNREACHABLE, f"No router answers at {address}. {advice}")
 
-    def stranger_advice(self, address: str) -> str:
+    def advice_if_taken(self, address: str) -> str:
         """Explains a refusal from the configured address, if this home's router is not there."""
         if self.chosen_address or self.announced_address or not is_loopback(address):
             return ""

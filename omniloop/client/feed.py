@@ -1,4 +1,4 @@
-"""A stream of events that outlives its connection."""
+"""Reads a stream from the router, and opens it again after a broken connection."""
 
 from collections import deque
 from typing import Any
@@ -8,7 +8,7 @@ from omniloop.client.connection import Connection, Metadata
 
 
 class Feed:
-    """Reads a streaming call. After a break it repeats the call, from the last event it got."""
+    """Reads a streaming call. After a break it repeats the call from the last event it got."""
 
     def __init__(
         self,
@@ -23,22 +23,22 @@ class Feed:
         self._waiting: deque[v1.Event] = deque()
 
     async def next_event(self) -> v1.Event | None:
-        """The next event, or None at the end."""
+        """Returns the next event, or None at the end."""
         while not self._waiting:
             if await self.receive() is None:
                 return None
         return self._waiting.popleft()
 
     async def receive(self) -> Any:
-        """Reads one response, whose events `next_event` then gives. None at the end."""
-        response = await self._connection.persist(self._read)
+        """Returns one response, or None at the end. `next_event` then gives its events."""
+        response = await self._connection.retry(self._read)
         if response and not isinstance(self._request, v1.WatchSessionsRequest) and response.events:
             self._waiting.extend(response.events)
             self._request.after_seq = response.events[-1].seq
         return response
 
-    def hang_up(self) -> None:
-        """Ends the call. Reading on opens it again."""
+    def close(self) -> None:
+        """Ends the call. A later read opens it again."""
         if self._stream is not None:
             self._stream.cancel()
             self._stream = None
@@ -49,7 +49,7 @@ class Feed:
                 self._stream = await self._open()
             return await self._connection.read(self._stream)
         except BaseException:  # Also Ctrl-C or a cancelled task, after which a call is unusable.
-            self.hang_up()
+            self.close()
             raise
 
     async def _open(self) -> Any:

@@ -1,4 +1,4 @@
-"""Runs the calls of a host's functions that a stream of events asks for."""
+"""Runs a host's functions when an event asks for them, and sends their results to the router."""
 
 import asyncio
 import inspect
@@ -18,7 +18,7 @@ _RETRY_SECONDS = 0.5
 
 
 class ToolCalls:
-    """For the blocking client: one at a time, on the thread that reads the events."""
+    """Runs calls for the blocking client, one at a time, on the thread that reads the events."""
 
     def __init__(self, connection: Connection, tools: Mapping[str, FunctionTool]) -> None:
         self._connection = connection
@@ -26,20 +26,20 @@ class ToolCalls:
         self._waiting: deque[v1.Event] = deque()
 
     def observe(self, event: v1.Event) -> None:
-        """Takes each event."""
+        """Notes the call that an event asks for, if it asks for one."""
         if self._tools and event.interaction_requested.host_tool_call.name in self._tools:
             self._waiting.append(event)
 
-    async def advance(self) -> None:
-        """Comes before each read, so the host has seen a call's event before the call runs."""
+    async def run_waiting(self) -> None:
+        """Runs the noted calls. The reader calls this once the host has seen their events."""
         while self._waiting:
-            await self._serve(self._waiting.popleft())
+            await self._run_and_respond(self._waiting.popleft())
 
     async def _invoke(self, tool: FunctionTool, arguments: str) -> Any:
         value = tool.invoke(arguments)
         return asyncio.run(_awaited(value)) if inspect.isawaitable(value) else value
 
-    async def _serve(self, event: v1.Event) -> None:
+    async def _run_and_respond(self, event: v1.Event) -> None:
         if await _is_resolved(self._connection, event):
             return
         call = event.interaction_requested.host_tool_call
@@ -59,7 +59,7 @@ class ToolCalls:
 
 
 class AsyncToolCalls(ToolCalls):
-    """Each in a task, which is cancelled if the call is withdrawn. Plain functions get a thread."""
+    """Runs each call in a task, and cancels it if it is withdrawn. Plain functions get a thread."""
 
     def __init__(self, connection: Connection, tools: Mapping[str, FunctionTool]) -> None:
         super().__init__(connection, tools)
@@ -72,10 +72,12 @@ class AsyncToolCalls(ToolCalls):
         ):
             task.cancel()
 
-    async def advance(self) -> None:
+    async def run_waiting(self) -> None:
         while self._waiting:
             event = self._waiting.popleft()
-            self._running[event.interaction_requested.id] = asyncio.create_task(self._serve(event))
+            self._running[event.interaction_requested.id] = asyncio.create_task(
+                self._run_and_respond(event)
+            )
 
     async def _invoke(self, tool: FunctionTool, arguments: str) -> Any:
         if tool.is_async:
@@ -98,7 +100,7 @@ async def _is_resolved(connection: Connection, event: v1.Event) -> bool:
                 return True
         return False
     finally:
-        feed.hang_up()
+        feed.close()
 
 
 async def _delivered(connection: Connection, request: v1.RespondRequest) -> bool:

@@ -1,4 +1,4 @@
-"""Python functions as a session's tools."""
+"""Turns Python functions into tools that the model can call."""
 
 import inspect
 import json
@@ -11,9 +11,10 @@ from omniloop.service.status import CallError, Reason
 
 
 class FunctionTool:
-    """A function that the model can call. Its annotations give the schema of its arguments.
+    """Wraps a function as a tool. The function's annotations give the schema of its arguments.
 
-    A plain function serves as well, where its own name and docstring will do.
+    You need this only to set the tool's name, description or timeout. Otherwise pass the function
+    itself, and the model sees its name and docstring.
     """
 
     def __init__(
@@ -43,16 +44,16 @@ class FunctionTool:
         )
 
     def invoke(self, arguments: str) -> Any:
-        """Calls the function with a call's JSON, converted to its parameters' types."""
+        """Converts a call's JSON to the types of the parameters, and calls the function."""
         return self._caller.validate_json(arguments)
 
 
 ToolLike = Callable[..., Any] | FunctionTool | v1.HostTool
-"""A `HostTool` is only declared: answer its calls with `respond`."""
+"""The client runs a function itself. A `HostTool` is only declared, and you call `respond`."""
 
 
-def sort_tools(tools: Iterable[ToolLike]) -> tuple[list[v1.HostTool], dict[str, FunctionTool]]:
-    """The declarations, and by name the tools that the client can run."""
+def split_tools(tools: Iterable[ToolLike]) -> tuple[list[v1.HostTool], dict[str, FunctionTool]]:
+    """Returns the declaration of every tool, and by name the tools that the client can run."""
     given = [
         tool if isinstance(tool, FunctionTool | v1.HostTool) else FunctionTool(tool)
         for tool in tools

@@ -1,4 +1,4 @@
-"""A turn as a host sees it: its events as they come, and then its result."""
+"""Lets a program read a turn: its events as they come, and then its result."""
 
 import json
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
@@ -6,9 +6,14 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from omniloop import v1
+from omniloop.client.blocking import (
+    Blocking,
+    blocking_or_async,
+    blocking_or_async_generator,
+    run_blocking,
+)
 from omniloop.client.feed import Feed
 from omniloop.client.tool_calls import ToolCalls
-from omniloop.client.twins import Blocking, call, finish, iteration
 from omniloop.errors import OmniloopError
 from omniloop.service.status import CallError, Reason
 
@@ -16,12 +21,12 @@ T = TypeVar("T")
 
 
 def text_of(message: v1.Message) -> str:
-    """A message's visible text, with an empty line between blocks."""
+    """Returns the text of a message, without its reasoning. An empty line separates blocks."""
     return "\n\n".join(block.text for block in message.content if block.text)
 
 
 def describe_end(ended: v1.TurnEnded) -> str:
-    """How a turn ended, in one line."""
+    """Says in one line how a turn ended."""
     if ended.HasField("failure"):
         return f"The turn failed ({ended.failure.code}): {' '.join(ended.failure.message.split())}"
     return {
@@ -36,43 +41,46 @@ def describe_end(ended: v1.TurnEnded) -> str:
 
 @dataclass(frozen=True)
 class TurnResult:
-    """A turn that has ended, well or not."""
+    """Holds the events of a turn that has ended, whether or not it completed."""
 
     events: list[v1.Event]
 
     @property
     def ended(self) -> v1.TurnEnded:
-        """Its reason, and its failure if it has one."""
+        """Gives the reason why the turn ended, and its failure if it has one."""
         return self.events[-1].turn_ended
 
     @property
     def completed(self) -> bool:
-        """Whether the agent finished."""
+        """Tells whether the agent finished its work."""
         return self.ended.reason == v1.TURN_END_REASON_COMPLETED
 
     @property
     def usage(self) -> v1.Usage:
-        """What its model calls used."""
+        """Gives the tokens that the turn's model calls used."""
         return self.ended.usage
 
     @property
     def messages(self) -> list[v1.Message]:
-        """Every finished message, from the prompt on."""
+        """Gives every finished message of the turn, starting with the prompt."""
         return [event.message for event in self.events if event.HasField("message")]
 
     @property
     def text(self) -> str:
-        """The answer: the last thing that the assistant said."""
+        """Gives the answer, which is the last thing that the assistant said."""
         said = (text_of(m) for m in reversed(self.messages) if m.role == v1.ROLE_ASSISTANT)
         return next(filter(None, said), "")
 
     @property
     def value(self) -> Any:
-        """The typed result, as plain data. Raises `TurnFailedError` unless the turn completed."""
+        """Gives the result of a prompt that had a `result_schema`, as plain Python data.
+
+        It raises `TurnFailedError` unless the turn completed.
+        """
         return json.loads(self._result_json())
 
     def parse(self, result_type: type[T]) -> T:
-        """`value`, as the Pydantic model or other type that was the prompt's `result_schema`."""
+        """Returns `value` as a `result_type`, such as the Pydantic model of the prompt's schema."""
         from pydantic import TypeAdapter
 
         return TypeAdapter(result_type).validate_json(self._result_json())
@@ -86,15 +94,15 @@ class TurnResult:
 
 
 class TurnFailedError(OmniloopError):
-    """A turn ended without completing."""
+    """A turn ended without completing. The attribute `result` holds the whole turn."""
 
     def __init__(self, result: TurnResult) -> None:
         super().__init__(describe_end(result.ended))
         self.result = result
 
 
-class _Turn:
-    """Iterating, `text` and `result` share one position: each goes on where the last stopped."""
+class _TurnReader:
+    """Iterating, `text` and `result` each go on from where the last of them stopped."""
 
     def __init__(self, session_id: str, turn_id: str, feed: Feed, calls: ToolCalls) -> None:
         self.session_id = session_id
@@ -103,11 +111,12 @@ class _Turn:
         self._calls = calls
         self._events: list[v1.Event] = []
 
-    @iteration
+    @blocking_or_async_generator
     async def text(self) -> AsyncGenerator[str, None]:
-        """The assistant's text as it streams. Raises `TurnFailedError` unless the turn completes.
+        """Yields the assistant's text as it streams.
 
-        Text cannot be taken back, so that of an attempt which the engine discards stays in.
+        If the engine abandons a reply and tries again, you get the text of both attempts. At the
+        end it raises `TurnFailedError` unless the turn completed.
         """
         last_block = None
         streamed = {e.chunk.message_id for e in self._events if e.chunk.text_delta}
@@ -124,22 +133,22 @@ class _Turn:
         if not result.completed:
             raise TurnFailedError(result)
 
-    @call
+    @blocking_or_async
     async def result(self) -> TurnResult:
-        """Waits for the end, and returns the whole turn. A failed turn raises nothing here."""
+        """Waits for the turn to end, and returns all of it. It does not raise for a failed turn."""
         while await self._next():
             pass
         return TurnResult(self._events)
 
     def close(self) -> None:
-        """Stops listening. The turn goes on, and reading it again picks it up."""
-        self._feed.hang_up()
+        """Stops listening. The turn goes on, and you can go on reading it later."""
+        self._feed.close()
 
     async def _next(self) -> v1.Event | None:
         if self._events and self._events[-1].HasField("turn_ended"):
             self.close()
             return None
-        await self._calls.advance()
+        await self._calls.run_waiting()
         event = await self._feed.next_event()
         if event is None:
             raise CallError(Reason.TURN_NOT_FOUND, f"The turn {self.id} is gone, with no end.")
@@ -148,20 +157,20 @@ class _Turn:
         return event
 
 
-class Turn(_Turn, Blocking):
-    """A turn whose prompt is on the router's disk. Iterate it for its events."""
+class Turn(_TurnReader, Blocking):
+    """`Client.prompt` returns this. Iterate it for its events, or call `text` or `result`."""
 
     def __iter__(self) -> Iterator[v1.Event]:
         return self
 
     def __next__(self) -> v1.Event:
-        if event := finish(self._next()):
+        if event := run_blocking(self._next()):
             return event
         raise StopIteration
 
 
-class AsyncTurn(_Turn):
-    """`Turn`, for `async for` and `await`."""
+class AsyncTurn(_TurnReader):
+    """`AsyncClient.prompt` returns this. It is `Turn`, for use with `async for` and `await`."""
 
     def __aiter__(self) -> AsyncIterator[v1.Event]:
         return self

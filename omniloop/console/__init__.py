@@ -1,4 +1,4 @@
-"""The web console: a host built on the public client alone. See docs/console.md."""
+"""Serves the web console, which uses only the public client. See docs/console.md."""
 
 from omniloop.console.server import DEFAULT_PORT, listen, serving
 

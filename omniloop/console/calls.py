@@ -1,4 +1,4 @@
-"""What the page can ask for: the client's methods, with protobuf's JSON for their results."""
+"""Offers the client's methods to the page, with protobuf's JSON for their results."""
 
 import asyncio
 import os
@@ -18,7 +18,7 @@ Json = dict[str, Any]
 
 
 class Calls:
-    """`once` and `streams` hold all that the page may name."""
+    """The page may call only what is listed in `once` and `streams`."""
 
     def __init__(self, client: AsyncClient, workspace: Path, *, is_demo: bool) -> None:
         self._client = client
@@ -83,7 +83,7 @@ class Calls:
         )
 
     async def _sessions(self, count: int) -> AsyncGenerator[Json | Message]:
-        """The newest `count` sessions, and then each change."""
+        """Yields the newest `count` sessions, and then each change."""
         async with aclosing(self._client.watch_sessions()) as watch:
             async for changes in watch:
                 yield await self._newest(count) if changes.began else changes
@@ -103,7 +103,7 @@ class Calls:
 
 
 def to_json(message: Message) -> Json:
-    """With the protos' own field names, which are also those of the client's arguments."""
+    """Converts a message with the protos' own field names, which the client's arguments share."""
     return MessageToDict(message, preserving_proto_field_name=True)
 
 

@@ -1,4 +1,4 @@
-"""One tab's WebSocket, which carries all of its calls and streams.
+"""Serves one tab's WebSocket, which carries all of its calls and streams.
 
 Browsers allow six HTTP connections to an origin, across all tabs. WebSockets are not counted.
 """
@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 _encode = msgspec.json.Encoder(enc_hook=to_json).encode
 
 
-class Order(msgspec.Struct, forbid_unknown_fields=True):
+class PageRequest(msgspec.Struct, forbid_unknown_fields=True):
     """Starts a call or a stream. With no `name`, it stops the one that has this `id`."""
 
     id: int
@@ -31,7 +31,7 @@ class Order(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Channel:
-    """Sends lists of replies. Each has its order's `id`, and a `value` or an `error`."""
+    """Sends lists of replies. Each has its request's `id`, and a `value` or an `error`."""
 
     def __init__(self, socket: web.WebSocketResponse, calls: Calls) -> None:
         self._socket = socket
@@ -40,12 +40,12 @@ class Channel:
         self._unsent: asyncio.Queue[Json] = asyncio.Queue(_MAX_UNSENT)
 
     async def run(self) -> None:
-        """Returns when the socket closes. No turn is affected by that."""
+        """Serves the page until the socket closes. Closing it affects no turn."""
         sending = asyncio.create_task(self._send_all())
         try:
             async for frame in self._socket:
                 if frame.type == WSMsgType.TEXT:
-                    self._obey(msgspec.json.decode(frame.data, type=Order))
+                    self._take(msgspec.json.decode(frame.data, type=PageRequest))
         except (msgspec.DecodeError, RecursionError, OmniloopError) as error:
             reason = str(error).encode("ascii", "replace")[:120]
             await self._socket.close(code=WSCloseCode.POLICY_VIOLATION, message=reason)
@@ -53,30 +53,30 @@ class Channel:
             for task in (sending, *self._open.values()):
                 task.cancel()
 
-    def _obey(self, order: Order) -> None:
-        if earlier := self._open.pop(order.id, None):
+    def _take(self, request: PageRequest) -> None:
+        if earlier := self._open.pop(request.id, None):
             earlier.cancel()
-        if order.name:
+        if request.name:
             if len(self._open) >= MAX_OPEN_CALLS:
                 raise OmniloopError(f"A page may have {MAX_OPEN_CALLS} calls open at once.")
-            self._open[order.id] = asyncio.create_task(self._answer(order))
+            self._open[request.id] = asyncio.create_task(self._answer(request))
 
-    async def _answer(self, order: Order) -> None:
+    async def _answer(self, request: PageRequest) -> None:
         try:
-            await self._perform(order)
+            await self._carry_out(request)
         except Exception as error:
-            await self._unsent.put({"id": order.id, "error": describe(error)})
-        del self._open[order.id]
+            await self._unsent.put({"id": request.id, "error": describe(error)})
+        del self._open[request.id]
 
-    async def _perform(self, order: Order) -> None:
-        if stream := self._calls.streams.get(order.name):
-            async with aclosing(stream(**order.arguments)) as values:
+    async def _carry_out(self, request: PageRequest) -> None:
+        if stream := self._calls.streams.get(request.name):
+            async with aclosing(stream(**request.arguments)) as values:
                 async for value in values:
-                    await self._unsent.put({"id": order.id, "value": value})
-        elif call := self._calls.once.get(order.name):
-            await self._unsent.put({"id": order.id, "value": await call(**order.arguments)})
+                    await self._unsent.put({"id": request.id, "value": value})
+        elif call := self._calls.once.get(request.name):
+            await self._unsent.put({"id": request.id, "value": await call(**request.arguments)})
         else:
-            raise CallError(Reason.NOT_SUPPORTED, f"There is no call {order.name[:100]!r}.")
+            raise CallError(Reason.NOT_SUPPORTED, f"There is no call {request.name[:100]!r}.")
 
     async def _send_all(self) -> None:
         with suppress(ConnectionError):
@@ -86,7 +86,7 @@ class Channel:
 
 
 def describe(error: Exception) -> dict[str, Any]:
-    """An error as the page takes it."""
+    """Converts an error to the form that the page takes."""
     if isinstance(error, OmniloopError):
         return {"reason": getattr(error, "reason", ""), "message": str(error)}
     if isinstance(error, TypeError | ValueError):

@@ -1,4 +1,4 @@
-"""Who may talk to the console, and what a browser may do with its answers."""
+"""Decides who may talk to the console, and what a browser may do with its answers."""
 
 import hmac
 import re
@@ -35,7 +35,7 @@ _USE_THE_LINK = (
 
 
 class Guard:
-    """The token is made for one run, so a browser never holds the router's own."""
+    """Makes a token for this run of the console, so that a browser never holds the router's own."""
 
     def __init__(self, port: int) -> None:
         self.token = secrets.token_urlsafe(32)
@@ -62,7 +62,7 @@ class Guard:
 
 
 async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
-    """For every response, refusals included."""
+    """Adds the security headers to a response. Every response gets them, refusals too."""
     response.headers.update(_HEADERS)
     response.headers.setdefault("Cache-Control", "private, no-cache")
 

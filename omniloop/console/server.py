@@ -1,4 +1,4 @@
-"""The console's HTTP server: the page's files, its images and its WebSocket."""
+"""Serves the console's page, its images and its WebSocket over HTTP."""
 
 import os
 import socket
@@ -23,7 +23,7 @@ _SHUTDOWN_SECONDS = 1
 
 
 def listen(port: int | None) -> socket.socket:
-    """A socket on loopback. With no `port`, on the default one, or any other if that is taken."""
+    """Listens on loopback. With no `port` it takes the default one, or any if that is taken."""
     if port is None:
         with suppress(OSError):
             return socket.create_server((_LOOPBACK, DEFAULT_PORT))

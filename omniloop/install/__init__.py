@@ -1,7 +1,7 @@
-"""What the engines need beyond Python packages: finding it, fetching it, and saying how.
+"""Finds and fetches what the engines need beyond Python packages, or says how to get it.
 
-Whatever is fetched goes inside this Python environment, so that services in separate
-environments can be upgraded apart, and deleting an environment leaves nothing behind.
+Whatever is fetched goes inside this Python environment, so that services in separate environments
+can be upgraded apart, and deleting an environment leaves nothing behind.
 """
 
 from omniloop.install.environment import Progress

@@ -1,4 +1,4 @@
-"""The folder in this Python environment that holds what we fetch, and how it is written to."""
+"""Keeps what omniloop fetches in a folder of this Python environment."""
 
 import shlex
 import subprocess
@@ -11,13 +11,13 @@ from omniloop.errors import OmniloopError
 from omniloop.home.locks import try_lock, wait_for_lock
 
 Progress = Callable[[str], None]
-"""Is told of each slow step, in one line, before the step starts."""
+"""An installer calls this with one line about each slow step, before the step starts."""
 
 INSTALLER_TIMEOUT_SECONDS = 1800
 
 
 def share_dir() -> Path:
-    """The folder that holds everything we fetch."""
+    """Returns the folder that holds everything that omniloop fetches."""
     return Path(sys.prefix, "share", "omniloop")
 
 

@@ -1,4 +1,4 @@
-"""Shell commands for error messages. Each acts on this environment, activated or not."""
+"""Makes shell commands for error messages. Each acts on this environment, activated or not."""
 
 import shlex
 import sys
@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 
 
 def extra_command(extra: str) -> str:
-    """The command that installs an extra's pinned runtime.
+    """Returns the command that installs an extra's pinned runtime.
 
     It names the runtime, not `omniloop[extra]`: on PyPI that name is not ours.
     """
@@ -28,7 +28,7 @@ def extra_command(extra: str) -> str:
 
 
 def cli_command(*args: str) -> str:
-    """The command that runs this environment's `omniloop` with these arguments."""
+    """Returns the command that runs this environment's `omniloop` with these arguments."""
     return shlex.join([str(Path(sysconfig.get_path("scripts"), "omniloop")), *args])
 
 

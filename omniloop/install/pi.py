@@ -1,4 +1,4 @@
-"""Pi, the one engine that comes from npm."""
+"""Finds and installs Pi, the one engine that comes from npm."""
 
 import os
 import shutil
@@ -17,13 +17,13 @@ _APIS = ("anthropic-messages", "openai-responses", "openai-completions", "bedroc
 
 
 def find_pi() -> Path | None:
-    """The pinned Pi's `cli.js`, to be run with `programs.find(NODE)`."""
+    """Returns the pinned Pi's `cli.js` if it is installed. Run it with `programs.find(NODE)`."""
     cli = _pi_dir() / _CLI
     return cli if cli.is_file() else None
 
 
 def pi_compile_cache() -> Path:
-    """Node's cache of Pi's compiled code. A sandboxed Pi can read it, but cannot fill it."""
+    """Returns Node's cache of Pi's compiled code. A sandboxed Pi can read it, but not fill it."""
     return _pi_dir() / "compile-cache"
 
 
@@ -70,7 +70,7 @@ def _fetch(node: Path, progress: Progress) -> Path:
 
 
 def _precompile(node: Path) -> None:
-    """Only saves time at each start, so a failure is left for the engine to report."""
+    """Fills the cache. That only saves time, so a failure is left for the engine to report."""
     bundle = (_pi_dir() / _CLI).parent
     clients = [path for api in _APIS for path in bundle.glob(f"chunks/{api}*.js")]
     command: list[str | Path] = [

@@ -1,4 +1,4 @@
-"""Native programs that the engines and the tests need: the system's, or else conda-forge's."""
+"""Finds the native programs that engines and tests need, or fetches them from conda-forge."""
 
 import os
 import re
@@ -17,18 +17,18 @@ _VERSION_TIMEOUT_SECONDS = 30
 
 @dataclass(frozen=True)
 class Program:
-    """A program, and the ways to get it."""
+    """Describes a program, and the ways to get it."""
 
     command: str
     conda_package: str
     by_hand: str
-    """What to install where there is no conda client. It follows the word "Install"."""
+    """This follows the word "Install" in the advice for a machine with no conda client."""
     minimum_version: tuple[int, ...] = ()
-    """Compared with the first dotted number that `COMMAND --version` prints."""
+    """This is compared with the first dotted number that `COMMAND --version` prints."""
 
     @property
     def conda_spec(self) -> str:
-        """The package with its version bound, as conda takes it."""
+        """Gives the package with its version bound, as conda takes it."""
         if not self.minimum_version:
             return self.conda_package
         return f"{self.conda_package}>={'.'.join(map(str, self.minimum_version))}"
@@ -41,12 +41,12 @@ GRPCURL = Program("grpcurl", "grpcurl", "grpcurl (https://github.com/fullstoryde
 
 
 def bin_dir() -> Path:
-    """The folder with a link to each program we fetched, and nothing else, for a child's PATH."""
+    """Returns a folder for a child's PATH. It holds only a link to each fetched program."""
     return share_dir() / "bin"
 
 
 def find(program: Program) -> Path | None:
-    """The copy we fetched, or else the first one on PATH that is new enough."""
+    """Returns the fetched copy, or else the first one on PATH that is new enough."""
     for folder in (bin_dir(), *map(Path, os.get_exec_path())):
         # A relative entry would let the current folder, perhaps a stranger's, supply the program.
         if folder.is_absolute() and _fits(program, folder / program.command):
@@ -70,7 +70,7 @@ def ensure(program: Program, progress: Progress) -> Path:
 
 
 def install_sandbox_tools(progress: Progress) -> None:
-    """Gets what dsh and Claude Code confine their shells with. Only Linux needs any."""
+    """Gets the programs with which dsh and Claude Code confine their shells on Linux."""
     if sys.platform == "linux":
         for program in (BUBBLEWRAP, SOCAT):
             ensure(program, progress)

@@ -12,19 +12,10 @@ def no_settings_of_this_machine(monkeypatch, tmp_path):
 
 @pytest.fixture
 def engine():
-    """The client does the same for every engine, and this one starts a session the soonest."""
-    return "codex"
+    """The client does the same for every engine."""
+    return "fake"
 
 
 @pytest.fixture
 def session(new_session):
     return new_session()
-
-
-@pytest.fixture
-def own_system(start_system):
-    """One that the test may change or kill, with Codex on the scripted model as its default."""
-    system = start_system(["codex"])
-    with system.client() as client:
-        client.update_settings(default_engine="codex", default_model=system.model_for("codex"))
-    return system

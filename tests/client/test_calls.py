@@ -1,19 +1,32 @@
 import asyncio
+import inspect
 import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import create_autospec
 
 import grpc
 import pytest
 
-from omniloop import CallError, Client, OmniloopError, TurnFailedError, grammar
+from omniloop import (
+    AsyncClient,
+    CallError,
+    Client,
+    OmniloopError,
+    TurnFailedError,
+    TurnResult,
+    grammar,
+    v1,
+)
 from omniloop.client.api import Api
 from omniloop.limits import MAX_ATTACHMENT_BYTES
-from omniloop.testing import Fail, Gate, Reply, Shell, Text, Tokens
+from omniloop.testing import Shell, Text
 from omniloop.v1 import router_pb2
 from tests.driver_harness import PNG
+from tests.fake_engine import USAGE
+from tests.support import read_up_to
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "client.md").read_text()
 OWN = {"address", "close", "set_tools"}
@@ -26,25 +39,27 @@ def test_every_rpc_has_a_method_and_the_manual_names_it():
     assert [name for name in names if f"`{name}(" not in MANUAL] == []
 
 
-def test_the_manuals_examples_run(own_system, model, tmp_path):
+@pytest.mark.engines("codex")
+def test_the_manuals_examples_run(start_system, model, tmp_path):
+    system = start_system(["codex"])
+    with system.client() as client:
+        client.update_settings(default_engine="codex", default_model=system.model_for("codex"))
     model.on("What does this repository do?", Text(["Not ", "much."]))
     model.on("Review the last commit", "Looks good.")
     model.on("Tidy the imports", Shell("touch untidy", escalate=True), "I was not allowed to.")
     printed = [
-        subprocess.check_output([sys.executable, "-c", code], env=own_system.env, cwd=tmp_path)
+        subprocess.check_output([sys.executable, "-c", code], env=system.env, cwd=tmp_path)
         for code in re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
     ]
     assert printed == [b"Not much.", b"Looks good.\n", b"I was not allowed to.\n"]
     assert not (tmp_path / "untidy").exists()
 
 
-def test_the_ways_to_read_a_turn_share_one_position(client, model, session):
-    gate = Gate()
-    model.on("in stages", Reply("One, ", gate, "two.", Shell("true")), "Three.")
-    turn = client.prompt(session, "in stages")
-    assert next(e.chunk.text_delta for e in turn if e.chunk.text_delta) == "One, "
+def test_the_ways_to_read_a_turn_share_one_position(client, session, tmp_path):
+    turn = client.prompt(session, f"partial One,; wait {tmp_path}/go; say two.; tool; say Three.")
+    assert next(e.chunk.text_delta for e in turn if e.chunk.text_delta) == "One,"
     turn.close()
-    gate.open()
+    (tmp_path / "go").touch()
     assert "".join(turn.text()) == "two.\n\nThree."
     assert list(turn) == []
     result = turn.result()
@@ -54,16 +69,13 @@ def test_the_ways_to_read_a_turn_share_one_position(client, model, session):
     assert (result.text, result.completed) == ("Three.", True)
 
 
-async def test_the_async_client_does_the_same(system, model, tmp_path):
-    model.on("be async", Reply(Text(["A", "wait"]), usage=Tokens(input=7, output=2)))
+async def test_the_async_client_does_the_same(system, tmp_path):
     async with system.async_client() as client:
-        session = await client.create_session(
-            engine="codex", cwd=tmp_path, model=system.model_for("codex")
-        )
-        turn = await client.prompt(session.id, "be async", images=PNG)
+        session = await client.create_session(engine="fake", cwd=tmp_path)
+        turn = await client.prompt(session.id, "partial A; say wait", images=PNG)
         assert "".join([text async for text in turn.text()]) == "Await"
         result = await turn.result()
-        assert result.usage.input_tokens == 7
+        assert result.usage.input_tokens == USAGE.input_tokens
         assert [event async for event in client.watch(session.id)] == result.events
         assert await client.get_attachment(result.messages[0].content[1].image.id) == PNG
         await client.delete_session(session.id)
@@ -71,28 +83,29 @@ async def test_the_async_client_does_the_same(system, model, tmp_path):
             await client.get_session(session.id)
 
 
-def test_a_failed_turn_raises_only_where_its_text_is_wanted(client, model, session):
-    model.on("go wrong", Fail(401, "Key\nrevoked"))
-    turn = client.prompt(session, "go wrong")
-    with pytest.raises(TurnFailedError, match=r"^The turn failed \(AUTH\): .*Key revoked") as error:
+def test_a_failed_turn_raises_only_where_its_text_is_wanted(client, session):
+    turn = client.prompt(session, "fail")
+    with pytest.raises(TurnFailedError, match=r"^The turn failed \(SERVER\): It was told") as error:
         list(turn.text())
     assert error.value.result == turn.result()
     assert not turn.result().completed
 
 
-def test_a_request_id_makes_one_turn(client, model, session):
-    script = model.on("only once", "Once.")
+def test_a_failure_is_told_in_one_line():
+    ended = v1.Event(turn_ended={"failure": {"code": "AUTH", "message": "Key\nrevoked"}})
+    assert str(TurnFailedError(TurnResult([ended]))) == "The turn failed (AUTH): Key revoked"
+
+
+def test_a_request_id_makes_one_turn(client, session):
     with ThreadPoolExecutor() as threads:
-        turns = threads.map(
-            lambda _: client.prompt(session, "only once", request_id=session), range(4)
-        )
+        turns = threads.map(lambda _: client.prompt(session, "Once.", request_id=session), range(4))
         assert {(turn.id, turn.result().text) for turn in turns} == {
             (next(client.watch(session)).turn_id, "Once.")
         }
-    assert len(script.requests) == 1
+    assert client.prompt(session, "history").result().text == "Once.|history"
 
 
-def test_an_image_is_bytes_a_path_or_an_attachment(client, model, session, tmp_path):
+def test_an_image_is_bytes_a_path_or_an_attachment(client, session, tmp_path):
     path = tmp_path / "dot.png"
     path.write_bytes(PNG)
     stored = client.put_attachment(path)
@@ -133,8 +146,7 @@ def test_a_refusal_has_a_code_and_a_reason(client):
     )
 
 
-def test_closing_ends_a_watch_in_another_thread(system, client, model, session):
-    model.on("say little", "Little.")
+def test_closing_ends_a_watch_in_another_thread(system, client, session):
     client.prompt(session, "say little").result()
     with Client(home=system.home) as watcher, ThreadPoolExecutor() as threads:
         events = watcher.watch(session, follow=True)
@@ -146,15 +158,21 @@ def test_closing_ends_a_watch_in_another_thread(system, client, model, session):
             watcher.get_settings()
 
 
-async def test_closing_ends_a_turn_that_another_task_reads(system, model, session):
-    gate = Gate()
-    model.on("hold on", Reply(gate))
-    async with system.async_client() as client:
-        reading = asyncio.create_task((await client.prompt(session, "hold on")).result())
-        await gate.wait_reached_async()
+async def test_closing_ends_a_turn_that_another_task_reads(system, client, session):
+    async with system.async_client() as closing:
+        reading = asyncio.create_task((await closing.prompt(session, "partial Hm; hang")).result())
+        await asyncio.to_thread(read_up_to, client.watch(session, follow=True), "chunk")
     with pytest.raises(OmniloopError, match="closed"):
         await reading
-    gate.open()
+
+
+@pytest.mark.parametrize("kind", [Client, AsyncClient])
+def test_a_method_can_be_inspected_and_mocked_on_the_class(kind):
+    assert list(inspect.signature(kind.steer).parameters)[:3] == ["self", "session_id", "text"]
+    assert inspect.iscoroutinefunction(kind.steer) == (kind is AsyncClient)
+    assert inspect.isasyncgenfunction(kind.watch) == (kind is AsyncClient)
+    with pytest.raises(TypeError, match="session_id"):
+        create_autospec(kind, instance=True).watch()
 
 
 def test_importing_the_package_imports_nothing_else():

@@ -1,20 +1,23 @@
 import asyncio
 import socket
 import threading
+from contextlib import ExitStack
 
 import pytest
 import trustme
 
 from omniloop import CallError, Client, OmniloopError, grammar
 from omniloop.config import Tls
-from omniloop.testing import Gate, LocalSystem, Reply
+from omniloop.home.discovery import ROUTER, announced
+from omniloop.testing import LocalSystem
 from tests.support import deltas
+from tests.systems import fake_config
 
 
-async def test_a_turn_and_a_watch_go_on_after_the_router_is_killed(own_system, model, tmp_path):
-    system = own_system
-    gate, has_text, outage = Gate(), threading.Event(), threading.Event()
-    script = model.on("ride it out", Reply("Before, ", gate, "after."))
+async def test_a_turn_and_a_watch_go_on_after_the_router_is_killed(start_system, tmp_path):
+    system = start_system(["fake"], fake_config())
+    has_text, outage = threading.Event(), threading.Event()
+    steps = f"partial Before,; wait {tmp_path}/go; say  after."
 
     def watch_to_the_end(client):
         watched = []
@@ -28,22 +31,22 @@ async def test_a_turn_and_a_watch_go_on_after_the_router_is_killed(own_system, m
 
     with system.client(on_outage=outage.set) as blocking:
         async with system.async_client() as client:
-            session = (await client.create_session(cwd=tmp_path)).id
+            session = (await client.create_session(engine="fake", cwd=tmp_path)).id
             watching = asyncio.create_task(asyncio.to_thread(watch_to_the_end, blocking))
-            turn = await client.prompt(session, "ride it out")
+            turn = await client.prompt(session, steps)
             reading = asyncio.create_task(turn.result())
             assert await asyncio.to_thread(has_text.wait, 60)
             system.kill("router")
-            gate.open()
+            (tmp_path / "go").touch()
             assert await asyncio.to_thread(outage.wait, 60)
             renaming = asyncio.create_task(client.update_session(session, title="Meanwhile"))
             await asyncio.to_thread(system.start, "router")
             events = (await reading).events
             assert await watching == events
             assert (await renaming).title == "Meanwhile"
+        assert blocking.prompt(session, "history").result().text == f"{steps}|history"
     grammar.check_log(events)
     assert "".join(deltas(events)) == "Before, after."
-    assert len(script.requests) == 1
 
 
 def test_a_router_that_stays_away_is_given_up_on(start_system):
@@ -58,6 +61,21 @@ def test_a_router_that_stays_away_is_given_up_on(start_system):
         system.start("router")
         assert lost.value.reason == never_there.value.reason == "UNREACHABLE"
         assert new.get_settings().default_engine == "in-process"
+
+
+def test_a_router_that_keeps_moving_leaves_few_channels_open(system, tmp_path):
+    with Client(home=tmp_path, token=system.token, reconnect_seconds=0.05) as client:
+        with announced(tmp_path, ROUTER, system.address):
+            client.get_settings()
+        client._connection._address = ""  # As after an outage, it looks for the router again.
+        with ExitStack() as sockets:
+            for _ in range(7):
+                deaf = sockets.enter_context(socket.socket())
+                deaf.bind(("127.0.0.1", 0))
+                address = f"127.0.0.1:{deaf.getsockname()[1]}"
+                with announced(tmp_path, ROUTER, address), pytest.raises(CallError, match=address):
+                    client.get_settings()
+        assert len(client._connection._channels) == 4
 
 
 def test_the_environment_names_the_router(system, monkeypatch):

@@ -1,4 +1,4 @@
-"""Commands that say what there is to choose from, and what is chosen by default."""
+"""Defines the commands that say what there is to choose from, and what is chosen by default."""
 
 import click
 
@@ -70,7 +70,7 @@ def commands(session_id: str, as_json: bool) -> None:
     """List a session's slash commands, skills and instruction files."""
     with connect() as router:
         session = router.session(session_id)
-        router.need(session.engine)
+        router.require_engine(session.engine)
         router.screen.activity("Opening the session")
         found = router.client.list_commands(session.id)
         router.screen.activity("")

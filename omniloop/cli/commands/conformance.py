@@ -1,4 +1,4 @@
-"""`omniloop conformance`."""
+"""Defines `omniloop conformance`."""
 
 import asyncio
 from collections import Counter

@@ -1,4 +1,4 @@
-"""`omniloop console`."""
+"""Defines `omniloop console`."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`omniloop demo`."""
+"""Defines `omniloop demo`."""
 
 import click
 
@@ -13,9 +13,10 @@ def demo(console: bool) -> None:
     The engines and their tools are real, and the model is scripted. It all happens in a temporary
     folder, apart from your own sessions, logins and settings.
     """
-    from omniloop.cli.demo import perform, play  # Too slow to import for `omniloop --help`.
+    # This is too slow to import for `omniloop --help`.
+    from omniloop.cli.demo import run_in_console, run_in_terminal
 
     if console:
-        play()
+        run_in_console()
     else:
-        raise click.exceptions.Exit(0 if perform() else Exit.ERROR)
+        raise click.exceptions.Exit(0 if run_in_terminal() else Exit.ERROR)

@@ -1,4 +1,4 @@
-"""`omniloop doctor`."""
+"""Defines `omniloop doctor`."""
 
 import platform
 import sys
@@ -11,7 +11,7 @@ import click
 from omniloop import v1
 from omniloop.cli.exits import Exit
 from omniloop.cli.output import print_table
-from omniloop.cli.router import Router, connect
+from omniloop.cli.router import RouterConnection, connect
 from omniloop.cli.screen import Piece, Style, width_of
 from omniloop.config import config_path, load_config
 from omniloop.content.text import count, public_url
@@ -66,8 +66,8 @@ class _Section:
         self.fact("Fix", problem.fix, "strong")
 
 
-def _routes(router: Router) -> dict[str, v1.Model]:
-    """Each route, by way of one of its models."""
+def _routes(router: RouterConnection) -> dict[str, v1.Model]:
+    """Returns one model of each route, since a model carries its route's API, URL and problem."""
     routes = {model.id.partition("/")[0]: model for model in router.client.list_models()}
     if router.home:  # The router does not name a route that lists no model.
         for name, route in load_config(router.home).providers.items():
@@ -75,7 +75,9 @@ def _routes(router: Router) -> dict[str, v1.Model]:
     return routes
 
 
-def _system(router: Router, engines: Sequence[v1.Engine], routes: dict[str, v1.Model]) -> _Section:
+def _system(
+    router: RouterConnection, engines: Sequence[v1.Engine], routes: dict[str, v1.Model]
+) -> _Section:
     section = _Section(("omniloop", "strong"))
     section.fact("Version", f"{version('omniloop')}, Python {platform.python_version()}")
     section.fact("Environment", sys.prefix)

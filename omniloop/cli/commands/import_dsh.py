@@ -1,4 +1,4 @@
-"""`omniloop import-dsh`."""
+"""Defines `omniloop import-dsh`."""
 
 import os
 from collections import Counter
@@ -52,7 +52,7 @@ def import_dsh(dsh_home: str | None, cwd: Path | None, dry_run: bool) -> None:
         if router.home:
             routes = import_routes(source, config_path(router.home), dry_run=dry_run)
         sessions = SessionImport(
-            router.client, source, router.try_to_get, fallback_cwd=cwd, dry_run=dry_run
+            router.client, source, router.try_to_start, fallback_cwd=cwd, dry_run=dry_run
         )
         _report(router.screen, "Routes", routes, dry_run)
         router.screen.out()

@@ -1,4 +1,4 @@
-"""Commands that read a session's log."""
+"""Defines the commands that read a session's log."""
 
 import sys
 

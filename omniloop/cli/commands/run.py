@@ -1,4 +1,4 @@
-"""`omniloop run`."""
+"""Defines `omniloop run`."""
 
 import asyncio
 import json
@@ -12,7 +12,6 @@ import click
 from omniloop import v1
 from omniloop.cli import options
 from omniloop.cli.ask import Response, Terminal
-from omniloop.cli.attend import Ask, Attendant
 from omniloop.cli.exits import Exit
 from omniloop.cli.json_files import read_schema
 from omniloop.cli.output import describe_session, print_json
@@ -21,6 +20,7 @@ from omniloop.cli.prompt_command import PromptCommand
 from omniloop.cli.render import PipeRenderer, Renderer
 from omniloop.cli.router import connect, report_outage
 from omniloop.cli.screen import Screen
+from omniloop.cli.turn_follower import Ask, TurnFollower
 from omniloop.client import AsyncClient, CallError
 from omniloop.client.turn import describe_end
 from omniloop.limits import MAX_BUDGET_SECONDS
@@ -112,7 +112,7 @@ def run(
 
 
 class _View:
-    """Where a turn's events go, and who answers it."""
+    """Shows a turn's events, and decides who answers its requests."""
 
     def __init__(
         self, screen: Screen, session: v1.Session, *, verbose: bool, as_json: bool, is_typed: bool
@@ -135,7 +135,7 @@ class _View:
         return None if self._as_json else _refuse
 
     def begin(self) -> None:
-        """The prompt has been accepted."""
+        """Names the session, once the router has accepted the prompt."""
         self.has_begun = True
         if not self._as_json:
             self.screen.note((describe_session(self._session), "faint"))
@@ -160,9 +160,9 @@ async def _run_turn(view: _View, session: v1.Session, text: str, **fields: Any) 
     async with AsyncClient(on_outage=lambda: report_outage(view.screen)) as client:
         turn = await client.prompt(session.id, text, **fields)
         view.begin()
-        attendant = Attendant(client, turn, view.screen, view.show, view.ask)
-        status = _STATUSES.get((await attendant.attend()).reason, Exit.TURN_FAILED)
-    return Exit.INTERRUPTED if status and attendant.was_interrupted else status
+        follower = TurnFollower(client, turn, view.screen, view.show, view.ask)
+        status = _STATUSES.get((await follower.follow()).reason, Exit.TURN_FAILED)
+    return Exit.INTERRUPTED if status and follower.was_interrupted else status
 
 
 async def _refuse(interaction: v1.Interaction) -> Response:

@@ -1,4 +1,4 @@
-"""Commands that run the system."""
+"""Defines the commands that run the system."""
 
 import os
 import time

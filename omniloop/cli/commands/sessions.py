@@ -1,4 +1,4 @@
-"""Commands that make, list and delete sessions."""
+"""Defines the commands that make, list and delete sessions."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -10,7 +10,7 @@ from omniloop import v1
 from omniloop.cli import options
 from omniloop.cli.output import age, print_json, print_table
 from omniloop.cli.printable import one_line
-from omniloop.cli.router import Router, connect
+from omniloop.cli.router import RouterConnection, connect
 from omniloop.cli.screen import Piece
 from omniloop.limits import (
     DEFAULT_CONTEXT_TOKENS,
@@ -55,7 +55,7 @@ def fork(session_id: str, turn: str | None, title: str | None, as_json: bool) ->
     """Copy a session with its history, and print the copy's id."""
     with connect() as router:
         original = router.session(session_id)
-        router.need(original.engine)
+        router.require_engine(original.engine)
         copy = router.client.fork_session(original.id, turn_id=turn and turn.strip(), title=title)
         _print_new(router, copy, as_json)
 
@@ -123,15 +123,15 @@ def rm(session_ids: Sequence[str]) -> None:
     """Delete sessions, with their logs, subagents and native state."""
     with connect() as router:
         # All are looked up first, so that a typing error deletes nothing.
-        doomed = {session.id: session for session in map(router.session, session_ids)}
-        for session in doomed.values():
-            if session.relation == v1.RELATION_SUBAGENT and session.parent_id in doomed:
+        chosen = {session.id: session for session in map(router.session, session_ids)}
+        for session in chosen.values():
+            if session.relation == v1.RELATION_SUBAGENT and session.parent_id in chosen:
                 continue
-            router.try_to_get(session.engine)
+            router.try_to_start(session.engine)
             router.client.delete_session(session.id)
 
 
-def _print_new(router: Router, session: v1.Session, as_json: bool) -> None:
+def _print_new(router: RouterConnection, session: v1.Session, as_json: bool) -> None:
     if as_json:
         print_json([session])
     else:

@@ -1,4 +1,4 @@
-"""Commands for setting up."""
+"""Defines the commands for setting up."""
 
 import click
 

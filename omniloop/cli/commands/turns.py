@@ -1,4 +1,4 @@
-"""Commands that act on a running turn."""
+"""Defines the commands that act on a running turn."""
 
 import sys
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from omniloop import v1
 from omniloop.cli import options
 from omniloop.cli.ask import read_answer
 from omniloop.cli.prompt_command import PromptCommand
-from omniloop.cli.router import Router, connect
+from omniloop.cli.router import RouterConnection, connect
 from omniloop.content.text import count
 from omniloop.errors import OmniloopError
 from omniloop.limits import MAX_RESPONSE_BYTES
@@ -93,7 +93,9 @@ def cancel(session_id: str, turn: str | None) -> None:
         )
 
 
-def _open_interaction(router: Router, session: v1.Session, wanted: str | None) -> v1.Interaction:
+def _open_interaction(
+    router: RouterConnection, session: v1.Session, wanted: str | None
+) -> v1.Interaction:
     still_open = {}
     for event in router.client.watch(session.id, condensed=True):
         if event.HasField("interaction_requested"):

@@ -1,6 +1,6 @@
-"""The real engines against the scripted model, in the terminal or in the console."""
+"""Runs the real engines against the scripted model, in the terminal or in the console."""
 
-from omniloop.cli.demo.performance import perform
-from omniloop.cli.demo.playground import play
+from omniloop.cli.demo.in_console import run_in_console
+from omniloop.cli.demo.in_terminal import run_in_terminal
 
-__all__ = ["perform", "play"]
+__all__ = ["run_in_console", "run_in_terminal"]

@@ -1,4 +1,4 @@
-"""The demo's repository, its task, and what the scripted model does about it."""
+"""Defines the demo's repository, its task, and what the scripted model does about it."""
 
 import re
 import shutil
@@ -41,14 +41,14 @@ def make_repository(folder: Path, env: Mapping[str, str]) -> None:
 
 
 def is_fixed(folder: Path) -> bool:
-    """Runs the test ourselves, since the scripted model claims success whatever happens."""
+    """Runs the test, since the scripted model claims success whatever happens."""
     return (
         subprocess.run(TEST.split(), cwd=folder, capture_output=True, check=False).returncode == 0
     )
 
 
 def replies(folder: Path) -> list[Reply]:
-    """One for each step. The tool calls become those of whichever engine asks."""
+    """Returns a reply for each step. Its tool calls become those of whichever engine asks."""
     source = folder / "price.sh"
     steps: list[list[Part]] = [
         [Reasoning(words("First, see how it fails.")), Shell(TEST)],
@@ -61,5 +61,5 @@ def replies(folder: Path) -> list[Reply]:
 
 
 def words(text: str) -> list[str]:
-    """The deltas that a text streams as."""
+    """Splits a text into the deltas that it streams as."""
     return re.findall(r"\S+\s*", text)

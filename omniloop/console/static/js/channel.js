@@ -1,6 +1,8 @@
 // The tab's one WebSocket. See omniloop/console/channel.py.
 
-const RETRY_MS = 500;
+const FIRST_RETRY_MS = 500;
+const LONGEST_RETRY_MS = 10_000;
+const RETRY_GROWTH = 1.1;
 const MAX_FRAME_BYTES = 8 << 20;
 const UNREACHABLE = "UNREACHABLE";
 
@@ -33,8 +35,8 @@ function open() {
   return opening;
 }
 
-/** Sends an order, and returns the function that stops it. */
-function order(name, parameters, onValue, onError) {
+/** Sends a request, and returns the function that stops it. */
+function request(name, parameters, onValue, onError) {
   const id = ++lastId;
   const wellFormed = (_, value) => (typeof value === "string" ? value.toWellFormed() : value);
   const frame = JSON.stringify({ id, name, arguments: parameters }, wellFormed);
@@ -58,16 +60,20 @@ export function call(name, parameters = {}) {
       handlers.delete(id);
       resolve(value);
     };
-    order(name, parameters, settle, reject);
+    request(name, parameters, settle, reject);
   });
 }
 
-/** Reads a stream until the returned function is called. An outage opens it again. */
+/** Reads a stream until the returned function is called. An outage opens it again, ever later. */
 export function follow(name, parameters, onValue, onError) {
   let stop;
+  let delay = FIRST_RETRY_MS;
   const start = () => {
-    stop = order(name, parameters(), onValue, (error) => {
-      const timer = error.isOutage && setTimeout(start, RETRY_MS);
+    const startedAt = Date.now();
+    stop = request(name, parameters(), onValue, (error) => {
+      const isNewOutage = Date.now() - startedAt > LONGEST_RETRY_MS;
+      delay = isNewOutage ? FIRST_RETRY_MS : Math.min(delay * RETRY_GROWTH, LONGEST_RETRY_MS);
+      const timer = error.isOutage && setTimeout(start, delay);
       stop = () => clearTimeout(timer);
       onError(error);
     });

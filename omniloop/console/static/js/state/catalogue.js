@@ -3,7 +3,7 @@
 import { call } from "../channel.js";
 import { changed, page, toast } from "./page.js";
 
-const REFRESH_MS = 10_000;
+const STALE_MS = 10_000;
 export const OWN_LOGIN = "native";
 
 export const catalogue = {
@@ -16,9 +16,11 @@ export const catalogue = {
 };
 
 let latest = 0;
+let askedAt = 0;
 
 export async function refreshCatalogue() {
   const own = ++latest;
+  askedAt = Date.now();
   try {
     const fresh = await call("catalogue");
     if (own === latest || !catalogue.settings) Object.assign(catalogue, fresh);
@@ -28,10 +30,14 @@ export async function refreshCatalogue() {
   }
 }
 
+/** The router does not announce changes, so the page asks again while a person is using it. */
 export function keepCatalogue() {
-  const refreshIfSeen = () => document.hidden || page.trouble || refreshCatalogue();
-  setInterval(refreshIfSeen, REFRESH_MS);
-  addEventListener("focus", refreshIfSeen);
+  const refresh = () => page.trouble || refreshCatalogue();
+  const refreshIfStale = () => Date.now() - askedAt > STALE_MS && refresh();
+  addEventListener("focus", refresh);
+  for (const type of ["pointermove", "pointerdown", "keydown"]) {
+    addEventListener(type, refreshIfStale, { capture: true, passive: true });
+  }
 }
 
 export async function updateSettings(changes) {

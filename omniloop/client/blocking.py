@@ -1,23 +1,24 @@
-"""One body of code for the blocking client and the async one.
+"""Lets the blocking client and the async one share one body of code.
 
-All logic is written once, as coroutines. Under the blocking client they wait by blocking and never
-suspend, so a single `send` runs one to its end, with no event loop and no thread.
+Each method is written once, as a coroutine. Under the blocking client such a coroutine waits by
+blocking and never suspends, so a single `send` runs it to its end, with no event loop and no
+thread.
 """
 
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from functools import update_wrapper, wraps
 from types import MethodType
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
 class Blocking:
-    """Marks a class whose `call` and `iteration` methods block."""
+    """On a class that inherits from this, the methods that this module decorates block."""
 
 
-def finish(coroutine: Coroutine[Any, Any, T]) -> T:
+def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
     """Runs a coroutine that never suspends."""
     try:
         coroutine.send(None)
@@ -27,18 +28,18 @@ def finish(coroutine: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("a blocking call tried to suspend")
 
 
-def unroll(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
+def iterate_blocking(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
     """Iterates an async generator that never suspends."""
     try:
         while True:
-            yield finish(items.__anext__())
+            yield run_blocking(items.__anext__())
     except StopAsyncIteration:
         return
     finally:
-        finish(items.aclose())
+        run_blocking(items.aclose())
 
 
-class _Twin:
+class _Method:
     def __init__(self, method: Callable[..., Any], block: Callable[[Any], Any]) -> None:
         @wraps(method)
         def blocking(*args: Any, **kwargs: Any) -> Any:
@@ -47,40 +48,39 @@ class _Twin:
         self._method, self._blocking = method, blocking
         update_wrapper(self, method)  # type: ignore[arg-type]
 
-    def _bind(self, instance: object) -> Any:
-        if instance is None:
-            return self
-        method = self._blocking if isinstance(instance, Blocking) else self._method
-        return MethodType(method, instance)
+    def _bind(self, instance: object, owner: type) -> Any:
+        """On the class it gives a plain function, which `inspect` and `mock` understand."""
+        method = self._blocking if issubclass(owner, Blocking) else self._method
+        return method if instance is None else MethodType(method, instance)
 
 
-class call(_Twin, Generic[P, T]):  # noqa: N801
-    """Decorates a coroutine method, which on a `Blocking` class returns its result."""
+class blocking_or_async(_Method, Generic[P, T]):  # noqa: N801
+    """Decorates a coroutine method. On a `Blocking` class the method returns its result."""
 
     def __init__(self, method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]) -> None:
-        super().__init__(method, finish)
+        super().__init__(method, run_blocking)
 
     @overload
-    def __get__(self, instance: None, owner: type) -> Self: ...
+    def __get__(self, instance: None, owner: type) -> Callable[..., Any]: ...
     @overload
     def __get__(self, instance: Blocking, owner: type) -> Callable[P, T]: ...
     @overload
     def __get__(self, instance: object, owner: type) -> Callable[P, Coroutine[Any, Any, T]]: ...
     def __get__(self, instance: object, owner: type) -> Any:
-        return self._bind(instance)
+        return self._bind(instance, owner)
 
 
-class iteration(_Twin, Generic[P, T]):  # noqa: N801
-    """Decorates an async generator method, which on a `Blocking` class is a plain generator."""
+class blocking_or_async_generator(_Method, Generic[P, T]):  # noqa: N801
+    """Decorates an async generator method. On a `Blocking` class it gives a plain generator."""
 
     def __init__(self, method: Callable[Concatenate[Any, P], AsyncGenerator[T, None]]) -> None:
-        super().__init__(method, unroll)
+        super().__init__(method, iterate_blocking)
 
     @overload
-    def __get__(self, instance: None, owner: type) -> Self: ...
+    def __get__(self, instance: None, owner: type) -> Callable[..., Any]: ...
     @overload
     def __get__(self, instance: Blocking, owner: type) -> Callable[P, Generator[T, None, None]]: ...
     @overload
     def __get__(self, instance: object, owner: type) -> Callable[P, AsyncGenerator[T, None]]: ...
     def __get__(self, instance: object, owner: type) -> Any:
-        return self._bind(instance)
+        return self._bind(instance, owner)

@@ -1,18 +1,18 @@
-"""The demo's console: a system of its own, one repository, and a model that answers any prompt."""
+"""Serves the console on a scratch system, with a repository and a model that answers anything."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from omniloop.cli.demo import task
-from omniloop.cli.demo.routine import Routine
+from omniloop.cli.demo.console_script import ConsoleScript
 from omniloop.cli.screen import Screen
 from omniloop.cli.web import serve_console
 from omniloop.console import listen
 from omniloop.testing import LocalSystem, ScriptedModel
 
 
-def play() -> None:
-    """Serves until Ctrl-C."""
+def run_in_console() -> None:
+    """Serves the demo's console until Ctrl-C."""
     with (
         Screen() as screen,
         listen(None) as listener,
@@ -24,6 +24,6 @@ def play() -> None:
         with LocalSystem(Path(scratch), model) as system:
             folder = system.root / "prices"
             task.make_repository(folder, system.env)
-            model.otherwise(Routine(folder))
+            model.otherwise(ConsoleScript(folder))
             screen.activity("")
             serve_console(screen, listener, system.async_client, folder, is_demo=True)

@@ -1,4 +1,4 @@
-"""Sees a turn through: shows its events, gets its interactions answered, cancels it on Ctrl-C."""
+"""Follows a turn to its end: shows its events, gets its requests answered, cancels it on Ctrl-C."""
 
 import asyncio
 import signal
@@ -16,12 +16,12 @@ from omniloop.service.status import Reason
 Ask = Callable[[v1.Interaction], Awaitable[Response]]
 
 # Trying again is safe, as the first response wins.
-_PASSING = (Reason.UNREACHABLE, Reason.ENGINE_UNAVAILABLE)
+_TEMPORARY = (Reason.UNREACHABLE, Reason.ENGINE_UNAVAILABLE)
 _RETRY_SECONDS = 0.5
 
 
-class Attendant:
-    """While a request is being answered, later events wait, so that it stays on the screen."""
+class TurnFollower:
+    """Holds later events back while a request is being answered, so that it stays on the screen."""
 
     def __init__(
         self,
@@ -44,11 +44,11 @@ class Attendant:
 
     @property
     def was_interrupted(self) -> bool:
-        """Whether Ctrl-C was pressed."""
+        """Tells whether Ctrl-C was pressed."""
         return self._cancelling is not None
 
-    async def attend(self) -> v1.TurnEnded:
-        """Returns how the turn ended."""
+    async def follow(self) -> v1.TurnEnded:
+        """Shows the turn's events as they come, and returns how the turn ended."""
         asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self._on_interrupt)
         async for event in self._turn:
             self._waiting.append(event)
@@ -77,7 +77,7 @@ class Attendant:
             except CallError as error:
                 if error.reason == Reason.INTERACTION_NOT_OPEN:
                     return None
-                if error.reason not in _PASSING:
+                if error.reason not in _TEMPORARY:
                     self._screen.note((one_line(str(error)), "bad"))
                     response = asdict(await ask(interaction))
             await asyncio.sleep(_RETRY_SECONDS)

@@ -1,7 +1,7 @@
-"""What the scripted model does in the demo's console, whatever it is asked.
+"""Decides what the scripted model does in the demo's console, whatever it is asked.
 
-It fixes the bug. Once that is done, it adds a test. Each step looks at the files, so its last words
-are true also when an edit was refused, or another session got there first.
+The model fixes the bug. Once that is done, it adds a test. Each step looks at the files, so the
+model's last words are true also when an edit was refused, or another session got there first.
 """
 
 import re
@@ -38,8 +38,8 @@ _NOT_FIXED = f"""The test still fails, since I was not allowed to edit `price.sh
 """
 
 
-class Routine:
-    """A reply for each request, for any number of sessions in one folder."""
+class ConsoleScript:
+    """Gives a reply to each request, for any number of sessions in one folder."""
 
     def __init__(self, folder: Path) -> None:
         self._source = folder / "price.sh"
@@ -53,7 +53,7 @@ class Routine:
         return Reply(*self._step(calls[::-1]), delay=WORD_SECONDS)
 
     def _step(self, calls: list[str]) -> list[Part]:
-        """What follows the tool calls that this turn has made."""
+        """Returns what follows the tool calls that this turn has made."""
         if not calls:
             thought = "Running the test will show where to look."
             return [Reasoning(words(thought)), Text(words(_OPENING)), Shell(TEST)]
@@ -86,3 +86,6 @@ class Routine:
         if not has_run:
             return [Shell(f"sh {name}")]
         return [Text(words(f"I added `{name}`. To run it again:\n\n```sh\nsh {name}\n```\n"))]
+
+
+Routine = ConsoleScript

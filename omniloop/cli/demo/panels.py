@@ -1,4 +1,4 @@
-"""Each engine's transcript in a panel of its own, side by side."""
+"""Draws each engine's transcript in a panel of its own, side by side."""
 
 import time
 from io import StringIO
@@ -15,13 +15,13 @@ from omniloop.cli.printable import one_line
 from omniloop.cli.render import Renderer
 from omniloop.cli.screen import Screen
 
-_MIN_LANE_WIDTH = 36
+_MIN_PANEL_WIDTH = 36
 _BORDER_ROWS, _BORDER_COLUMNS = 2, 4
 _ROWS_AROUND = 6  # for the introduction
 
 
-class Lane:
-    """One engine's panel, drawn by the renderer of `omniloop run`."""
+class EnginePanel:
+    """Holds one engine's transcript, which the renderer of `omniloop run` draws."""
 
     def __init__(self, engine: v1.Engine, folder: Path) -> None:
         self.engine = engine
@@ -45,12 +45,12 @@ class Lane:
         self._screen.line(self._transcript, (one_line(text), "warning"))
 
     def lines(self, console: Console, width: int) -> list[Text]:
-        """The transcript so far, wrapped."""
+        """Returns the transcript so far, wrapped to the width."""
         text = Text.from_ansi(self._transcript.getvalue().rstrip("\n"))
         return list(text.wrap(console, width, overflow="fold"))
 
-    def panel(self, lines: list[Text], height: int) -> Panel:
-        """The last of the lines, in a frame."""
+    def framed(self, lines: list[Text], height: int) -> Panel:
+        """Returns the last of the lines in a frame."""
         about = self.engine.description
         title = one_line(f"{about.display_name or self.engine.id} {about.runtime_version}")
         status, colour = {
@@ -68,26 +68,29 @@ class Lane:
         )
 
 
-class Lanes:
-    """In one row, or in two where the terminal is narrow. While they run, they fit its height."""
+class PanelGrid:
+    """Puts the panels in one row, or two if the terminal is narrow.
 
-    def __init__(self, lanes: list[Lane], *, whole: bool) -> None:
-        self._lanes = lanes
+    Unless `whole` is set, it cuts them to the terminal's height.
+    """
+
+    def __init__(self, panels: list[EnginePanel], *, whole: bool) -> None:
+        self._panels = panels
         self._whole = whole
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        across = len(self._lanes)
-        if options.max_width < across * _MIN_LANE_WIDTH:
+        across = len(self._panels)
+        if options.max_width < across * _MIN_PANEL_WIDTH:
             across = (across + 1) // 2
-        rows = [self._lanes[n : n + across] for n in range(0, len(self._lanes), across)]
+        rows = [self._panels[n : n + across] for n in range(0, len(self._panels), across)]
         width = max(options.max_width // across, _BORDER_COLUMNS + 1)
         room = max((console.height - _ROWS_AROUND) // len(rows) - _BORDER_ROWS, 1)
         grid = Table.grid()
         for _ in range(across):
             grid.add_column(width=width)
         for row in rows:
-            texts = [lane.lines(console, width - _BORDER_COLUMNS) for lane in row]
+            texts = [panel.lines(console, width - _BORDER_COLUMNS) for panel in row]
             height = max(map(len, texts))
             height = height if self._whole else min(height, room)
-            grid.add_row(*(lane.panel(t, height) for lane, t in zip(row, texts, strict=True)))
+            grid.add_row(*(panel.framed(t, height) for panel, t in zip(row, texts, strict=True)))
         yield grid

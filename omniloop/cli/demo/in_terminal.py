@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.live import Live
 
 from omniloop.cli.demo import task
-from omniloop.cli.demo.lanes import Lane, Lanes
+from omniloop.cli.demo.panels import EnginePanel, PanelGrid
 from omniloop.cli.screen import Screen
 from omniloop.client import AsyncClient
 from omniloop.content.text import count
@@ -22,8 +22,8 @@ _WIDTH_OF_A_LOG = 160
 _FRAMES_PER_SECOND = 8
 
 
-def perform() -> bool:
-    """Whether every engine made the test pass."""
+def run_in_terminal() -> bool:
+    """Runs the demo, and returns whether every engine made the test pass."""
     with (
         Screen() as screen,
         TemporaryDirectory(prefix="omniloop-demo-") as scratch,
@@ -34,39 +34,39 @@ def perform() -> bool:
         screen.step("Starting the router and the engines")
         with LocalSystem(Path(scratch), model) as system:
             screen.activity("")
-            lanes = asyncio.run(_run_lanes(system))
-        fixed = sum(bool(lane.succeeded) for lane in lanes)
-        verdict = f"{fixed} of {count(len(lanes), 'engine')} fixed the bug."
-        if fixed < len(lanes):
+            panels = asyncio.run(_run_engines(system))
+        fixed = sum(bool(panel.succeeded) for panel in panels)
+        verdict = f"{fixed} of {count(len(panels), 'engine')} fixed the bug."
+        if fixed < len(panels):
             screen.out((verdict, "bad"))
-            for engine in (lane.engine for lane in lanes if not lane.engine.available):
+            for engine in (panel.engine for panel in panels if not panel.engine.available):
                 screen.out(f"{engine.id}: {describe_problem(engine.problem)}")
             return False
         screen.out((verdict, "good"), " For a real model, start with `omniloop doctor`.")
         return True
 
 
-async def _run_lanes(system: LocalSystem) -> list[Lane]:
+async def _run_engines(system: LocalSystem) -> list[EnginePanel]:
     console = Console()
     if not console.is_terminal and "COLUMNS" not in os.environ:
         console.width = _WIDTH_OF_A_LOG
     async with system.async_client() as client:
-        lanes = [Lane(e, system.root / "work" / e.id) for e in await client.list_engines()]
-        running = Lanes(lanes, whole=False)
+        panels = [EnginePanel(e, system.root / "work" / e.id) for e in await client.list_engines()]
+        running = PanelGrid(panels, whole=False)
         with Live(running, console=console, transient=True, refresh_per_second=_FRAMES_PER_SECOND):
-            await asyncio.gather(*(_run_lane(system, client, lane) for lane in lanes))
-    console.print(Lanes(lanes, whole=True))
-    return lanes
+            await asyncio.gather(*(_run_engine(system, client, panel) for panel in panels))
+    console.print(PanelGrid(panels, whole=True))
+    return panels
 
 
-async def _run_lane(system: LocalSystem, client: AsyncClient, lane: Lane) -> None:
-    engine, folder, sandbox = lane.engine, lane.folder, Sandbox.WORKSPACE_WRITE
+async def _run_engine(system: LocalSystem, client: AsyncClient, panel: EnginePanel) -> None:
+    engine, folder, sandbox = panel.engine, panel.folder, Sandbox.WORKSPACE_WRITE
     try:
         if not engine.available:
             raise OmniloopError(engine.problem.message)
         if not engine.description.sandbox_backend:
             # The commands are our own few, so they can do without.
-            lane.warn("Its sandbox does not work here, so it runs without. See `omniloop doctor`.")
+            panel.warn("Its sandbox does not work here, so it runs without. See `omniloop doctor`.")
             sandbox = Sandbox.DANGER_FULL_ACCESS
         await asyncio.to_thread(task.make_repository, folder, system.env)
         prompt, replies = f"{task.TASK} It is in {folder}.", task.replies(folder)
@@ -77,8 +77,8 @@ async def _run_lane(system: LocalSystem, client: AsyncClient, lane: Lane) -> Non
         )
         turn = await client.prompt(session.id, prompt)
         async for event in turn:
-            lane.show(event)
-        lane.succeeded = (await turn.result()).completed and task.is_fixed(folder)
+            panel.show(event)
+        panel.succeeded = (await turn.result()).completed and task.is_fixed(folder)
     except OmniloopError as error:
-        lane.warn(str(error))
-        lane.succeeded = False
+        panel.warn(str(error))
+        panel.succeeded = False
