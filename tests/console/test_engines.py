@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from omniloop import v1
 from omniloop.cli.demo import task
-from omniloop.cli.demo.routine import Routine
+from omniloop.cli.demo.console_script import ConsoleScript
 from omniloop.testing import Cut, Fail, Gate, LocalSystem, Reply, Shell, Text, ToolCall
 from tests.console.browser import button, console, editor, pick, say, session_in, transcript, visit
 from tests.driver_harness import PNG
@@ -32,7 +32,7 @@ PASTE = """(box, data) => {
 def repository(system, model, workspace, phrase):
     """The demo's, with the demo's model for `phrase`."""
     task.make_repository(workspace / "prices", system.env)
-    model.on(phrase, Routine(workspace / "prices"))
+    model.on(phrase, ConsoleScript(workspace / "prices"))
     return workspace / "prices"
 
 

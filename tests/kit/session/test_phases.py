@@ -120,8 +120,11 @@ _STORIES = {
         0,
     ),
     "wrong each time": (
-        f"{_OPEN}, misfit CORRECTING, prompt CORRECTING, objection SENDING, prompt RUNNING, "
-        "misfit CORRECTING, objection SENDING, prompt RUNNING, misfit CORRECTING, objection ENDED",
+        (
+            f"{_OPEN}, misfit CORRECTING, prompt CORRECTING, objection SENDING, prompt RUNNING, "
+            "misfit CORRECTING, objection SENDING, prompt RUNNING, misfit CORRECTING, "
+            "objection ENDED"
+        ),
         "FAILED",
         0,
     ),
