@@ -7,7 +7,7 @@ thread.
 
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from functools import update_wrapper, wraps
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 P = ParamSpec("P")
@@ -47,6 +47,11 @@ class _Method:
 
         self._method, self._blocking = method, blocking
         update_wrapper(self, method)  # type: ignore[arg-type]
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`create_autospec` then knows that the first parameter is `self`."""
+        return FunctionType
 
     def _bind(self, instance: object, owner: type) -> Any:
         """On the class it gives a plain function, which `inspect` and `mock` understand."""

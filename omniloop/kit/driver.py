@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import Protocol
 
 from omniloop import v1
 from omniloop.capabilities import Capability
@@ -222,15 +222,18 @@ class Conversation(ABC):
 
 
 class Engine(ABC):
-    """One coding agent. A service makes one of these, with `omniloop.kit.service.serve`."""
+    """One coding agent. A service makes one of these, with `omniloop.kit.service.serve`.
 
-    id: ClassVar[str]
-    display_name: ClassVar[str]
-    tested_version: ClassVar[str]
-    apis: ClassVar[Sequence[Api]]
-    capabilities: ClassVar[Sequence[Capability]]
+    Set the attributes on the class. A class that serves several agents sets them in `__init__`.
+    """
+
+    id: str
+    display_name: str
+    tested_version: str
+    apis: Sequence[Api]
+    capabilities: Sequence[Capability]
     """The kit adds `TYPED_RESULTS` and `BUDGETS`, which need nothing of an engine."""
-    reserved_commands: ClassVar[Sequence[str]] = ()
+    reserved_commands: Sequence[str] = ()
     """Native commands that would put the router's record out of step, and so are refused.
 
     "clear" and "model" always are.

@@ -1,11 +1,14 @@
 """Runs an engine as a service."""
 
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import structlog
 from msgspec.structs import replace
 
 from omniloop.config import load_config
+from omniloop.errors import OmniloopError
 from omniloop.home import engine_token, read_secret
 from omniloop.home.discovery import announced
 from omniloop.kit.driver import Engine
@@ -27,22 +30,29 @@ log = structlog.get_logger()
 
 
 def serve(engine_class: type[Engine]) -> None:
-    """The whole `main` of an engine's command. SIGTERM drains it; a second one hurries."""
-    summary = f"Serves {engine_class.display_name} to an omniloop router."
-    run_service(engine_class.id, summary, partial(_run, engine_class))
+    """Is the whole `main` of an engine's command. SIGTERM drains it, and a second one hurries."""
+    serve_as(engine_class.id, engine_class.display_name, engine_class)
 
 
-async def _run(engine_class: type[Engine], launch: Launch) -> None:
+def serve_as(engine_id: str, display_name: str, make_engine: Callable[[Path], Engine]) -> None:
+    """Is like `serve`, for an engine that gets its id and its capabilities when it is made."""
+    summary = f"Serves {display_name} to an omniloop router."
+    run_service(engine_id, summary, partial(_run, engine_id, make_engine))
+
+
+async def _run(engine_id: str, make_engine: Callable[[Path], Engine], launch: Launch) -> None:
     keeper.adopt_orphans()
-    config = load_config(launch.home).engine(engine_class.id)
+    config = load_config(launch.home).engine(engine_id)
     config = replace(config, listen=launch.listen or config.listen)
     if config.token_file:
         token = read_secret(config.token_file)
     else:
         token = engine_token(launch.home, create=True)
-    runtime = Runtime(engine_class, launch.home / "engines" / engine_class.id, config)
+    runtime = Runtime(make_engine, launch.home / "engines" / engine_id, config)
+    if runtime.engine.id != engine_id:
+        raise OmniloopError(f"The engine's id is {runtime.engine.id!r}, and not {engine_id!r}.")
     runtime.redactor.learn(token)
-    watch_outbox(engine_class.id, runtime.outbox)
+    watch_outbox(engine_id, runtime.outbox)
     pool = Pool(runtime)
     add = partial(add_EngineServiceServicer_to_server, Servicer(runtime, pool))
     async with serving(_SERVICE, add, Guard(token, _TOKEN_HINT), config) as server:
@@ -50,7 +60,7 @@ async def _run(engine_class: type[Engine], launch: Launch) -> None:
         if description.HasField("problem"):
             problem = description.problem
             log.warning("engine_unusable", problem=problem.message, fix=problem.fix)
-        with announced(launch.home, engine_class.id, server.local_address):
+        with announced(launch.home, engine_id, server.local_address):
             log.info("serving", address=server.address, home=runtime.home_id, epoch=runtime.epoch)
             await pool.run(launch.stop)
             log.info("draining", sessions=len(pool.sessions))

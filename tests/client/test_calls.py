@@ -171,8 +171,10 @@ def test_a_method_can_be_inspected_and_mocked_on_the_class(kind):
     assert list(inspect.signature(kind.steer).parameters)[:3] == ["self", "session_id", "text"]
     assert inspect.iscoroutinefunction(kind.steer) == (kind is AsyncClient)
     assert inspect.isasyncgenfunction(kind.watch) == (kind is AsyncClient)
+    mocked = create_autospec(kind, instance=True)
+    mocked.watch("a-session")
     with pytest.raises(TypeError, match="session_id"):
-        create_autospec(kind, instance=True).watch()
+        mocked.watch()
 
 
 def test_importing_the_package_imports_nothing_else():

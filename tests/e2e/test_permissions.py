@@ -87,6 +87,7 @@ def changed_in(*folders):
 
 
 @pytest.mark.parametrize("identity", IDENTITIES)
+@pytest.mark.usefixtures("engines")  # The other system starts them all.
 def test_each_mode_holds_for_shell_and_file_tools(request, identity, new_agent, workspace, outside):
     system = request.getfixturevalue("system" if identity == OWN_IDENTITY else "other_system")
     (workspace / "folder-link").symlink_to(outside)

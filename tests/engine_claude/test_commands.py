@@ -151,5 +151,9 @@ async def test_a_message_that_a_trusted_hook_stops_is_reported_with_its_reason(c
     await gate.wait_reached_async()
     await session.conversation.steer(Prompt("Forbidden"))
     gate.open()
-    assert isinstance(await session.end(), TurnDone)
-    assert "Not that" in of(Notice, session.reports)[0].text
+    end = await session.end()
+    if "continue" in refusal:  # That ends the turn. An exit code only drops the steer.
+        assert "Not that" in end.message
+    else:
+        assert isinstance(end, TurnDone)
+        assert "Not that" in of(Notice, session.reports)[0].text

@@ -92,6 +92,7 @@ async def serving(folder, make_engine=FakeEngine, **config):
     attached = asyncio.create_task(service.attach())
     running = asyncio.create_task(service.pool.run(stop))
     try:
+        await until(lambda: service.runtime.outbox.readers)
         yield service
     finally:
         stop.set()

@@ -2,17 +2,19 @@
 
 import asyncio
 from collections import deque
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 from omniloop import v1
+from omniloop.capabilities import Capability
 from omniloop.config import EngineConfig
 from omniloop.config.live import LiveConfig
 from omniloop.errors import OmniloopError
 from omniloop.kit import reports
-from omniloop.kit.driver import Conversation, Engine
+from omniloop.kit.driver import Conversation, Engine, TurnOverError
 from omniloop.kit.serving.pool import Pool
 from omniloop.kit.serving.runtime import Runtime
 from omniloop.kit.serving.servicer import Servicer
+from omniloop.service.status import CallError, Reason
 from omniloop.service.tasks import Tasks
 from router_service.calls import Servicer as RouterServicer
 from router_service.core import Core
@@ -46,9 +48,15 @@ class Agent(Conversation):
     def __init__(self, process, kit):
         self.native_ref, self.route = "ref", v1.RouteSelected()
         self.process, self.kit, self.prompt_text = process, kit, None
+        self.subagents = []
 
     async def prompt(self, prompt):
         self.prompt_text = prompt.text
+        self.process.runs.append(prompt.text)
+
+    async def steer(self, prompt):
+        if not self.prompt_text:
+            raise TurnOverError
         self.process.runs.append(prompt.text)
 
     async def interrupt(self):
@@ -56,6 +64,7 @@ class Agent(Conversation):
 
     async def close(self):
         self.prompt_text = None
+        self.subagents.clear()
 
     kill = close
 
@@ -73,7 +82,8 @@ class Process:
 
         class Simulated(Engine):
             id = display_name = tested_version = "sim"
-            apis = capabilities = ()
+            apis = ()
+            capabilities = (Capability.STEER, Capability.APPROVALS, Capability.SUBAGENTS)
 
             async def describe(self):
                 return v1.EngineDescription()
@@ -92,6 +102,12 @@ class Process:
 
     async def Describe(self, request, **_):
         return await self.servicer.Describe(request, None)
+
+    async def SteerTurn(self, request, **_):
+        return await self.servicer.SteerTurn(request, None)
+
+    async def ResolveInteraction(self, request, **_):
+        return await self.servicer.ResolveInteraction(request, None)
 
     def Attach(self, **_):
         self.wire = Wire(self.servicer)
@@ -144,15 +160,25 @@ async def _until_none(queue):
         yield item
 
 
+class Directory:
+    """Makes a call on whichever instance is there now. The real one would also wait for one."""
+
+    async def call(self, engine_id, pick, method, build):
+        if (instance := pick()) is None:
+            raise CallError(Reason.ENGINE_UNAVAILABLE, "No instance is connected.")
+        return instance, await instance.call(method, build(instance))
+
+
 class Router:
     """One life of the router."""
 
     async def start(self, home):
         self._stack, self._tasks, self.links = AsyncExitStack(), Tasks(), {}
+        self._calls = []
         store = await self._stack.enter_async_context(Store.open(home / "omniloop.db"))
         store.quick_seconds = 0  # Otherwise the disk's speed would decide the order of events.
         self.core = Core(LiveConfig(home), store)
-        self.calls = RouterServicer(self.core, directory=None)
+        self.calls = RouterServicer(self.core, Directory())
         return self
 
     async def stop(self):
@@ -171,7 +197,16 @@ class Router:
 
         self.links[process] = self._tasks.spawn(serve())
 
+    def begin_call(self, method, request, on_success):
+        """Makes a host's call, which may wait for the network, be refused, or die with the router."""
+
+        async def call():
+            with suppress(CallError):
+                on_success(await getattr(self.calls, method)(request, None))
+
+        self._calls.append(self._tasks.spawn(call()))
+
     def raise_faults(self):
-        for link in self.links.values():
-            if link.done():
-                link.result()
+        for task in (*self.links.values(), *self._calls):
+            if task.done():
+                task.result()

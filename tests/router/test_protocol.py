@@ -1,7 +1,8 @@
 """A state machine over the protocol between the router and an engine service.
 
-Hypothesis orders prompts, cancels, single deliveries, cut streams, restarts, crashes, upgrades and
-fences at will. Then the network heals, and every promise about turns must hold.
+Hypothesis orders prompts, steers, approvals, subagents, cancels, deletions, single deliveries, cut
+streams, restarts, crashes, upgrades and fences at will. Then the network heals, and every promise
+about turns must hold.
 """
 
 import asyncio
@@ -18,12 +19,12 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from omniloop import grammar, v1
 from omniloop.content.ids import new_id
 from omniloop.kit import reports
+from omniloop.kit.driver import Approval
 from router_service.engines.link import Link
 from router_service.store import StoredSession
 from tests.router.simulation import Process, Router, StillLoop
 from tests.support import deltas, of_kind
 
-SESSIONS = ("a", "b")
 NO_METADATA = SimpleNamespace(invocation_metadata=tuple)
 picks = st.integers(0, 3)
 
@@ -40,15 +41,22 @@ class Protocol(RuleBasedStateMachine):
         self.runner = asyncio.Runner(loop_factory=StillLoop)
         self.runs, self.said = [], defaultdict(list)
         self.prompts, self.cancelled, self.excused = {}, set(), set()
-        self.shown = {session_id: [] for session_id in SESSIONS}
+        self.shown, self.deleted, self.session_of = {}, [], {}
+        self.steers, self.steered, self.asks, self.answered = 0, {}, {}, defaultdict(set)
         self.router = self.runner.run(Router().start(self.home))
         self.processes = [Process(self.home / "engine", "first", self.runs)]
-        for session_id in SESSIONS:
-            permissions = {"sandbox": v1.SANDBOX_MODE_READ_ONLY, "approvals": 1}
-            session = v1.Session(id=session_id, engine="sim", cwd="/", permissions=permissions)
-            stored = StoredSession(session, self.processes[0].runtime.home_id)
-            self.write(lambda change, stored=stored: change.tables.sessions.add(stored))
+        self.add_session()
+        self.add_session()
+        self.prompt(0)  # Most rules need a running turn, which chance would seldom reach.
         self.heal()
+
+    def add_session(self):
+        session_id = f"session-{len(self.shown) + len(self.deleted)}"
+        permissions = {"sandbox": v1.SANDBOX_MODE_READ_ONLY, "approvals": v1.APPROVAL_POLICY_ASK}
+        session = v1.Session(id=session_id, engine="sim", cwd="/", permissions=permissions)
+        stored = StoredSession(session, self.processes[0].runtime.home_id)
+        self.write(lambda change: change.tables.sessions.add(stored))
+        self.shown[session_id] = []
 
     def do(self, action, *arguments):
         async def run():
@@ -78,22 +86,100 @@ class Protocol(RuleBasedStateMachine):
     def excuse(self, process):
         self.excused |= {turn.id for turn in self.tables.turns.held_by(process.runtime.epoch)}
 
-    @rule(session_id=st.sampled_from(SESSIONS))
-    def prompt(self, session_id):
-        text = f"prompt {len(self.prompts)}"
+    def session(self, number):
+        return pick(list(self.shown), number)
+
+    def log(self, session_id):
+        return list(self.tables.events.all_after(session_id, 0))
+
+    def parents(self):
+        return [agent for p in self.processes for agent in p.agents if agent.subagents]
+
+    def requests(self):
+        """Each approval that a host has been shown, answered or not, with its session."""
+        shown = self.shown.items()
+        return [(s, each) for s, log in shown for each in of_kind(log, "interaction_requested")]
+
+    @rule(number=picks)
+    def prompt(self, number):
+        session_id, text = self.session(number), f"prompt {len(self.prompts)}"
 
         async def send():
             request = v1.PromptRequest(session_id=session_id, content=[{"text": text}])
             responses = self.router.calls.Prompt(request, NO_METADATA)
-            self.prompts[(await anext(responses)).turn_id] = text
+            turn_id = (await anext(responses)).turn_id
+            self.prompts[turn_id], self.session_of[turn_id] = text, session_id
             await responses.aclose()
 
         self.do(send)
 
-    @rule(session_id=st.sampled_from(SESSIONS))
-    def cancel(self, session_id):
-        response = self.do(self.router.calls.Cancel, v1.CancelRequest(session_id=session_id), None)
-        self.cancelled.update(response.turn_ids)
+    @rule(number=picks)
+    def cancel(self, number):
+        request = v1.CancelRequest(session_id=self.session(number))
+        self.cancelled.update(self.do(self.router.calls.Cancel, request, None).turn_ids)
+
+    @precondition(lambda self: self.working())
+    @rule(number=picks)
+    def steer(self, number):
+        """Sends each steer twice, as a host does that did not get the first response."""
+        self.steers += 1
+        text, session_id = f"steer {self.steers}", self.session(number)
+        request = v1.SteerRequest(session_id=session_id, content=[{"text": text}], request_id=text)
+
+        def taken(response):
+            self.steered[text] = response.turn_id
+
+        for _ in range(2):
+            self.do(self.router.begin_call, "Steer", request, taken)
+
+    @precondition(lambda self: self.working())
+    @rule(number=picks, is_shown_at_once=st.booleans())
+    def ask(self, number, is_shown_at_once):
+        agent, title = pick(self.working(), number), f"ask {len(self.asks)}"
+
+        def begin():
+            self.asks[title] = asyncio.create_task(agent.kit.ask(Approval("run", title, "{}")))
+
+        self.do(begin)
+        if is_shown_at_once:
+            self.heal()
+
+    @precondition(lambda self: self.requests())
+    @rule(number=picks, allow=st.booleans())
+    def respond(self, number, allow):
+        session_id, asked = pick(self.requests()[::-1], number)
+        request = v1.RespondRequest(
+            session_id=session_id,
+            interaction_id=asked.id,
+            response={"decision": {"allow": allow}},
+            request_id=f"{asked.id} {allow}",
+        )
+        won = self.answered[asked.approval.title]
+        self.do(self.router.begin_call, "Respond", request, lambda _: won.add(allow))
+
+    @precondition(lambda self: self.working())
+    @rule(number=picks)
+    def begin_subagent(self, number):
+        agent, key = pick(self.working(), number), new_id()
+        agent.subagents.append(key)
+        self.do(agent.kit.report, [reports.SubagentBegan(key, "", "A task", "Do it")])
+
+    @precondition(lambda self: self.parents())
+    @rule(number=picks)
+    def end_subagent(self, number):
+        agent = pick(self.parents(), number)
+        key, said = agent.subagents.pop(), [reports.TextDone(0, "Did it"), reports.TurnDone()]
+        self.do(agent.kit.report, [reports.InSubagent(key, report) for report in said])
+
+    @precondition(lambda self: len(self.deleted) < 2)
+    @rule(number=picks)
+    def delete(self, number):
+        session_id = self.session(number)
+        request = v1.DeleteSessionRequest(session_id=session_id)
+        self.do(self.router.begin_call, "DeleteSession", request, lambda _: None)
+        self.deleted.append(session_id)
+        del self.shown[session_id]
+        self.add_session()
 
     @precondition(lambda self: self.wires("down"))
     @rule(number=picks)
@@ -187,18 +273,24 @@ class Protocol(RuleBasedStateMachine):
     @invariant()
     def what_a_host_was_shown_never_changes(self):
         for session_id, shown in self.shown.items():
-            log = list(self.tables.events.all_after(session_id, 0))
+            log = self.log(session_id)
             assert log[: len(shown)] == shown
             self.shown[session_id] = log
 
     @invariant()
-    def no_prompt_runs_twice(self):
+    def no_prompt_or_steer_runs_twice(self):
         assert max(Counter(self.runs).values(), default=0) <= 1
+
+    @invariant()
+    def one_answer_wins_and_the_agent_gets_that_one(self):
+        for title, won in self.answered.items():
+            assert not won or won == {self.asks[title].result().decision.allow}
 
     def teardown(self):
         try:
             self.finish_every_turn()
             self.check_logs()
+            self.check_deletions()
         finally:
             for process in self.processes:
                 self.do(process.die)
@@ -211,28 +303,47 @@ class Protocol(RuleBasedStateMachine):
             self.heal()
             if self.working():
                 self.speak(0, "end")
-            elif any(map(self.tables.turns.pending, SESSIONS)):
+            elif self.parents():
+                self.end_subagent(0)
+            elif any(map(self.tables.turns.pending, self.shown)) or self.owed_deletions():
                 self.time_passes()
             else:
                 return
         raise AssertionError("A turn is stuck.")
 
+    def owed_deletions(self):
+        return list(self.tables.deletions.owed_by(self.processes[0].runtime.home_id))
+
+    def check_deletions(self):
+        for session_id in self.deleted:
+            assert self.tables.sessions.find(session_id) is None
+            assert not list(self.tables.sessions.newest_first(None, session_id))
+            assert not (self.home / "engine/sessions" / session_id).exists()
+
     def check_logs(self):
         by_turn = defaultdict(list)
-        for session_id in SESSIONS:
-            log = list(self.tables.events.all_after(session_id, 0))
+        for session_id in self.shown:
+            log = self.log(session_id)
             grammar.check_log(log)
+            for subagent in of_kind(log, "subagent_started"):
+                grammar.check_log(self.log(subagent.session_id))
             started = [event.turn_id for event in log if event.HasField("turn_started")]
             assert started == [turn_id for turn_id in self.prompts if turn_id in started]
             for event in log:
                 by_turn[event.turn_id].append(event)
         for turn_id, text in self.prompts.items():
+            if self.session_of[turn_id] in self.deleted:
+                continue
             (ended,) = of_kind(by_turn[turn_id], "turn_ended")
             logged, said = "".join(deltas(by_turn[turn_id])), "".join(self.said[text])
             assert of_kind(by_turn[turn_id], "message")[0].content[0].text == text
             assert said.startswith(logged)
             if turn_id not in self.excused:
                 assert logged == said
+                messages = of_kind(by_turn[turn_id], "message")
+                steers = {m.content[0].text for m in messages if m.source.kind == "steer"}
+                assert steers >= {each for each, id_ in self.steered.items() if id_ == turn_id}
+                assert steers <= set(self.runs)
             if ended.reason == v1.TURN_END_REASON_CANCELLED:
                 assert turn_id in self.cancelled
             elif ended.reason == v1.TURN_END_REASON_COMPLETED:
@@ -243,5 +354,5 @@ class Protocol(RuleBasedStateMachine):
 
 TestProtocol = Protocol.TestCase
 TestProtocol.settings = settings(
-    max_examples=60, stateful_step_count=50, suppress_health_check=list(HealthCheck)
+    max_examples=40, stateful_step_count=60, suppress_health_check=list(HealthCheck)
 )

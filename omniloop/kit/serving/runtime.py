@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
@@ -26,7 +27,7 @@ _KITS_OWN = (Capability.TYPED_RESULTS, Capability.BUDGETS)
 log = structlog.get_logger()
 
 
-def capabilities_of(engine: type[Engine]) -> list[Capability]:
+def capabilities_of(engine: Engine | type[Engine]) -> list[Capability]:
     """Those that it declares, and those that the kit gives every engine."""
     return list(dict.fromkeys([*engine.capabilities, *_KITS_OWN]))
 
@@ -34,11 +35,13 @@ def capabilities_of(engine: type[Engine]) -> list[Capability]:
 class Runtime:
     """One engine on one home, for the life of this process."""
 
-    def __init__(self, engine_class: type[Engine], home: Path, config: EngineConfig) -> None:
+    def __init__(
+        self, make_engine: Callable[[Path], Engine], home: Path, config: EngineConfig
+    ) -> None:
         create_once(home / "home-id", new_id())
         self.home_id = read_secret(home / "home-id")
         self.epoch = new_id()
-        self.engine = engine_class(make_folder(home / "shared"))
+        self.engine = make_engine(make_folder(home / "shared"))
         self.config = config
         self.outbox = Outbox()
         self.redactor = Redactor()
@@ -87,5 +90,5 @@ class Runtime:
         description.service_version = version("omniloop")
         description.tested_version = self.engine.tested_version
         description.apis[:] = self.engine.apis
-        description.capabilities[:] = capabilities_of(type(self.engine))
+        description.capabilities[:] = capabilities_of(self.engine)
         return description

@@ -141,7 +141,10 @@ async def test_a_turn_goes_through_its_phases(tmp_path, monkeypatch, story, reas
     puppet = Puppet(monkeypatch)
     async with serving(tmp_path, puppet.engine) as service:
         order = v1.StartTurn(
-            session=service.setup("a"), turn_id="turn", result_schema='{"type": "integer"}'
+            session=service.setup("a"),
+            turn_id="turn",
+            content=[{"text": "Count"}],
+            result_schema='{"type": "integer"}',
         )
         service.pool.start_turn(order)
         session = service.pool.sessions["a"]
