@@ -58,7 +58,7 @@ generate = $(BIN)/python -m grpc_tools.protoc -Iprotos \
 # Three workers keep two cores busy. Tests that share a system of their own are in one xdist_group.
 pytest = $(BIN)/pytest --tier=$(1) -n 3 --dist loadgroup $(ARGS)
 
-.PHONY: help demo run check test-engine test real-model chaos bench lint format proto schema-image
+.PHONY: help demo run check test-engine test real-model chaos bench lint format proto schema-image catalogue
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile
@@ -114,6 +114,11 @@ proto: $(PACKAGES) ## Generate omniloop/v1 from the protos
 
 schema-image: $(PACKAGES) ## Record the protos as the contract that later changes must not break
 	$(BIN)/buf build --exclude-source-info --output $(SCHEMA_IMAGE)
+
+catalogue: $(BASE) ## Make the catalogue of models afresh, from LiteLLM's latest release
+	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && \
+	$(PIP) download --no-deps --only-binary :all: --dest "$$fresh" litellm && \
+	$(BIN)/python -m omniloop.models.refresh "$$fresh"/litellm-*.whl
 
 # pip is the last thing that `venv` makes, so a half-made environment is made again.
 $(BIN)/pip:

@@ -11,6 +11,7 @@ import psutil
 from engine_claude import commands, launch, prompts, route
 from engine_claude.callbacks import HOOKS, Callbacks
 from engine_claude.control import ControlChannel
+from engine_claude.model_calls import ModelCalls
 from engine_claude.temporary_files import TemporaryFiles
 from engine_claude.tool_server import ToolServer
 from engine_claude.transcript import Transcript
@@ -43,15 +44,14 @@ class ClaudeConversation(Conversation):
         self._transcript = Transcript(spec.folder, self.native_ref)
         if spec.native_ref and not self._transcript.is_whole():
             raise self._transcript.lost()
-        provider = (
-            route.configured(spec.route, spec.model) if spec.route else route.fallback(spec.model)
-        )
+        provider = route.configured(spec) if spec.route else route.fallback(spec.model)
         self.route = provider.selected
         self._kit = kit
         self._resumed = spec.native_ref is not None
         self._started = False
         self._commands: dict[str, Json] = {}
         self._translator = Translator()
+        self.relay_hooks = ModelCalls(spec, self._translator.subagent_key)
         self._followers: dict[str, asyncio.Task[None]] = {}
         self._own_turn_deadline: asyncio.TimerHandle | None = None
         self._turn_work = _TurnWork()

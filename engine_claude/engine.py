@@ -7,6 +7,7 @@ from uuid import uuid4
 
 from engine_claude import commands, route, sandbox, sdk, startup
 from engine_claude.driver import ClaudeConversation
+from engine_claude.route import can_invoke
 from engine_claude.temporary_files import TemporaryFiles, remove_abandoned
 from engine_claude.transcript import Transcript
 from omniloop import v1
@@ -43,6 +44,7 @@ class ClaudeEngine(Engine):
         Capability.MCP,
     )
     reserved_commands = commands.RESERVED
+    uses_relay = True
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
@@ -82,6 +84,10 @@ class ClaudeEngine(Engine):
             await conversation.start()
             undo.pop_all()
         return conversation
+
+    def api_for(self, route: v1.Route, model: str) -> Api:
+        is_own = route.api == Api.BEDROCK and can_invoke(model)
+        return Api.BEDROCK if is_own else Api.ANTHROPIC_MESSAGES
 
     def startup_files(self, spec: SessionSpec) -> list[Path]:
         return startup.files(spec)

@@ -8,7 +8,7 @@ from pathlib import Path
 from engine_claude import folders, permissions, sandbox, sdk, tool_server
 from engine_claude.route import Provider
 from omniloop.kit.driver import SessionSpec
-from omniloop.kit.environment import child_environment
+from omniloop.kit.environment import child_environment, unconfined_variables
 from omniloop.limits import MAX_TOOL_SECONDS
 
 _PROTOCOL = (
@@ -51,6 +51,7 @@ def prepare(spec: SessionSpec, provider: Provider, session_id: str, scratch: Pat
         "resume" if spec.native_ref else "session-id": session_id,
         "model": spec.model,
         "effort": spec.reasoning_effort,
+        "thinking-display": "" if spec.route else "summarized",  # On a route, `ModelCalls` asks.
         "permission-mode": permissions.native_mode(spec),
         "tools": ",".join(permissions.offered_tools(spec)),
         "mcp-config": tool_server.mcp_config(spec.tools),
@@ -70,6 +71,7 @@ def prepare(spec: SessionSpec, provider: Provider, session_id: str, scratch: Pat
     before_each_command = shlex.join(["unset", "CLAUDE_ENV_FILE", *provider.secret_names])
     env = {
         **child_environment(),
+        **unconfined_variables(spec.sandbox),
         **_VARIABLES,
         **provider.variables,
         "CLAUDE_AGENT_SDK_VERSION": sdk.version(),

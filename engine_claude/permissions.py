@@ -23,7 +23,9 @@ GUARD_PATTERN = "|".join(_GUARDED)
 def offered_tools(spec: SessionSpec) -> list[str]:
     """Lists the built-in tools to offer. Others write files unasked, or reach other sessions."""
     questions = [QUESTION_TOOL] if spec.ask else []
-    return [*_HARMLESS, *_GUARDED, "TaskStop", "WebFetch", "WebSearch", *questions]
+    is_translated = spec.route and spec.provider and spec.route.api != spec.provider.api
+    search = [] if is_translated else ["WebSearch"]  # It runs on Anthropic's servers.
+    return [*_HARMLESS, *_GUARDED, "TaskStop", "WebFetch", *search, *questions]
 
 
 def native_mode(spec: SessionSpec) -> str:

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import sys
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,30 +12,54 @@ from urllib.parse import urlsplit
 from engine_claude.folders import user_folder
 from omniloop import v1
 from omniloop.failures import Code
-from omniloop.kit.driver import EngineError
-from omniloop.kit.environment import PROXY_VARIABLES
+from omniloop.kit.driver import NO_CREDENTIAL, EngineError, SessionSpec
+from omniloop.kit.environment import CA_VARIABLES, PROXY_VARIABLES
+from omniloop.kit.model_limits import context_window, output_limit
 from omniloop.kit.native import Json
+from omniloop.models import is_claude
 from omniloop.vocabulary import NATIVE_ROUTE, Api
 
 _PROVIDER_VARIABLES = (
     *("ANTHROPIC_*", "AWS_*", "CLOUD_ML_REGION", "VERTEX_REGION_*"),
     *("CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_SKIP_*_AUTH", "CLAUDE_CODE_MAX_RETRIES"),
     *("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
-    *("GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_PROJECT", *PROXY_VARIABLES),
+    *("CLAUDE_CODE_USE_MANTLE", "CLAUDE_CODE_USE_ANTHROPIC_AWS", "AZURE_*", "API_TIMEOUT_MS"),
+    *("GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT"),
+    *("CLAUDE_CODE_CLIENT_*", "CLAUDE_CODE_CERT_STORE", "CLAUDE_CODE_API_KEY_HELPER_TTL_MS"),
+    *("CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS", "DISABLE_PROMPT_CACHING*"),
 )
+_NETWORK_VARIABLES = (*PROXY_VARIABLES, *CA_VARIABLES)
+_PROVIDER_SETTINGS = (
+    *("model", "modelOverrides", "apiKeyHelper"),
+    *("awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh"),
+)
+_AWS_KEYS = ("AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID", "AWS_PROFILE")
 _ANTHROPIC_KEYS = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN")
 # For each cloud: its wire format, if we have a name for it, and its keys in order of precedence.
 _CLOUDS = {
-    "BEDROCK": (Api.BEDROCK, ("AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID", "AWS_PROFILE")),
+    "BEDROCK": (Api.BEDROCK, _AWS_KEYS),
     "VERTEX": ("", ("GOOGLE_APPLICATION_CREDENTIALS",)),
     "FOUNDRY": (Api.ANTHROPIC_MESSAGES, ("ANTHROPIC_FOUNDRY_API_KEY",)),
+    "ANTHROPIC_AWS": (Api.ANTHROPIC_MESSAGES, ("ANTHROPIC_AWS_API_KEY", *_AWS_KEYS[1:])),
+    "MANTLE": (Api.ANTHROPIC_MESSAGES, _AWS_KEYS),
 }
-_SECRET_MARKS = ("KEY", "TOKEN", "SECRET", "HEADERS")
+_URL_VARIABLES = {
+    None: "ANTHROPIC_BASE_URL",
+    "ANTHROPIC_AWS": "ANTHROPIC_AWS_BASE_URL",
+    "MANTLE": "ANTHROPIC_BEDROCK_MANTLE_BASE_URL",
+}
+_SECRET_MARKS = ("KEY", "TOKEN", "SECRET", "HEADERS", "PASSWORD")
 _MODEL_ALIASES = ("HAIKU", "SONNET", "OPUS", "FABLE")
 _FALLBACK_RETRIES = 3  # Claude Code's own ten take three minutes
 
 # Makes Claude Code ignore providers in settings files, and its login, and hide the key from tools.
 _MANAGED = {"CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST": "1"}
+# The relay may hold a call while it waits to retry, and it is the kit that times a silent model.
+_PATIENT = dict.fromkeys(
+    ("API_TIMEOUT_MS", "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS", "CLAUDE_STREAM_IDLE_TIMEOUT_MS"),
+    "86400000",
+)
+_OTHER_MAKERS_MODEL = re.compile(r"(^|/)([a-z-]+\.){1,2}[a-z]")  # As in "us.amazon.nova-pro-v1:0".
 
 
 @dataclass(frozen=True)
@@ -47,6 +73,8 @@ class Provider:
     @property
     def summary(self) -> str:
         """For a person."""
+        if self.selected.credential == NO_CREDENTIAL:
+            return "nowhere: Claude Code has no key and no login"
         host = urlsplit(self.selected.base_url).hostname
         return self.selected.credential + (f" at {host}" if host else "")
 
@@ -56,9 +84,11 @@ class Provider:
         return [name for name in self.variables if any(mark in name for mark in _SECRET_MARKS)]
 
 
-def configured(route: v1.Route, model: str) -> Provider:
-    """A route of `omniloop.toml`."""
-    variables = {**_MANAGED, "CLAUDE_CODE_MAX_RETRIES": str(route.max_retries)}
+def configured(spec: SessionSpec) -> Provider:
+    """Points Claude Code at the relay, which stands for a route of `omniloop.toml`."""
+    route, model = spec.route, spec.model
+    assert route
+    variables = {**_MANAGED, **_PATIENT, "CLAUDE_CODE_MAX_RETRIES": str(route.max_retries)}
     if route.api == Api.BEDROCK:
         variables |= {
             "CLAUDE_CODE_USE_BEDROCK": "1",
@@ -67,36 +97,33 @@ def configured(route: v1.Route, model: str) -> Provider:
             "AWS_REGION": route.region,
         }
     else:
-        variables["ANTHROPIC_BASE_URL"] = route.base_url
-        variables["ANTHROPIC_AUTH_TOKEN" if route.bearer else "ANTHROPIC_API_KEY"] = route.api_key
-    if urlsplit(route.base_url).hostname != "api.anthropic.com":
-        variables["CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS"] = "1"  # strict gateways refuse them
-    if not route.max_retries:
-        # Its only retry after an error in mid-stream, which it does not count as one.
-        variables["CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK"] = "1"
-    if route.headers:
-        lines = (f"{name}: {value}" for name, value in route.headers.items())
-        variables["ANTHROPIC_CUSTOM_HEADERS"] = "\n".join(lines)
-    if route.context_window:
-        variables["CLAUDE_CODE_MAX_CONTEXT_TOKENS"] = str(route.context_window)
-    if route.max_output_tokens:
-        variables["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(route.max_output_tokens)
+        variables |= {"ANTHROPIC_BASE_URL": route.base_url, "ANTHROPIC_API_KEY": route.api_key}
+    if spec.provider and urlsplit(spec.provider.base_url).hostname == "api.anthropic.com":
+        variables["_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL"] = "1"
+    if not route.betas:
+        variables["CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS"] = "1"  # Strict gateways refuse them.
+    # Claude Code knows the limits of its maker's models, and how to ask for their larger windows.
+    if route.context_window or route.max_output_tokens or not is_claude(model):
+        limits = {"CONTEXT": context_window(spec), "OUTPUT": output_limit(spec)}
+        variables |= {f"CLAUDE_CODE_MAX_{name}_TOKENS": str(n) for name, n in limits.items() if n}
     # Subagents ask for "haiku" and the like, which this route may not serve.
     variables |= {f"ANTHROPIC_DEFAULT_{alias}_MODEL": model for alias in _MODEL_ALIASES}
-    selected = v1.RouteSelected(
-        route=route.name, model=model, api=route.api, base_url=route.base_url, credential="route"
-    )
-    return Provider(selected, variables)
+    return Provider(v1.RouteSelected(route=route.name, model=model, credential="route"), variables)
+
+
+def can_invoke(model: str) -> bool:
+    """Tells whether Claude Code can call a model of Bedrock's itself. It can call only Claude."""
+    return is_claude(model) or not _OTHER_MAKERS_MODEL.search(model)
 
 
 def fallback(model: str = "") -> Provider:
     """What `claude` would use in the service's own shell."""
     own = _read_object(user_folder() / "settings.json")
     variables = _provider_variables(own.get("env"))
-    settings: Json = {name: own[name] for name in ("model", "apiKeyHelper") if name in own}
+    settings: Json = {name: own[name] for name in _PROVIDER_SETTINGS if name in own}
     cloud = next((name for name in _CLOUDS if _is_on(variables, f"CLAUDE_CODE_USE_{name}")), None)
     api, keys = _CLOUDS[cloud] if cloud else (Api.ANTHROPIC_MESSAGES, _ANTHROPIC_KEYS)
-    url_variable = f"ANTHROPIC_{cloud}_BASE_URL" if cloud else "ANTHROPIC_BASE_URL"
+    url_variable = _URL_VARIABLES.get(cloud, f"ANTHROPIC_{cloud}_BASE_URL")
     key = next((name for name in keys if name in variables), None)
 
     if key:
@@ -106,6 +133,8 @@ def fallback(model: str = "") -> Provider:
     else:
         credential = "apiKeyHelper" if "apiKeyHelper" in settings else "claude login"
         variables |= _login_variables()
+        if credential == "claude login" and not _has_login(variables):
+            credential = NO_CREDENTIAL
     if key and not cloud:
         variables |= _MANAGED
     else:
@@ -124,16 +153,21 @@ def fallback(model: str = "") -> Provider:
 
 def _provider_variables(from_settings: object) -> dict[str, str]:
     """As in Claude Code, the user's settings file outranks the environment."""
-    merged = {
-        "CLAUDE_CODE_MAX_RETRIES": _FALLBACK_RETRIES,
-        **os.environ,
-        **(from_settings if isinstance(from_settings, dict) else {}),
-    }
+    own = from_settings if isinstance(from_settings, dict) else {}
+    merged = {"CLAUDE_CODE_MAX_RETRIES": _FALLBACK_RETRIES, **os.environ, **own}
+    # Every native process inherits the service's own network variables.
+    patterns = (*_PROVIDER_VARIABLES, *(name for name in _NETWORK_VARIABLES if name in own))
     return {
         name: str(value)
         for name, value in merged.items()
-        if value != "" and any(fnmatchcase(name, pattern) for pattern in _PROVIDER_VARIABLES)
+        if value != "" and any(fnmatchcase(name, pattern) for pattern in patterns)
     }
+
+
+def _has_login(variables: dict[str, str]) -> bool:
+    """On macOS the login is in the keychain, which only Claude Code itself can look in."""
+    is_saved = (user_folder() / ".credentials.json").exists()
+    return is_saved or "ANTHROPIC_API_KEY" in variables or sys.platform == "darwin"
 
 
 def _login_variables() -> dict[str, str]:

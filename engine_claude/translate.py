@@ -24,7 +24,7 @@ from omniloop.kit.reports import (
 
 _NOISE = frozenset(
     {
-        *("keep_alive", "tool_progress", "rate_limit_event", "thinking_tokens", "status"),
+        *("keep_alive", "tool_progress", "thinking_tokens", "status"),
         *("task_progress", "task_updated", "session_state_changed", "commands_changed"),
         *("hook_started", "hook_progress", "hook_response", "permission_denied"),
     }
@@ -72,6 +72,7 @@ class Translator:
         self._native_turn_open = False
         self._failure: TurnFailed | None = None
         self._blocked: TurnFailed | None = None
+        self._reached_limit: Json | None = None  # A subscription's, for five hours or a week.
         self._engine_texts: deque[str] = deque(maxlen=_REMEMBERED)
         self._owes_own_turn = False
 
@@ -150,6 +151,10 @@ class Translator:
                 return self._lifecycle(message["command_uuid"], message["state"])
             case "result":
                 return self._result(message)
+            case "rate_limit_event":
+                limit = message["rate_limit_info"]
+                self._reached_limit = limit if limit["status"] == "rejected" else None
+                return ()
         return () if kind in _NOISE else [Native(kind, message)]
 
     def _assistant(self, message: Json) -> Iterator[Report]:
@@ -162,7 +167,9 @@ class Translator:
             return
         self._engine_texts.append(uuid)
         if message.get("error"):
-            self._failure = _failure(message)  # the result tells whether it was the end
+            failure = self._failure = _failure(message)  # The result tells if it was the end.
+            if self._reached_limit and failure.code in (Code.RATE_LIMIT, Code.QUOTA):
+                failure.code, failure.reset_at = Code.QUOTA, self._reached_limit.get("resetsAt")
         else:
             yield EngineText(_text(body))
 
@@ -307,6 +314,8 @@ def _failure(message: Json) -> TurnFailed:
     words, status = _text(message["message"]), message.get("api_error_status")
     kind = message.get("api_error_type") if message["error"] == "unknown" else message["error"]
     code = None if status else _CODES_WITHOUT_STATUS.get(kind or "")
+    if message["message"].get("stop_reason") == "refusal":
+        code = Code.REFUSAL
     return TurnFailed(code or classify(status, words), words)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from engine_codex import permissions
 from engine_codex.home import users_home
-from engine_codex.relay import Caller, Relay
+from engine_codex.model_calls import ModelCalls
 from engine_codex.route import Endpoint
 from engine_codex.server import AppServer
 from engine_codex.thread import Thread
@@ -34,17 +34,9 @@ _RELEASE_SECONDS = 8  # The kit gives up on `kill` after 10.
 class CodexConversation(Conversation):
     """One open session. The engine makes it, and then awaits `load`."""
 
-    def __init__(
-        self,
-        server: AppServer,
-        relay: Relay,
-        spec: SessionSpec,
-        endpoint: Endpoint,
-        kit: Kit,
-    ) -> None:
+    def __init__(self, server: AppServer, spec: SessionSpec, endpoint: Endpoint, kit: Kit) -> None:
         self.route = endpoint.selected
         self._server = server
-        self._relay = relay
         self._spec = spec
         self._endpoint = endpoint
         self._kit = kit
@@ -54,15 +46,11 @@ class CodexConversation(Conversation):
         self._adoptions: set[asyncio.Task[None]] = set()
         self._instruction_files: list[str] = []
         self._stopping = asyncio.Lock()
-        self._is_metered = False
+        self._model_calls = self.relay_hooks = ModelCalls(spec, kit, self._threads)
 
     async def load(self) -> None:
         """Starts or resumes the session's thread."""
         spec = self._spec
-        if spec.route:
-            self._relay.admit(
-                self._endpoint.relay_token, Caller(spec.route, self._before_call, self._on_drafts)
-            )
         permissions.scratch_folder(spec).mkdir(exist_ok=True)
         effort = {"model_reasoning_effort": spec.reasoning_effort} if spec.reasoning_effort else {}
         allowed = permissions.config(spec, self._server.hook_trust)
@@ -95,7 +83,7 @@ class CodexConversation(Conversation):
         # A cancelled turn ends before its commands are killed. This turn's must not go with them.
         async with self._stopping:
             thread = self._threads[self.native_ref]
-            self._is_metered = prompt.is_metered
+            self._model_calls.is_metered = prompt.is_metered
             if prompt.context:
                 content = [{"type": "input_text", "text": prompt.context}]
                 items = [{"type": "message", "role": "user", "content": content}]
@@ -152,7 +140,6 @@ class CodexConversation(Conversation):
             pass  # The process has ended, and took the threads with it.
         finally:
             self._threads.clear()
-            self._relay.revoke(self._endpoint.relay_token)
 
     async def _stop(self, subagents: Collection[str] = (), commands: Collection[str] = ()) -> None:
         """Stops all the session's work, except the given subagents and commands.
@@ -207,16 +194,6 @@ class CodexConversation(Conversation):
             is_subagent=is_subagent,
         )
         return thread
-
-    async def _before_call(self, thread_id: str) -> None:
-        if self._is_metered:
-            if thread := self._threads.get(thread_id):
-                await thread.catch_up()
-            await self._kit.before_model_call(None if thread_id == self.native_ref else thread_id)
-
-    def _on_drafts(self, thread_id: str, records: list[Json]) -> None:
-        if thread := self._threads.get(thread_id):
-            thread.receive_drafts(records)
 
     def _report(self, thread: Thread, reports: list[Report]) -> None:
         self._kit.report(

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from engine_codex import permissions, route
-from engine_codex.driver import CodexConversation
-from engine_codex.relay import Relay
+from engine_codex.driver import Code
 from engine_codex.server import Access, AppServer
 from omniloop import v1
 from omniloop.capabilities import Capability
@@ -17,6 +16,7 @@ from omniloop.failures import Code
 from omniloop.install import extra_command
 from omniloop.kit.driver import Conversation, Engine, EngineError, Kit, SessionSpec
 from omniloop.kit.jsonrpc import RemoteError
+from omniloop.kit.sandbox import apparmor_fix
 from omniloop.kit.shared_process import SharedProcesses
 from omniloop.vocabulary import Api, Sandbox
 
@@ -48,14 +48,13 @@ class CodexEngine(Engine):
         Capability.HOST_TOOLS,
         Capability.MCP,
     )
+    uses_relay = True
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         self._servers = SharedProcesses[Access, AppServer](
             lambda access: AppServer(folder / "codex-home", access)
         )
-        self._relay: Relay | None = None
-        self._starting = asyncio.Lock()
         self._sandbox_works = False
 
     async def describe(self) -> v1.EngineDescription:
@@ -83,13 +82,9 @@ class CodexEngine(Engine):
             raise EngineError(Code.SANDBOX_UNAVAILABLE, problem)
 
     async def open(self, spec: SessionSpec, kit: Kit) -> Conversation:
-        relay = await self._running_relay()
-        if spec.route:
-            endpoint = route.routed(spec.route, spec.model, relay.url)
-        else:
-            endpoint = route.fallback(spec.model)
+        endpoint = route.routed(spec) if spec.route else route.fallback(spec.model)
         server = await self._servers.get(endpoint.access)
-        conversation = CodexConversation(server, relay, spec, endpoint, kit)
+        conversation = CodexConversation(server, spec, endpoint, kit)
         loading = asyncio.create_task(conversation.load())
         try:
             # Codex loads the thread even if we stop waiting, and it must then be unloaded.
@@ -119,8 +114,6 @@ class CodexEngine(Engine):
 
     async def close(self) -> None:
         await self._servers.close()
-        if self._relay:
-            await self._relay.close()
 
     async def _housekeeping(self, method: str, **params: object) -> Any:
         """Makes a call that belongs to no turn, and repeats it if Codex crashes meanwhile."""
@@ -131,14 +124,6 @@ class CodexEngine(Engine):
                 if error.code is not Code.ENGINE_CRASHED:
                     raise
         return await (await self._servers.get(Access())).call(method, **params)
-
-    async def _running_relay(self) -> Relay:
-        async with self._starting:
-            if self._relay is None:
-                relay = Relay()
-                await relay.start()
-                self._relay = relay
-            return self._relay
 
     async def _sandbox_problem(self) -> str:
         """Says why Codex cannot confine a command, if it cannot. One success is remembered."""
@@ -153,10 +138,12 @@ class CodexEngine(Engine):
         self._sandbox_works = ran["exitCode"] == 0
         if self._sandbox_works:
             return ""
-        return (
-            f"Codex's sandbox does not work here ({' '.join(ran['stderr'].split())}). "
-            "Allow unprivileged user namespaces, or use danger-full-access."
+        problem = v1.Problem(
+            message=f"Codex's sandbox does not work here ({' '.join(ran['stderr'].split())}). "
+            "Allow unprivileged user namespaces, or use danger-full-access.",
+            fix=apparmor_fix(),
         )
+        return describe_problem(problem)
 
 
 def _describe_fallback() -> str:

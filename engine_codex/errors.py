@@ -6,11 +6,6 @@ import re
 from omniloop.failures import Code, classify
 from omniloop.kit.native import Json
 
-_MAX_WORDS = 900  # Codex quotes no more than 1000 bytes.
-_RESTATED = re.compile(
-    r"\[(?P<code>[A-Z_]+)\] (?P<words>(?:HTTP \d+|No reply): .*?)(?:, url: http://127\S+.*)?$",
-    re.DOTALL,
-)
 _BROKEN_STREAM = re.compile(
     "stream disconnected before completion: "
     "(?P<network>stream closed|Transport error|error sending request|idle timeout)?"
@@ -22,28 +17,23 @@ _CODES = {
     "serverOverloaded": Code.SERVER,
     "internalServerError": Code.SERVER,
     "unauthorized": Code.AUTH,
+    "cyberPolicy": Code.REFUSAL,
     "badRequest": Code.INVALID_REQUEST,
     "modelNotFound": Code.INVALID_REQUEST,
     "sandboxError": Code.SANDBOX_UNAVAILABLE,
 }
 
 
-def restated(status: int | None, body: str) -> str:
-    """A provider's error as text that `explain` will know again, however Codex wraps it."""
-    what = f"HTTP {status}" if status else "No reply"
-    return f"[{classify(status, body)}] {what}: {_message_in(body)[:_MAX_WORDS]}"
-
-
 def explain(error: Json) -> tuple[Code, str]:
     """The code and the words for a `TurnError`."""
     quoted = error.get("additionalDetails") or error["message"]
     words = _message_in(quoted)
-    if ours := _RESTATED.search(words):
-        return Code(ours["code"]), ours["words"]
     info = error.get("codexErrorInfo")
     if isinstance(info, dict):
         [details] = info.values()
         return classify(details.get("httpStatusCode"), words), words
+    if classify(None, quoted) is Code.REFUSAL:
+        return Code.REFUSAL, words
     if info in _CODES:
         return _CODES[info], words
     if words != quoted:  # Only the body of a 400 is quoted as it came.

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from omniloop.kit.driver import SessionSpec
+from omniloop.kit.environment import unconfined_variables
 from omniloop.kit.git import folders_up_to_root
 from omniloop.kit.native import Json
 from omniloop.vocabulary import Sandbox
@@ -45,6 +46,8 @@ def for_turn(spec: SessionSpec) -> Json:
 def config(spec: SessionSpec, hook_trust: Json) -> Json:
     """Returns the thread's settings. `hook_trust` is `AppServer.hook_trust`."""
     settings: Json = {"features.default_mode_request_user_input": spec.ask}
+    for name, value in unconfined_variables(spec.sandbox).items():
+        settings[f"shell_environment_policy.set.{name}"] = value
     if spec.sandbox is Sandbox.WORKSPACE_WRITE:
         settings["shell_environment_policy.set.TMPDIR"] = str(scratch_folder(spec))
         settings["hooks.state"] = hook_trust

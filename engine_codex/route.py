@@ -1,7 +1,6 @@
 """Where a thread's model calls go: a route, or else what the user's own `codex` would use."""
 
 import os
-import secrets
 import tomllib
 from dataclasses import dataclass, field
 
@@ -9,7 +8,8 @@ from engine_codex.home import LOGIN_FILE, users_home
 from engine_codex.server import PROVIDER, Access
 from omniloop import v1
 from omniloop.failures import Code
-from omniloop.kit.driver import EngineError
+from omniloop.kit.driver import NO_CREDENTIAL, EngineError, SessionSpec
+from omniloop.kit.model_limits import context_window
 from omniloop.kit.native import Json
 from omniloop.vocabulary import NATIVE_ROUTE, Api
 
@@ -17,10 +17,11 @@ _KEY_VARIABLE = "CODEX_API_KEY"
 _URL_VARIABLE = "OPENAI_BASE_URL"
 _FALLBACK_RETRIES = 2  # Codex also retries a 401, which must still fail within seconds.
 _A_DAY_IN_MS = 86_400_000
-_NO_CREDENTIAL = (
-    f"Codex has no route and no login. Choose a model of an {Api.OPENAI_RESPONSES} route, "
-    f"or run `codex login`, or start the service with ${_KEY_VARIABLE} set."
+_NO_LOGIN = (
+    "Codex has no route and no login. Choose a model of a route, or run `codex login`, or start "
+    f"the service with ${_KEY_VARIABLE} set."
 )
+_LOCAL_PORTS = {"ollama": 11434, "lmstudio": 1234}
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,6 @@ class Endpoint:
     provider: Json = field(repr=False)
     access: Access
     context_window: int = 0
-    relay_token: str = field(default="", repr=False)
     problem: str = ""
     """Why no call can succeed. The session still opens, so that it can be inspected."""
 
@@ -50,18 +50,19 @@ class Endpoint:
         return {f"model_providers.{PROVIDER}": provider, **window}
 
 
-def routed(route: v1.Route, model: str, relay_url: str) -> Endpoint:
-    """The endpoint of a route, reached through the relay."""
-    selected = v1.RouteSelected(
-        route=route.name, model=model, api=route.api, base_url=route.base_url, credential="route"
-    )
-    token = secrets.token_urlsafe()
+def routed(spec: SessionSpec) -> Endpoint:
+    """Returns the endpoint of a route, which is the relay."""
+    route = spec.route
+    assert route
     provider = {
-        "base_url": relay_url,
-        "experimental_bearer_token": token,
+        "base_url": route.base_url,
+        "experimental_bearer_token": route.api_key,
         "stream_max_retries": route.max_retries,
     }
-    return Endpoint(selected, provider, Access(), route.context_window, token)
+    # For OpenAI's models, Codex keeps to a window below the size at which input costs double.
+    window = route.context_window if spec.model.startswith("gpt-") else context_window(spec)
+    selected = v1.RouteSelected(route=route.name, model=spec.model, credential="route")
+    return Endpoint(selected, provider, Access(), window)
 
 
 def fallback(model: str) -> Endpoint:
@@ -76,7 +77,7 @@ def fallback(model: str) -> Endpoint:
         base_url=str(provider.get("base_url", "")),
         credential=credential,
     )
-    access = Access(proxy=True, login=bool(provider.get("requires_openai_auth")))
+    access = Access(login=bool(provider.get("requires_openai_auth")))
     return Endpoint(selected, provider, access, problem=problem)
 
 
@@ -95,14 +96,27 @@ def _chosen_provider(settings: Json) -> Json:
     if name == "openai":
         url = settings.get("openai_base_url") or os.environ.get(_URL_VARIABLE)
         return {"name": "OpenAI", "requires_openai_auth": True} | ({"base_url": url} if url else {})
+    if name in _LOCAL_PORTS:
+        port = os.environ.get("CODEX_OSS_PORT") or _LOCAL_PORTS[name]
+        return {"base_url": os.environ.get("CODEX_OSS_BASE_URL") or f"http://localhost:{port}/v1"}
+    if name == "amazon-bedrock":  # It needs AWS's credentials in a process that sessions share.
+        raise EngineError(
+            Code.ROUTE_UNAVAILABLE,
+            f"{users_home() / 'config.toml'} chooses Bedrock, which omniloop reaches only through "
+            'a route. Add one with preset = "bedrock", and choose a model of it.',
+        )
     try:
-        return dict(settings["model_providers"][name])
+        provider = dict(settings["model_providers"][name])
     except (LookupError, TypeError, ValueError):
         raise EngineError(
             Code.ROUTE_UNAVAILABLE,
             f"{users_home() / 'config.toml'} chooses the provider {name!r} but has no "
             f"[model_providers.{name}] table. Add one, or choose a model of a route.",
         ) from None
+    if not (provider.get("base_url") or provider.get("requires_openai_auth")):
+        message = f"[model_providers.{name}] has no base_url, so Codex would call OpenAI instead."
+        raise EngineError(Code.ROUTE_UNAVAILABLE, f"In {users_home() / 'config.toml'}, {message}")
+    return provider
 
 
 def _authorize(provider: Json) -> tuple[str, str]:
@@ -117,10 +131,10 @@ def _authorize(provider: Json) -> tuple[str, str]:
         provider["experimental_bearer_token"] = key
         return f"${variable}", ""
     if named:
-        return "none", f"Codex's config.toml takes its key from ${named}, which is not set."
+        return NO_CREDENTIAL, f"Codex's config.toml takes its key from ${named}, which is not set."
     if not may_log_in:
         return "config.toml", ""
     if not (users_home() / LOGIN_FILE).is_file():
-        return "none", _NO_CREDENTIAL
+        return NO_CREDENTIAL, _NO_LOGIN
     provider["requires_openai_auth"] = True
     return "codex login", ""

@@ -17,7 +17,7 @@ from engine_codex.home import link_into, users_home
 from engine_codex.translate import NOISE, OUR_HOOKS
 from omniloop.home.locks import try_lock
 from omniloop.kit.driver import NativeStateLostError
-from omniloop.kit.environment import PROXY_VARIABLES, child_environment
+from omniloop.kit.environment import child_environment
 from omniloop.kit.jsonrpc import RemoteError
 from omniloop.kit.native import Json
 from omniloop.kit.shared_process import Listener, SharedProcess
@@ -67,7 +67,6 @@ _MAX_UNCLAIMED_MESSAGES = 10_000
 class Access:
     """Says what of the user's a process may use. Sessions share a process only if this is equal."""
 
-    proxy: bool = False
     login: bool = False
 
 
@@ -166,7 +165,9 @@ class AppServer(SharedProcess):
 
         store = "file" if self._access.login else "ephemeral"
         settings = (*_SETTINGS, f'cli_auth_credentials_store="{store}"')
-        env = child_environment(PROXY_VARIABLES if self._access.proxy else ())
+        env = child_environment()
+        if Path(authorities := env.get("NODE_EXTRA_CA_CERTS", "")).is_file():
+            env["CODEX_CA_CERTIFICATE"] = authorities
         await self.rpc.child.start(
             [bundled_codex_path(), "app-server", *(f"--config={each}" for each in settings)],
             env={**env, "CODEX_HOME": str(self.codex_home)},

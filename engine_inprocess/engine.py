@@ -13,8 +13,9 @@ from omniloop.capabilities import Capability
 from omniloop.failures import Code, describe_problem
 from omniloop.install import extra_command
 from omniloop.kit.driver import Conversation, Engine, EngineError, Kit, SessionSpec
+from omniloop.kit.model_limits import PI_AI_APIS
 from omniloop.kit.shared_process import SharedProcesses
-from omniloop.vocabulary import Api, Sandbox
+from omniloop.vocabulary import Sandbox
 
 
 class DshEngine(Engine):
@@ -23,7 +24,7 @@ class DshEngine(Engine):
     id = "in-process"
     display_name = "DeepSeek Harness"
     tested_version = "0.2.1rc2"
-    apis = tuple(Api)
+    apis = tuple(PI_AI_APIS)
     capabilities = (
         Capability.FORK,
         Capability.STEER,
@@ -42,6 +43,7 @@ class DshEngine(Engine):
         Capability.MCP,
     )
     reserved_commands = ("permission",)
+    uses_relay = True
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)

@@ -10,9 +10,10 @@ from engine_inprocess.route import FALLBACK_VARIABLES
 from engine_inprocess.runtime import executable
 from omniloop.failures import Code
 from omniloop.kit.driver import EngineError, NativeStateLostError
-from omniloop.kit.environment import child_environment
+from omniloop.kit.environment import child_environment, unconfined_variables
 from omniloop.kit.native import Json
 from omniloop.kit.shared_process import SharedProcess
+from omniloop.vocabulary import Sandbox
 
 _BOOT_TIMEOUT_SECONDS = 90
 
@@ -23,7 +24,7 @@ class DshProcess(SharedProcess):
     """dsh with our plugin in it.
 
     Only a `fallback` process, which serves the sessions that have no route, gets DeepSeek's
-    variables and the proxy variables.
+    variables.
     """
 
     def __init__(self, engine_folder: Path, *, fallback: bool) -> None:
@@ -43,6 +44,7 @@ class DshProcess(SharedProcess):
     async def launch(self) -> None:
         folder = self._boot_folder.path
         env = child_environment(FALLBACK_VARIABLES if self._fallback else ())
+        env |= unconfined_variables(Sandbox.DANGER_FULL_ACCESS)  # The plugin's sandbox unsets them.
         env |= {"DSH_HOME": str(folder), "DSH_TELEMETRY_DISABLED": "1"}
         try:
             self._boot_folder.write()

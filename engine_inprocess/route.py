@@ -5,23 +5,24 @@ import os
 from omniloop import v1
 from omniloop.failures import Code
 from omniloop.kit.driver import EngineError, SessionSpec
-from omniloop.kit.environment import PROXY_VARIABLES
+from omniloop.kit.model_limits import pi_ai_model
 from omniloop.kit.native import Json
 from omniloop.vocabulary import NATIVE_ROUTE, Api
 
 _KEY_VARIABLE = "DEEPSEEK_API_KEY"
 _URL_VARIABLE = "DEEPSEEK_BASE_URL"
-FALLBACK_VARIABLES = (_KEY_VARIABLE, _URL_VARIABLE, *PROXY_VARIABLES)
+FALLBACK_VARIABLES = (_KEY_VARIABLE, _URL_VARIABLE)
 
 _FALLBACK_MODEL = "deepseek-flash"
-# DeepSeek has no level between these two.
-_FALLBACK_EFFORTS = {"low": "low", "medium": "high", "high": "high"}
+# DeepSeek has fewer levels.
+_FALLBACK_EFFORTS = {"low": "low", "medium": "high", "high": "high", "xhigh": "high", "max": "max"}
 
 
 def model_settings(spec: SessionSpec) -> Json:
     """The route, the model and the effort, as the plugin takes them."""
     if spec.route is not None:
-        return {"route": _route(spec.route), "model": spec.model, "effort": spec.reasoning_effort}
+        route = _route(spec, spec.route)
+        return {"route": route, "model": spec.model, "effort": spec.reasoning_effort}
     if not os.environ.get(_KEY_VARIABLE, "").strip():
         raise EngineError(
             Code.AUTH,
@@ -36,13 +37,7 @@ def model_settings(spec: SessionSpec) -> Json:
 def selected(spec: SessionSpec) -> v1.RouteSelected:
     """Where `model_settings` points."""
     if (route := spec.route) is not None:
-        return v1.RouteSelected(
-            route=route.name,
-            model=spec.model,
-            api=route.api,
-            base_url=route.base_url,
-            credential="route",
-        )
+        return v1.RouteSelected(route=route.name, model=spec.model, credential="route")
     return v1.RouteSelected(
         route=NATIVE_ROUTE,
         model=spec.model or _FALLBACK_MODEL,
@@ -60,27 +55,32 @@ def describe_fallback() -> str:
     return f"{endpoint}, with ${_KEY_VARIABLE}"
 
 
-def _route(route: v1.Route) -> Json:
-    headers = dict(route.headers)
-    access: Json = {"headers": headers}
-    if route.bearer and route.api == Api.ANTHROPIC_MESSAGES:
-        headers["Authorization"] = f"Bearer {route.api_key}"
-    else:
-        access["apiKey"] = route.api_key
-    settings = {
-        "name": route.name,
-        "api": route.api,
+def _route(spec: SessionSpec, route: v1.Route) -> Json:
+    model = pi_ai_model(spec)
+    # The AWS client would insist on HTTP/2.
+    env = {"AWS_BEDROCK_FORCE_HTTP1": "1", "AWS_REGION": route.region}
+    return {
+        "identity": _identity(spec.provider or route, route, model["api"]),
         "baseUrl": route.base_url,
+        "token": route.api_key,
         "maxRetries": route.max_retries,
+        "maxTokens": route.max_output_tokens,
+        "model": model,
+        "env": env if route.api == Api.BEDROCK else None,
+    }
+
+
+def _identity(provider: v1.Route, route: v1.Route, api: str) -> Json:
+    """dsh's logs name a provider by a digest of this. It must stay as release 0.1.0 made it."""
+    identity: Json = {
+        "name": provider.name,
+        "api": api,
+        "baseUrl": provider.base_url,
+        "maxRetries": provider.max_retries,
         "contextWindow": route.context_window,
         "maxTokens": route.max_output_tokens,
-        "access": access,
     }
     if route.api == Api.BEDROCK:
-        # The AWS client would insist on HTTP/2, which many gateways do not speak.
-        env = {"AWS_BEDROCK_FORCE_HTTP1": "1"}
-        # Given a region, it would also put that region's endpoint in place of another's.
-        if route.region in route.base_url:
-            env["AWS_REGION"] = route.region
-        settings |= {"api": "bedrock-converse-stream", "env": env}
-    return settings
+        region = {"AWS_REGION": route.region} if route.region in provider.base_url else {}
+        identity["env"] = {"AWS_BEDROCK_FORCE_HTTP1": "1", **region}
+    return identity

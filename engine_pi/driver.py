@@ -25,7 +25,7 @@ from omniloop.kit.driver import (
     SessionSpec,
     TurnOverError,
 )
-from omniloop.kit.environment import PROXY_VARIABLES
+from omniloop.kit.environment import unconfined_variables
 from omniloop.kit.native import Json, translated
 from omniloop.kit.reports import Notice, TurnDone, TurnFailed
 from omniloop.service.tasks import Tasks
@@ -43,7 +43,7 @@ class PiConversation(Conversation):
         self._spec = spec
         self._kit = kit
         self._temp_link = temp_folder.link_of(spec, engine_folder)
-        self._env = installation.environment(*(() if spec.route else PROXY_VARIABLES))
+        self._env = installation.environment() | unconfined_variables(spec.sandbox)
         self._env["TMPDIR"] = str(self._temp_link)
         self._rpc = PiRpc(self._receive, self._lost)
         self._ready: Json | None = None

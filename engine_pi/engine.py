@@ -11,6 +11,7 @@ from omniloop.capabilities import Capability
 from omniloop.failures import Code, describe_problem
 from omniloop.install import PI_VERSION, cli_command
 from omniloop.kit.driver import Conversation, Engine, EngineError, Kit, SessionSpec
+from omniloop.kit.model_limits import PI_AI_APIS
 from omniloop.kit.sandbox import Backend, find_backend
 
 _NOT_INSTALLED = "Pi, or a Node.js new enough to run it, is not installed."
@@ -22,7 +23,7 @@ class PiEngine(Engine):
     id = "pi"
     display_name = "Pi"
     tested_version = PI_VERSION
-    apis = tuple(route.APIS)
+    apis = tuple(PI_AI_APIS)
     capabilities = (
         Capability.FORK,
         Capability.STEER,
@@ -41,6 +42,7 @@ class PiEngine(Engine):
         Capability.MCP,
     )
     reserved_commands = commands.RESERVED
+    uses_relay = True
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)

@@ -34,10 +34,10 @@ class Installation:
         """Returns the command that runs a script of the `js` folder."""
         return [str(self.node), "--no-warnings", str(_SCRIPTS / script), str(self.package)]
 
-    def environment(self, *inherit: str) -> dict[str, str]:
+    def environment(self) -> dict[str, str]:
         """Returns the environment for such a script. Pi's tools inherit it."""
         return {
-            **child_environment(("PI_CODING_AGENT_DIR", *inherit)),
+            **child_environment(["PI_CODING_AGENT_DIR"]),
             "OMNILOOP_COMPILE_CACHE": str(pi_compile_cache()),
             "PI_OFFLINE": "1",
             "PI_TELEMETRY": "0",

@@ -4,21 +4,14 @@ import os
 from fnmatch import fnmatchcase
 
 from omniloop import v1
-from omniloop.kit.driver import SessionSpec
+from omniloop.kit.driver import NO_CREDENTIAL, SessionSpec
 from omniloop.kit.environment import child_environment
+from omniloop.kit.model_limits import PI_AI_APIS, pi_ai_model
 from omniloop.kit.native import Json
 from omniloop.vocabulary import NATIVE_ROUTE, Api
 
 # Under a built-in provider's name, Pi would send the user's own key to the route.
 _PROVIDER = "omniloop"
-
-# For each API: Pi's name for it, and the provider whose catalogue has prices and limits.
-APIS = {
-    Api.ANTHROPIC_MESSAGES: ("anthropic-messages", "anthropic"),
-    Api.OPENAI_RESPONSES: ("openai-responses", "openai"),
-    Api.OPENAI_COMPLETIONS: ("openai-completions", "openai"),
-    Api.BEDROCK: ("bedrock-converse-stream", "amazon-bedrock"),
-}
 
 FALLBACK = "Pi's own login (auth.json), its models.json, or key variables such as ANTHROPIC_API_KEY"
 
@@ -46,23 +39,15 @@ def setup(spec: SessionSpec) -> Json:
     route = spec.route
     if route is None:
         return {"settings": settings, "privateVariables": _inherited_variables()}
-    api, catalogue = APIS[Api(route.api)]
-    limits = {"contextWindow": route.context_window, "maxTokens": route.max_output_tokens}
     retry = {"maxRetries": route.max_retries, "baseDelayMs": _FIRST_RETRY_DELAY_MS}
     return {
         "settings": {**settings, "httpProxy": "", "retry": {"enabled": True, **retry}},
         "privateVariables": _bedrock_variables(route) if route.api == Api.BEDROCK else {},
         "route": {
             "provider": _PROVIDER,
-            "api": api,
-            "catalogue": catalogue,
             "baseUrl": route.base_url,
-            "key": route.api_key,
-            "bearer": route.bearer,
-            "headers": dict(route.headers),
-            "model": spec.model,
-            "reasoning": bool(spec.reasoning_effort),
-            "limits": {name: limit for name, limit in limits.items() if limit},
+            "token": route.api_key,
+            "model": pi_ai_model(spec),
         },
     }
 
@@ -70,7 +55,7 @@ def setup(spec: SessionSpec) -> Json:
 def selected(spec: SessionSpec, ready: Json) -> v1.RouteSelected:
     """Where the running Pi says that it points."""
     model = ready["model"]
-    ours = {native: api for api, (native, _) in APIS.items()}
+    ours = {native: api for api, (native, _) in PI_AI_APIS.items()}
     return v1.RouteSelected(
         route=spec.route.name if spec.route else NATIVE_ROUTE,
         model=model.get("id"),
@@ -82,7 +67,7 @@ def selected(spec: SessionSpec, ready: Json) -> v1.RouteSelected:
 
 def _credential(status: Json) -> str:
     if not status["configured"]:
-        return "none"
+        return NO_CREDENTIAL
     if status["source"] == "environment":
         label = str(status.get("label", "environment"))
         return f"${label}" if label.isupper() else label

@@ -24,6 +24,7 @@ class Capability(StrEnum):
     MCP = "mcp"
     TYPED_RESULTS = "typed-results"
     BUDGETS = "budgets"
+    RELAY = "relay"
 
 
 MEANINGS = {
@@ -39,10 +40,11 @@ MEANINGS = {
     Capability.REASONING_EFFORT: "A session's `reasoning_effort`",
     Capability.TOOL_CALL_DELTAS: "A call's arguments stream as the model writes them",
     Capability.LIVE_TOOL_OUTPUT: "`tool_output` while a command runs",
-    Capability.COST: "`Usage.cost_usd`, for models whose price it knows",
+    Capability.COST: "`Usage.cost_usd`, for models whose price is known",
     Capability.HAND_OFF: "It can go on from another engine's log, or an imported one",
     Capability.HOST_TOOLS: "A session's `tools`",
     Capability.MCP: "A session's `mcp_servers`",
     Capability.TYPED_RESULTS: "A prompt's `result_schema`",
     Capability.BUDGETS: "A prompt's `budget`",
+    Capability.RELAY: "Any API, a route's network and cloud settings, high efforts and `max_cost`",
 }

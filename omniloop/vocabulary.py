@@ -15,6 +15,9 @@ HOST_SERVER = "host"
 """What stands before a host tool's name where an MCP server's name stands before its tools'."""
 
 REASONING_EFFORTS = ("low", "medium", "high")
+"""Every engine with the capability `reasoning-effort` takes these."""
+
+ALL_REASONING_EFFORTS = (*REASONING_EFFORTS, "xhigh", "max")
 
 
 class Api(StrEnum):
@@ -24,6 +27,16 @@ class Api(StrEnum):
     OPENAI_RESPONSES = "openai-responses"
     OPENAI_COMPLETIONS = "openai-completions"
     BEDROCK = "bedrock"
+    GOOGLE = "google"
+
+
+class Auth(StrEnum):
+    """The values of `Route.auth`."""
+
+    AZURE_KEY = "azure-key"
+    AWS = "aws"
+    GOOGLE = "google"
+    ENTRA = "entra"
 
 
 class Sandbox(StrEnum):

@@ -1,4 +1,4 @@
-"""Drives a real engine through its driver alone, with no kit session and no gRPC around it."""
+"""Drives a real engine through its driver and the relay, with no kit session and no gRPC."""
 
 import asyncio
 import base64
@@ -10,7 +10,10 @@ from unittest import mock
 
 from omniloop import v1
 from omniloop.kit.driver import Prompt, SessionSpec
+from omniloop.kit.redaction import Redactor
+from omniloop.kit.relay.server import Relay
 from omniloop.kit.reports import InSubagent, TextDone, ToolResult, TurnDone, TurnFailed
+from omniloop.kit.session.routing import Routing
 from omniloop.testing import ScriptedModel
 
 KEY = "sk-made-up-route-key"
@@ -49,6 +52,7 @@ class Session:
     def __init__(self, spec):
         self.spec = spec
         self.conversation = None
+        self.routing = None
         self.reports = []
         self.asked = []
         self.asking_calls = []
@@ -92,7 +96,12 @@ class Session:
         self._wake()
 
     def report(self, reports):
-        self.reports += reports
+        for report in reports:
+            self.reports += self.routing.adjusted(report) if self.routing else [report]
+        self._wake()
+
+    def from_relay(self, report, subagent):
+        self.reports.append(InSubagent(subagent, report) if subagent else report)
         self._wake()
 
     async def ask(self, request, call_id="", subagent=None):
@@ -128,6 +137,8 @@ class Harness:
         self._api = api
         self._spec_fields = {"model": "scripted", **spec_fields}
         self._sessions = []
+        self.redactor = Redactor()
+        self.relay = Relay(self.redactor)
 
     def new_workspace(self, folder):
         """Makes the repository that sessions work in from now on."""
@@ -148,7 +159,16 @@ class Harness:
     async def open(self, spec=None, **fields):
         """Opens a new session, or the one that `spec` describes, with these fields changed."""
         session = Session(replace(spec, **fields) if spec else self.spec(**fields))
-        session.conversation = await self.engine.open(session.spec, session)
+        spec = session.spec
+        if spec.route:
+            session.routing = Routing(
+                self.relay, self.engine, spec, self.redactor, session.from_relay
+            )
+            self.redactor.learn_route(spec.route)
+            spec = session.routing.admit(spec)
+        session.conversation = await self.engine.open(spec, session)
+        if session.routing:
+            session.routing.caller.hooks = session.conversation.relay_hooks
         session.spec = replace(session.spec, native_ref=session.conversation.native_ref)
         self._sessions.append(session)
         return session
@@ -173,8 +193,10 @@ async def driving(engine_class, folder, api, **spec_fields):
     ):
         harness = Harness(engine_class, folder, model, api, spec_fields)
         try:
+            await harness.relay.start()
             await harness.engine.describe()
             yield harness
         finally:
             await harness.kill_sessions()
             await harness.engine.close()
+            await harness.relay.close()

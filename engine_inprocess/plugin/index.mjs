@@ -24,9 +24,9 @@ export const inject = [
 
 export function apply(ctx) {
   const transport = new JsonRpcLineTransport(process.stdin, process.stdout);
-  const routes = new Routes(ctx);
   // This finds a conversation by the id of its own agent, or of any of its live subagents.
   const conversations = new Map();
+  const routes = new Routes(ctx, conversations);
   listen(ctx, conversations);
   // A command's long output goes to the session's folder. dsh would leave it in /tmp for good.
   Object.defineProperty(ctx.subprocess.internals, "spillDir", {

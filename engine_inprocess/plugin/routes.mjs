@@ -1,5 +1,5 @@
-// Makes dsh providers of omniloop routes. dsh's own way is a config file, and keys in the
-// environment or in another file; here they come over the pipe and stay in memory.
+// Makes dsh providers of omniloop routes. dsh's own way is a config file. Sessions on one route
+// share a provider, but each call carries its own session's token for the relay.
 
 import { createHash } from "node:crypto";
 import { resolveRetryPolicy } from "@deepseek-ai/dsh-llm";
@@ -12,15 +12,16 @@ import { getBuiltinModels } from "@earendil-works/pi-ai/providers/all";
 import { withStatus } from "./failures.mjs";
 
 const APIS = {
-  "anthropic-messages": { load: anthropicMessagesApi, catalogue: "anthropic" },
-  "openai-responses": { load: openAIResponsesApi, catalogue: "openai" },
-  "openai-completions": { load: openAICompletionsApi, catalogue: "openai" },
-  "bedrock-converse-stream": { load: bedrockConverseStreamApi, catalogue: "amazon-bedrock" },
+  "anthropic-messages": anthropicMessagesApi,
+  "openai-responses": openAIResponsesApi,
+  "openai-completions": openAICompletionsApi,
+  "bedrock-converse-stream": bedrockConverseStreamApi,
 };
 // dsh's defaults. Its idle timeout is put out of reach: the service decides what has stalled.
 const UNKNOWN_MODEL = {
   contextWindow: 262_144,
   maxTokens: 32_768,
+  reasoning: false,
   input: ["text", "image"],
   cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 },
 };
@@ -40,35 +41,52 @@ Object.setPrototypeOf(process.env, {
 
 export class Routes {
   #ctx;
-  #access = new Map();
+  #conversations;
+  #profiles = new Map();
 
-  constructor(ctx) {
+  constructor(ctx, conversations) {
     this.#ctx = ctx;
+    this.#conversations = conversations;
   }
 
   /** The agent options that send a session's model calls where its settings say. */
   select({ route, model, effort }) {
     const provider = route ? this.#register(route, model, effort) : "deepseek-official";
-    return { provider, model, ...(effort && { reasoningEffort: effort }) };
+    // Left to itself, dsh would turn a model's reasoning off.
+    const reasoningEffort = effort || defaultEffort(route?.model.fields);
+    return { provider, model, ...(reasoningEffort && { reasoningEffort }) };
   }
 
-  #register({ access, ...route }, model, effort) {
+  #register(route, model, effort) {
     // The id is the same after a restart and in a fork: dsh replays signed reasoning only to the
     // provider that wrote it.
-    const digest = createHash("sha256").update(JSON.stringify([route, model, Boolean(effort)]));
-    const id = `${route.name}-${digest.digest("hex").slice(0, 12)}`;
-    if (!this.#access.has(id)) {
-      const profile = profileOf(id, route, modelOf(id, route, model, effort), () => this.#access.get(id));
-      const profiles = new Map([[id, profile]]);
+    const { identity } = route;
+    const digest = createHash("sha256").update(JSON.stringify([identity, model, Boolean(effort)]));
+    const id = `${identity.name}-${digest.digest("hex").slice(0, 12)}`;
+    const isNew = !this.#profiles.has(id);
+    const profile = profileOf(id, route, (options) => this.#withAccess(options));
+    this.#profiles.set(id, new Map([[id, profile]]));
+    if (isNew) {
       this.#ctx.llm.registerAdapter([id], new RouteAdapter({
-        profiles: () => profiles,
-        resolveApiKey: async () => this.#access.get(id).apiKey,
+        profiles: () => this.#profiles.get(id),
+        resolveApiKey: async () => undefined,
         resolveAttachments: () => this.#ctx.attachments,
       }));
     }
-    this.#access.set(id, access);
     return id;
   }
+
+  #withAccess(options) {
+    const conversation = this.#conversations.get(options.sessionId);
+    const { token, env } = conversation.settings.route;
+    const subagent = conversation.subagentId(options.sessionId);
+    const headers = { ...options.headers, ...(subagent && { "x-omniloop-subagent": subagent }) };
+    return { ...options, apiKey: token, headers, env: env ?? undefined };
+  }
+}
+
+function defaultEffort({ reasoning, thinkingLevelMap: levels } = {}) {
+  return reasoning && ["medium", "high", "low"].find((level) => levels?.[level]);
 }
 
 class RouteAdapter extends PiAiAdapter {
@@ -80,38 +98,32 @@ class RouteAdapter extends PiAiAdapter {
   }
 }
 
-function modelOf(provider, route, id, effort) {
-  const known = getBuiltinModels(APIS[route.api].catalogue).find((model) => model.id === id);
-  const model = { ...UNKNOWN_MODEL, ...known };
+function modelOf(provider, { baseUrl, model: { id, api, providers, fields, compat } }) {
+  const known = providers.flatMap((name) => getBuiltinModels(name)).find((each) => each.id === id);
   return {
-    ...model,
-    ...{ id, name: id, provider, api: route.api, baseUrl: route.baseUrl },
-    compat: known?.api === route.api ? known.compat : undefined,
-    contextWindow: route.contextWindow || model.contextWindow,
-    maxTokens: route.maxTokens || model.maxTokens,
-    reasoning: Boolean(effort || model.reasoning),
+    ...{ ...UNKNOWN_MODEL, ...known, name: id, ...fields },
+    ...{ id, provider, api, baseUrl },
+    thinkingLevelMap: { ...known?.thinkingLevelMap, ...fields.thinkingLevelMap },
+    compat: { ...(known?.api === api && known.compat), ...compat },
   };
 }
 
-function profileOf(id, route, model, access) {
-  const api = APIS[route.api].load();
-  const withAccess = (options) => ({
-    ...options,
-    headers: { ...options.headers, ...access().headers },
-    env: route.env,
-  });
+function profileOf(id, route, withAccess) {
+  const model = modelOf(id, route);
+  const api = APIS[model.api]();
+  const { name } = route.identity;
   return {
     ...LIMITS,
     provider: id,
-    displayName: route.name,
-    retryPolicy: resolveRetryPolicy({ mode: "normal", maxRetries: route.maxRetries }, route.name),
+    displayName: name,
+    retryPolicy: resolveRetryPolicy({ mode: "normal", maxRetries: route.maxRetries }, name),
     configuredMaxTokens: new Map(route.maxTokens ? [[model.id, route.maxTokens]] : []),
     modelErrors: new Map(),
     piProvider: {
       id,
-      name: route.name,
+      name,
       auth: {
-        apiKey: { name: route.name, resolve: async () => ({ auth: {}, source: route.name }) },
+        apiKey: { name, resolve: async () => ({ auth: {}, source: name }) },
       },
       getModels: () => [model],
       streamSimple: (model, context, options) => api.streamSimple(model, context, withAccess(options)),

@@ -1,4 +1,5 @@
-// Adds read-only mounts to the bubblewrap command that dsh confines a process with.
+// Adds read-only mounts to the bubblewrap command that dsh confines a process with, and keeps the
+// user's SSH agent from that process.
 
 import { dirname } from "node:path";
 import LocalSandbox from "@deepseek-ai/dsh-sandbox-local";
@@ -18,5 +19,6 @@ LocalSandbox.prototype.confine = async function (command, ...rest) {
     folders.push(dirname(process.execPath));
   }
   const mounts = folders.flatMap((folder) => ["--ro-bind", folder, folder]);
-  return { ...confined, argv: argv.toSpliced(end, 0, ...mounts) };
+  const withoutAgent = process.env.SSH_AUTH_SOCK ? ["/usr/bin/env", "-u", "SSH_AUTH_SOCK"] : [];
+  return { ...confined, argv: [...withoutAgent, ...argv.toSpliced(end, 0, ...mounts)] };
 };

@@ -46,7 +46,7 @@ const [folder, ...piArguments] = process.argv.slice(2);
 const setup = readSetup();
 setPrivateVariables(setup.privateVariables);
 const Pi = await loadPi(folder);
-if (setup.route) await preloadApi(folder, setup.route.api);
+if (setup.route) await preloadApi(folder, setup.route.model.api);
 const settings = useSettings(Pi, setup.settings);
 const models = await useModels(Pi, folder, setup);
 const factory = omniloopExtension(Pi, folder, setup, settings, models);

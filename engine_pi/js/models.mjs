@@ -6,34 +6,26 @@ import { readJson } from "./settings.mjs";
 
 const UNKNOWN_MODEL = {
   input: ["text", "image"],
+  reasoning: false,
   contextWindow: 128_000,
   maxTokens: 16_384,
   cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 },
 };
 
-// Pi expands "$NAME" in a key or a header, and runs one that starts with "!".
-const literal = (text) => text.replace(/[$!]/g, "$$$&");
-
-function modelFor(route, runtime) {
-  const listed = runtime.getModel(route.catalogue, route.model);
-  const model = { ...UNKNOWN_MODEL, reasoning: route.reasoning };
-  if (listed) {
-    for (const key of [...Object.keys(model), "thinkingLevelMap"]) model[key] = listed[key];
-    if (listed.api === route.api) model.compat = listed.compat;
-  }
-  return { ...model, ...route.limits, id: route.model, name: route.model };
+function modelFor({ id, api, providers, fields, compat }, runtime) {
+  const listed = providers.map((provider) => runtime.getModel(provider, id)).find(Boolean);
+  const model = { ...UNKNOWN_MODEL, name: id };
+  for (const key of listed ? Object.keys(UNKNOWN_MODEL) : []) model[key] = listed[key];
+  return {
+    ...{ ...model, ...fields, id },
+    thinkingLevelMap: { ...listed?.thinkingLevelMap, ...fields.thinkingLevelMap },
+    compat: { ...(listed?.api === api && listed.compat), ...compat },
+  };
 }
 
-function register(route, runtime) {
-  const headers = Object.entries(route.headers).map(([name, value]) => [name, literal(value)]);
-  runtime.registerProvider(route.provider, {
-    api: route.api,
-    baseUrl: route.baseUrl,
-    apiKey: literal(route.key),
-    authHeader: route.bearer,
-    headers: Object.fromEntries(headers),
-    models: [modelFor(route, runtime)],
-  });
+function register({ provider, baseUrl, token, model }, runtime) {
+  const models = [modelFor(model, runtime)];
+  runtime.registerProvider(provider, { api: model.api, baseUrl, apiKey: token, models });
 }
 
 // Renewing a login revokes the old token, so it must not begin where the new one cannot be saved.

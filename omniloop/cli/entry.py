@@ -34,6 +34,7 @@ SECTIONS = {
         "settings": "catalogue",
     },
     "The system": {
+        "init": "init",
         "demo": "demo",
         "console": "console",
         "up": "serve",

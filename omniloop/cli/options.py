@@ -10,13 +10,14 @@ import click
 
 from omniloop import v1
 from omniloop.cli.json_files import read_tools
+from omniloop.cli.printable import one_line
 from omniloop.cli.prompt_command import DASH_ADVICE
 from omniloop.cli.router import RouterConnection
 from omniloop.client.arguments import image_bytes
 from omniloop.content.attachments import describe_image
 from omniloop.errors import OmniloopError
 from omniloop.limits import MAX_PROMPT_BYTES
-from omniloop.vocabulary import REASONING_EFFORTS, Approvals, Sandbox
+from omniloop.vocabulary import ALL_REASONING_EFFORTS, Approvals, Sandbox
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -49,7 +50,9 @@ _SESSION_OPTIONS = (
         default=None,
         help="Run the workspace's own hooks, extensions and MCP commands.",
     ),
-    click.option("--effort", type=one_of(*REASONING_EFFORTS), help="How hard the model reasons."),
+    click.option(
+        "--effort", type=one_of(*ALL_REASONING_EFFORTS), help="How hard the model reasons."
+    ),
     click.option("--title", metavar="TEXT", help="For lists of sessions."),
 )
 _NEW_SESSION_OPTIONS = (
@@ -111,7 +114,7 @@ class SessionOptions:
         router.require_engine(
             inherited or self.engine or router.client.get_settings().default_engine
         )
-        return router.client.create_session(
+        session = router.client.create_session(
             engine=self.engine,
             cwd=self._folder() if self.cwd or not parent else None,
             instructions=self.instructions,
@@ -120,6 +123,9 @@ class SessionOptions:
             parent_id=parent.id if parent else None,
             **self._changes(),
         )
+        if session.route_problem:
+            router.screen.note((one_line(f"Warning: {session.route_problem}"), "warning"))
+        return session
 
     def hand_off(
         self,

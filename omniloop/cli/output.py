@@ -58,12 +58,14 @@ def age(seconds_since_epoch: float) -> str:
 
 
 def describe_usage(usage: v1.Usage) -> str:
-    """Gives the tokens in words, with the cost if it is known, or "" if nothing was billed."""
+    """Gives the tokens in words, with their cost, or "" if nothing was billed."""
     read = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
     if not read + usage.output_tokens:
         return ""
     cached = f" ({usage.cache_read_tokens:,} cached)" if usage.cache_read_tokens else ""
-    cost = f", ${usage.cost_usd:.4f}" if usage.cost_usd else ""
+    cost = f", ${usage.cost_usd:.4f}" if usage.HasField("cost_usd") else ", price unknown"
+    if usage.HasField("cost_usd") and usage.unpriced_tokens:
+        cost += f" and {count(usage.unpriced_tokens, 'token')} of unknown price"
     return f"{count(read, 'token')} in{cached}, {usage.output_tokens:,} out{cost}"
 
 

@@ -241,6 +241,7 @@ def _describe_route(route: v1.RouteSelected) -> str:
     model = f"{route.route}/{route.model}" if route.model else route.route
     place = f" at {route.base_url}" if route.base_url else ""
     if route.route != NATIVE_ROUTE:
-        return one_line(model + place)
+        translated = f", translated into {route.api}" if route.translated_from else ""
+        return one_line(model + place + translated)
     credential = f", with {route.credential}" if route.credential else ""
     return one_line(f"{model}{place}{credential}. {route.reason}")

@@ -80,6 +80,14 @@ class Api(Generic[TurnT]):
         return list((await self._call(v1.ListModelsRequest)).models)
 
     @blocking_or_async
+    async def check_model(self, model: str, *, engine: str | None = None) -> v1.ModelCheck:
+        """Makes one small call to a route's model. The result has a `failure` if that failed."""
+        checked: v1.ModelCheck = (
+            await self._call(v1.CheckModelRequest, model=model, engine=engine)
+        ).check
+        return checked
+
+    @blocking_or_async
     async def list_mcp_servers(self) -> list[v1.McpServer]:
         """Returns the MCP servers that you can name in `create_session`."""
         return list((await self._call(v1.ListMcpServersRequest)).mcp_servers)
@@ -317,6 +325,7 @@ class Api(Generic[TurnT]):
         max_seconds: float | None = None,
         request_id: str | None = None,
         traceparent: str | None = None,
+        max_cost: float | None = None,
     ) -> TurnT:
         """Starts a turn, and returns it as soon as the router has stored the prompt.
 
@@ -324,8 +333,8 @@ class Api(Generic[TurnT]):
         turns.
 
         An image is bytes, a path or an `Attachment`. With a `result_schema`, which is a type or a
-        JSON Schema, the turn completes only with a value that fits it. `max_steps`, `max_tokens`
-        and `max_seconds` cap the turn's model calls, tokens and time.
+        JSON Schema, the turn completes only with a value that fits it. `max_steps`, `max_tokens`,
+        `max_seconds` and `max_cost` cap the turn's model calls, tokens, time and US dollars.
 
         A second call with the same `request_id` returns the same turn.
         """
@@ -335,7 +344,11 @@ class Api(Generic[TurnT]):
             content=await self._content(text, images),
             result_schema=arguments.schema_text(result_schema),
             budget=build(
-                v1.Budget, max_steps=max_steps, max_tokens=max_tokens, max_seconds=max_seconds
+                v1.Budget,
+                max_steps=max_steps,
+                max_tokens=max_tokens,
+                max_seconds=max_seconds,
+                max_cost=max_cost,
             ),
             request_id=request_id or _new_request_id(),
         )

@@ -28,7 +28,11 @@ def text_of(message: v1.Message) -> str:
 def describe_end(ended: v1.TurnEnded) -> str:
     """Says in one line how a turn ended."""
     if ended.HasField("failure"):
-        return f"The turn failed ({ended.failure.code}): {' '.join(ended.failure.message.split())}"
+        failure = ended.failure
+        words = f"The turn failed ({failure.code}): {' '.join(failure.message.split())}"
+        if failure.HasField("reset_time"):
+            words += f" The limit ends at {failure.reset_time.ToDatetime():%Y-%m-%d %H:%M:%S} UTC."
+        return words
     return {
         v1.TURN_END_REASON_COMPLETED: "The turn completed.",
         v1.TURN_END_REASON_CANCELLED: "The turn was cancelled.",
@@ -36,6 +40,7 @@ def describe_end(ended: v1.TurnEnded) -> str:
         v1.TURN_END_REASON_STEP_BUDGET: "The turn used up its budget of steps.",
         v1.TURN_END_REASON_TOKEN_BUDGET: "The turn used up its budget of tokens.",
         v1.TURN_END_REASON_TIME_BUDGET: "The turn used up its budget of time.",
+        v1.TURN_END_REASON_COST_BUDGET: "The turn used up its budget of money.",
     }.get(ended.reason, "The turn did not complete.")
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from omniloop.config.presets import expand_preset
 from omniloop.config.tables import Config, EngineConfig, McpServerConfig, ProviderConfig
 from omniloop.errors import OmniloopError
 from omniloop.limits import MIB
@@ -47,8 +48,10 @@ def parse_config(text: str, path: Path, name: str = "") -> Config:
 
     def convert(table: Any, kind: type, where: str) -> Any:
         try:
+            if kind is ProviderConfig and isinstance(table, dict):
+                table |= _implied(table)
             return msgspec.convert(table, kind, dec_hook=to_path)
-        except msgspec.ValidationError as error:
+        except ValueError as error:
             raise OmniloopError(f"{name or path}: {_explain(error, where)}") from None
 
     try:
@@ -65,7 +68,14 @@ def parse_config(text: str, path: Path, name: str = "") -> Config:
     return config
 
 
-def _explain(error: msgspec.ValidationError, table: str) -> str:
+def _implied(route: dict[str, Any]) -> dict[str, Any]:
+    """Returns a route with the keys that follow from its others."""
+    if "max_retries" in route:
+        route = {"max_busy_retries": route["max_retries"], **route}
+    return expand_preset(route) if "preset" in route else route
+
+
+def _explain(error: ValueError, table: str) -> str:
     problem, _, place = str(error).partition(" - at `$")
     place = (table + place.rstrip("`")).lstrip(".")
     problem = problem.replace("Object contains unknown field", "unknown key")

@@ -4,12 +4,12 @@ import os
 import re
 from pathlib import Path
 from typing import Annotated, Literal
-from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct, field
 
+from omniloop.config.endpoints import check_endpoint, tidy_base_url, tidy_proxy
 from omniloop.limits import DEFAULT_TOOL_SECONDS, MAX_TOOL_SECONDS
-from omniloop.vocabulary import HOST_SERVER, NATIVE_ROUTE, Api, Sandbox
+from omniloop.vocabulary import HOST_SERVER, NATIVE_ROUTE, Api, Auth, Sandbox
 
 DEFAULT_ADDRESS = "127.0.0.1:7420"
 
@@ -17,18 +17,19 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 # It begins each of its tools' names, which "__" divides and models limit to 64 characters.
 _MCP_NAME = re.compile(r"(?=.{1,24}$)[A-Za-z][A-Za-z0-9]*([_-][A-Za-z0-9]+)*")
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_.-]+):(\d{1,5})")
-_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-_HEADER_VALUE = re.compile(r"[ -~]*")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _DEFAULT_URLS = {
     Api.ANTHROPIC_MESSAGES: "https://api.anthropic.com",
     Api.OPENAI_RESPONSES: "https://api.openai.com/v1",
     Api.OPENAI_COMPLETIONS: "https://api.openai.com/v1",
     Api.BEDROCK: "https://bedrock-runtime.{region}.amazonaws.com",
+    Api.GOOGLE: "https://generativelanguage.googleapis.com/v1beta",
 }
 
 Seconds = Annotated[float, Meta(gt=0, le=1e9)]
 Count = Annotated[int, Meta(ge=1, le=10**9)]
+Retries = Annotated[int, Meta(ge=0, le=100)]
+Dollars = Annotated[float, Meta(ge=0, le=1e6)]
 
 
 class _Table(Struct, forbid_unknown_fields=True):
@@ -89,25 +90,72 @@ class KeyReference(_Table, kw_only=True):
                 raise ValueError("api_key_name goes with api_key_file")
 
 
+class ModelPrice(_Table):
+    """US dollars for a million tokens. Cached input costs as much as other input by default."""
+
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    cache_write: Dollars | None = None
+
+
+class ModelOverride(_Table):
+    """A `[providers.NAME.overrides."MODEL"]` table: where the catalogue is silent or wrong."""
+
+    like: str | None = None
+    """The name under which the catalogue has this model."""
+    context_window: Count | None = None
+    max_output_tokens: Count | None = None
+    images: bool | None = None
+    reasoning_efforts: list[Literal["low", "medium", "high", "xhigh", "max"]] | None = None
+    adaptive_thinking: bool | None = None
+    cache_marks: bool | None = None
+    price: ModelPrice | None = None
+
+
 class ProviderConfig(KeyReference):
     """A `[providers.NAME]` table: one route."""
 
     api: Api
     base_url: str = ""
-    auth: Literal["api-key", "bearer"] = "api-key"
+    auth: Literal["api-key", "bearer", "azure-key", "aws", "google", "entra"] = "api-key"
     headers: dict[str, str] = field(default_factory=dict)
     region: Annotated[str, Meta(pattern=r"^[a-z0-9-]+$")] = "us-east-1"
     models: list[str] = field(default_factory=list)
-    max_retries: Annotated[int, Meta(ge=0, le=100)] = 3
+    max_retries: Retries = 3
     context_window: Count | None = None
     max_output_tokens: Count | None = None
+    max_busy_retries: Retries = 10
+    preset: str = ""
+    project: str = ""
+    """The preset "vertex" puts this in its URL."""
+    resource: str = ""
+    """The preset "azure" puts this in its URL."""
+    aws_profile: str = ""
+    api_key_command: str | list[str] = ""
+    api_key_seconds: Seconds = 300
+    proxy: str = ""
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    betas: bool | None = None
+    overrides: dict[str, ModelOverride] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         default_url = _DEFAULT_URLS[self.api].format(region=self.region)
-        self.base_url = self.base_url.strip().rstrip("/") or default_url
+        self.base_url = tidy_base_url(self.base_url, self.api) or default_url
         self.models = [model.strip() for model in self.models]
-        _check_endpoint("base_url", self.base_url, self.headers)
+        self.proxy = tidy_proxy(self.proxy)
+        check_endpoint("base_url", self.base_url, self.headers)
         super().__post_init__()
+        is_cloud = self.auth in (Auth.AWS, Auth.GOOGLE, Auth.ENTRA)
+        if (
+            sum(map(bool, (self.api_key_env or self.api_key_file, self.api_key_command, is_cloud)))
+            > 1
+        ):
+            raise ValueError("give only one of a key, api_key_command and a cloud's auth")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file is the key of the client certificate in cert_file")
 
 
 class McpServerConfig(KeyReference):
@@ -128,7 +176,7 @@ class McpServerConfig(KeyReference):
         if bool(self.command) == bool(self.url):
             raise ValueError("give either command or url")
         if self.url:
-            _check_endpoint("url", self.url, self.headers)
+            check_endpoint("url", self.url, self.headers)
             if self.env or self.pass_env or self.unconfined:
                 raise ValueError("env, pass_env and unconfined go with command")
         elif self.headers or self.api_key_env or self.api_key_file:
@@ -197,12 +245,3 @@ def split_address(address: str) -> tuple[str, int]:
     if not match or int(match[2]) > 65535:
         raise ValueError(f"the address {address!r} must have the form HOST:PORT")
     return match[1].strip("[]"), int(match[2])
-
-
-def _check_endpoint(key: str, url: str, headers: dict[str, str]) -> None:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise ValueError(f"{key} must start with http:// or https:// and name a host")
-    for name, value in headers.items():
-        if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):
-            raise ValueError(f"the header {name!r} must be one line of printable ASCII")

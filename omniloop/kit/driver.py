@@ -12,11 +12,18 @@ from omniloop.capabilities import Capability
 from omniloop.errors import OmniloopError
 from omniloop.failures import Code
 from omniloop.kit.native import Json
+from omniloop.kit.relay_hooks import RelayHooks
 from omniloop.kit.reports import Image, Report
 from omniloop.vocabulary import Api, Sandbox
 
 HOW_TO_SEND_AS_TEXT = "To send this text to the model, put a word before the slash."
 """Ends the refusal of a slash command. Only the very start of a prompt can be a command."""
+
+NO_CREDENTIAL = "none"
+"""Give this as `RouteSelected.credential` if the agent has no key and no login."""
+
+TRANSLATED_FROM = (Api.ANTHROPIC_MESSAGES, Api.OPENAI_RESPONSES)
+"""If an agent speaks one of these, the relay can translate its calls into any API."""
 
 _COMMAND = re.compile(r"\s*/([\w:.-]+)(?:\s+(.*))?", re.DOTALL)
 
@@ -93,7 +100,14 @@ class SessionSpec:
     """The `Conversation.native_ref` to resume, or None to start afresh."""
     model: str = ""
     route: v1.Route | None = None
-    """Always of an API in `Engine.apis`. None: use the engine's own variables or login."""
+    """Where to send model calls, in one of `Engine.apis`. None: use the engine's own login.
+
+    For an engine that `uses_relay`, this has the relay's address and a token in place of the key.
+    """
+    provider: v1.Route | None = None
+    """For an engine that `uses_relay`: the name, API and address of the route behind the relay."""
+    model_description: v1.ModelDescription | None = None
+    """What is known of a route's model."""
     reasoning_effort: str = ""
     sandbox: Sandbox = Sandbox.READ_ONLY
     ask: bool = False
@@ -187,6 +201,9 @@ class Conversation(ABC):
     route: v1.RouteSelected
     """Where the child really points. The kit fills in `reason`, and cleans `base_url`."""
 
+    relay_hooks: RelayHooks = RelayHooks()
+    """For an engine that `uses_relay`: how the driver takes part in the conversation's calls."""
+
     @property
     def has_background_work(self) -> bool:
         """Whether closing it now would end something, such as a background command."""
@@ -239,6 +256,12 @@ class Engine(ABC):
     "clear" and "model" always are.
     """
 
+    uses_relay: bool = False
+    """Send each route's calls through the kit's relay, which gives `Capability.RELAY`.
+
+    The agent must retry a call whose connection is closed, and must not retry an HTTP 400.
+    """
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         """For native state that sessions share. During an upgrade, two processes use it."""
@@ -257,6 +280,12 @@ class Engine(ABC):
     @abstractmethod
     async def open(self, spec: SessionSpec, kit: Kit) -> Conversation:
         """Starts or resumes a session, calling no model. If cancelled, it leaves nothing behind."""
+
+    def api_for(self, route: v1.Route, model: str) -> Api:
+        """Returns the API in which the agent calls the relay, which translates if it must."""
+        if route.api in self.apis:
+            return Api(route.api)
+        return next(api for api in self.apis if api in TRANSLATED_FROM)
 
     def startup_files(self, spec: SessionSpec) -> Iterable[Path] | None:
         """The files and folders, there or not, that `open` would read once and not again.

@@ -1,23 +1,28 @@
 """Builds a native process's environment from an allow-list, and never copies the service's."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from omniloop.install.programs import bin_dir
-
-# Nothing here holds a secret or can redirect a model call.
-_ALWAYS = (
-    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TZ", "TMPDIR", "LANG", "LC_*"),
-    *("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"),
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "AWS_EC2_METADATA_DISABLED"),
-)
+from omniloop.vocabulary import Sandbox
 
 PROXY_VARIABLES = (
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
     *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
 )
-"""Inherit these only for a session with no route."""
+CA_VARIABLES = ("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE")
+"""Each of these names a file of certificate authorities."""
+
+# Nothing here holds a provider's key, or chooses a provider.
+_ALWAYS = (
+    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TZ", "TMPDIR", "LANG", "LC_*"),
+    *("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"),
+    *(*PROXY_VARIABLES, *CA_VARIABLES, "SSL_CERT_DIR", "GIT_SSL_CAINFO", "PIP_CERT"),
+    "AWS_EC2_METADATA_DISABLED",
+)
+_FULL_ACCESS_ONLY = ("SSH_AUTH_SOCK",)
+_LOOPBACK = "127.0.0.1,localhost,::1"
 
 
 def child_environment(inherit: Iterable[str] = ()) -> dict[str, str]:
@@ -33,4 +38,23 @@ def child_environment(inherit: Iterable[str] = ()) -> dict[str, str]:
         if any(fnmatchcase(name, pattern) for pattern in patterns)
     }
     env["PATH"] = os.pathsep.join([*os.get_exec_path(env), str(bin_dir())])
-    return env
+    # Node reads no other name.
+    if authorities := next((env[name] for name in CA_VARIABLES if env.get(name)), None):
+        env["NODE_EXTRA_CA_CERTS"] = authorities
+    return env | _loopback_exempted(env)
+
+
+def _loopback_exempted(env: Mapping[str, str]) -> dict[str, str]:
+    """Returns the variables that keep calls to the relay, with their prompts, from any proxy."""
+    exempt = (env.get("no_proxy") or env.get("NO_PROXY", "")).strip()
+    if not any(map(env.get, PROXY_VARIABLES)):
+        return {}
+    if exempt != "*":
+        exempt = f"{exempt},{_LOOPBACK}".lstrip(",")
+    return {"no_proxy": exempt, "NO_PROXY": exempt}
+
+
+def unconfined_variables(sandbox: Sandbox) -> dict[str, str]:
+    """Returns the variables that only the tools of a session with full access get."""
+    names = _FULL_ACCESS_ONLY if sandbox is Sandbox.DANGER_FULL_ACCESS else ()
+    return {name: os.environ[name] for name in names if name in os.environ}

@@ -3,15 +3,17 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Self
 
 from omniloop import v1
 from omniloop.content.text import well_formed
+from omniloop.kit.environment import PROXY_VARIABLES
 
 REDACTED = "[redacted]"
 
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|AUTH(ORIZATION)?$|COOKIE", re.IGNORECASE)
+_PASSWORD_IN_URL = re.compile(r":([^/]+)@")
 # Anything shorter would also match ordinary words.
 _MIN_SECRET_LENGTH = 8
 _MIN_INHERITED_SECRET_LENGTH = 16
@@ -38,6 +40,7 @@ class Redactor:
             and len(value) >= _MIN_INHERITED_SECRET_LENGTH
             and not value.startswith(("/", "http://", "https://"))
         }
+        self._lasting |= _long_enough(_passwords_in(os.environ.get(n, "") for n in PROXY_VARIABLES))
         self._leased: Counter[str] = Counter()
         self._retired: dict[str, None] = {}
         """The secrets whose last lease has ended, oldest first. A recent one may still be valid."""
@@ -51,7 +54,7 @@ class Redactor:
 
     def learn_route(self, route: v1.Route) -> None:
         """Adds a route's key, and those of its headers that are named like one."""
-        self.learn(route.api_key)
+        self.learn(route.api_key, *_passwords_in([route.proxy]))
         self.learn_named(route.headers)
 
     def learn_named(self, *tables: Mapping[str, str]) -> None:
@@ -109,6 +112,10 @@ class SecretLease(Redactor):
         """Says that the secrets are no longer in use here. A second call does nothing."""
         taught, self._taught = self._taught, set()
         self._redactor._end_lease(taught)
+
+
+def _passwords_in(urls: Iterable[str]) -> list[str]:
+    return [found[1] for url in urls if (found := _PASSWORD_IN_URL.search(url))]
 
 
 def _long_enough(secrets: Collection[str]) -> set[str]:

@@ -141,6 +141,8 @@ class Notice:
 
     kind: Literal["retry", "compaction", "plan", "background", "warning"]
     text: str
+    retry_at: float | None = None
+    """For a retry: the Unix time of the next try."""
 
 
 @dataclass(slots=True)
@@ -173,6 +175,8 @@ class TurnFailed:
     code: Code
     message: str
     checkpoint: str = ""
+    reset_at: float | None = None
+    """For a quota or a rate limit: the Unix time at which it ends."""
 
 
 @dataclass(slots=True)

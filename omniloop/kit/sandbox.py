@@ -3,6 +3,7 @@
 An engine that does have one can ask here whether bubblewrap works on this machine.
 """
 
+import shlex
 import subprocess
 import sys
 from abc import ABC, abstractmethod
@@ -16,6 +17,7 @@ from omniloop.install import cli_command, programs
 from omniloop.kit.probe import probe
 from omniloop.kit.process import sandbox_landlock
 
+APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _SANDBOX_EXEC = Path("/usr/bin/sandbox-exec")
 _READ_ONLY_SYSTEM = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-pid")
 
@@ -105,9 +107,23 @@ def bubblewrap_problem(*options: str) -> v1.Problem | None:
             message="bubblewrap is not installed.", fix=cli_command("install", "sandbox")
         )
     if reason := _why_it_fails([*bubblewrap_command(program), *_READ_ONLY_SYSTEM, *options, "--"]):
-        advice = "Let this user create user namespaces."
-        return v1.Problem(message=f"bubblewrap cannot run here ({reason}). {advice}")
+        fix = apparmor_fix()
+        advice = "AppArmor must allow it." if fix else "Let this user create user namespaces."
+        return v1.Problem(message=f"bubblewrap cannot run here ({reason}). {advice}", fix=fix)
     return None
+
+
+def apparmor_fix() -> str:
+    """Returns the command that lets our bubblewrap make namespaces, if AppArmor forbids that.
+
+    Ubuntu 24.04 does. A profile holds for one path, which need not be /usr/bin/bwrap.
+    """
+    program = programs.find(programs.BUBBLEWRAP)
+    if not (program and APPARMOR_SWITCH.exists() and APPARMOR_SWITCH.read_text().strip() == "1"):
+        return ""
+    profile = f'abi <abi/4.0>, profile omniloop-bwrap "{program.resolve()}" flags=(unconfined) {{ userns, }}'
+    path = "/etc/apparmor.d/omniloop-bwrap"
+    return f"echo {shlex.quote(profile)} | sudo tee {path} && sudo apparmor_parser -r {path}"
 
 
 def _why_it_fails(launcher: Sequence[str]) -> str:

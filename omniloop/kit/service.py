@@ -53,6 +53,7 @@ async def _run(engine_id: str, make_engine: Callable[[Path], Engine], launch: La
         raise OmniloopError(f"The engine's id is {runtime.engine.id!r}, and not {engine_id!r}.")
     runtime.redactor.learn(token)
     watch_outbox(engine_id, runtime.outbox)
+    await runtime.start()
     pool = Pool(runtime)
     add = partial(add_EngineServiceServicer_to_server, Servicer(runtime, pool))
     async with serving(_SERVICE, add, Guard(token, _TOKEN_HINT), config) as server:

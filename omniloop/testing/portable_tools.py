@@ -116,10 +116,12 @@ def _is_codex(request: Request) -> bool:
 
 
 def _codex_call(request: Request, name: str, arguments: Json | str) -> ToolCall:
-    if name in request.tools:
-        return ToolCall(name, arguments)
-    # Newer models get one tool, which runs JavaScript that calls the others.
-    return ToolCall("exec", f"text(await tools.{name}({json.dumps(arguments)}));")
+    if name not in request.tools:
+        # Newer models get one tool, which runs JavaScript that calls the others.
+        name, arguments = "exec", f"text(await tools.{name}({json.dumps(arguments)}));"
+    tool = request.tool(name)
+    is_translated = isinstance(arguments, str) and tool and tool.schema
+    return ToolCall(name, {"input": arguments} if is_translated else arguments)
 
 
 def _codex_patch(request: Request, lines: Iterable[str]) -> ToolCall:

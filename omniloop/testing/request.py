@@ -62,9 +62,10 @@ class Request:
 
     @property
     def key(self) -> str | None:
-        """Returns the `x-api-key` header, or else the bearer token."""
+        """Returns the API's own key header, or else the bearer token."""
         bearer = self.headers.get("authorization", "").removeprefix("Bearer ")
-        return self.headers.get("x-api-key") or bearer or None
+        own = map(self.headers.get, ("x-api-key", "x-goog-api-key", "api-key"))
+        return next(filter(None, own), bearer or None)
 
     @property
     def messages(self) -> list[Message]:

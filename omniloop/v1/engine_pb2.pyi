@@ -379,6 +379,8 @@ class SessionSetup(_message.Message):
     HAS_HISTORY_FIELD_NUMBER: _builtins.int
     TOOLS_FIELD_NUMBER: _builtins.int
     MCP_SERVERS_FIELD_NUMBER: _builtins.int
+    MODEL_DESCRIPTION_FIELD_NUMBER: _builtins.int
+    IS_FALLBACK_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The session's id: letters, digits, "-" and "_"."""
     cwd: _builtins.str
@@ -388,11 +390,13 @@ class SessionSetup(_message.Message):
     route_reason: _builtins.str
     """Why there is a route or none, for `RouteSelected.reason`."""
     reasoning_effort: _builtins.str
-    """"low", "medium", "high" or empty."""
+    """"low", "medium", "high" or empty. With the "relay" capability, also "xhigh" or "max"."""
     instructions: _builtins.str
     """Text to add to the system prompt."""
     has_history: _builtins.bool
     """A model has replied on this engine. Missing native state is then an error, not a fresh start."""
+    is_fallback: _builtins.bool
+    """The session names a route that cannot be used, and `route_reason` says why."""
     @_builtins.property
     def route(self) -> Global___Route:
         """Where model calls go. Absent for the engine's own variables or login."""
@@ -409,6 +413,10 @@ class SessionSetup(_message.Message):
     def mcp_servers(self) -> _containers.RepeatedCompositeFieldContainer[Global___McpConnection]:
         """Needs the "mcp" capability."""
 
+    @_builtins.property
+    def model_description(self) -> _session_pb2.ModelDescription:
+        """What is known of the route's model. Absent if there is no route."""
+
     def __init__(
         self,
         *,
@@ -423,10 +431,12 @@ class SessionSetup(_message.Message):
         has_history: _builtins.bool = ...,
         tools: _abc.Iterable[_session_pb2.HostTool] | None = ...,
         mcp_servers: _abc.Iterable[Global___McpConnection] | None = ...,
+        model_description: _session_pb2.ModelDescription | None = ...,
+        is_fallback: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["permissions", b"permissions", "route", b"route"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["model_description", b"model_description", "permissions", b"permissions", "route", b"route"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "has_history", b"has_history", "instructions", b"instructions", "mcp_servers", b"mcp_servers", "model", b"model", "permissions", b"permissions", "reasoning_effort", b"reasoning_effort", "route", b"route", "route_reason", b"route_reason", "session_id", b"session_id", "tools", b"tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "has_history", b"has_history", "instructions", b"instructions", "is_fallback", b"is_fallback", "mcp_servers", b"mcp_servers", "model", b"model", "model_description", b"model_description", "permissions", b"permissions", "reasoning_effort", b"reasoning_effort", "route", b"route", "route_reason", b"route_reason", "session_id", b"session_id", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -566,10 +576,20 @@ class Route(_message.Message):
     MAX_RETRIES_FIELD_NUMBER: _builtins.int
     CONTEXT_WINDOW_FIELD_NUMBER: _builtins.int
     MAX_OUTPUT_TOKENS_FIELD_NUMBER: _builtins.int
+    MAX_BUSY_RETRIES_FIELD_NUMBER: _builtins.int
+    AUTH_FIELD_NUMBER: _builtins.int
+    API_KEY_COMMAND_FIELD_NUMBER: _builtins.int
+    API_KEY_SECONDS_FIELD_NUMBER: _builtins.int
+    AWS_PROFILE_FIELD_NUMBER: _builtins.int
+    PROXY_FIELD_NUMBER: _builtins.int
+    CA_FILE_FIELD_NUMBER: _builtins.int
+    CERT_FILE_FIELD_NUMBER: _builtins.int
+    KEY_FILE_FIELD_NUMBER: _builtins.int
+    BETAS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Its name in the config."""
     api: _builtins.str
-    """"anthropic-messages", "openai-responses", "openai-completions" or "bedrock"."""
+    """"anthropic-messages", "openai-responses", "openai-completions", "bedrock" or "google"."""
     base_url: _builtins.str
     """As that API's official SDK takes it."""
     api_key: _builtins.str
@@ -584,9 +604,35 @@ class Route(_message.Message):
     """The models' context window in tokens, or 0 to leave it to the engine."""
     max_output_tokens: _builtins.int
     """The models' output limit in tokens, or 0 to leave it to the engine."""
+    max_busy_retries: _builtins.int
+    """This field and those below it need the "relay" capability. This one takes the place of
+    `max_retries` while the provider is rate-limiting or overloaded, if it is larger.
+    """
+    auth: _builtins.str
+    """"azure-key" for Azure's key header. "aws", "google" or "entra" to use that cloud's default
+    credentials on the engine's machine, in place of `api_key`. Otherwise empty.
+    """
+    api_key_seconds: _builtins.float
+    """How long that key is used before the program is run again."""
+    aws_profile: _builtins.str
+    """For "aws": the profile to use in place of the default one."""
+    proxy: _builtins.str
+    """The URL of a proxy, or "none". Empty for the one that the service's variables name."""
+    ca_file: _builtins.str
+    """A file on the engine's machine, with the only authorities to trust."""
+    cert_file: _builtins.str
+    """A file there, with a client certificate."""
+    key_file: _builtins.str
+    """A file there, with that certificate's key. Empty if `cert_file` also has the key."""
+    betas: _builtins.bool
+    """The provider accepts Anthropic's experimental features."""
     @_builtins.property
     def headers(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """More headers for every request."""
+
+    @_builtins.property
+    def api_key_command(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """A program and its arguments, which prints the key on the engine's machine."""
 
     def __init__(
         self,
@@ -601,14 +647,82 @@ class Route(_message.Message):
         max_retries: _builtins.int = ...,
         context_window: _builtins.int = ...,
         max_output_tokens: _builtins.int = ...,
+        max_busy_retries: _builtins.int = ...,
+        auth: _builtins.str = ...,
+        api_key_command: _abc.Iterable[_builtins.str] | None = ...,
+        api_key_seconds: _builtins.float = ...,
+        aws_profile: _builtins.str = ...,
+        proxy: _builtins.str = ...,
+        ca_file: _builtins.str = ...,
+        cert_file: _builtins.str = ...,
+        key_file: _builtins.str = ...,
+        betas: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["api", b"api", "api_key", b"api_key", "base_url", b"base_url", "bearer", b"bearer", "context_window", b"context_window", "headers", b"headers", "max_output_tokens", b"max_output_tokens", "max_retries", b"max_retries", "name", b"name", "region", b"region"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api", b"api", "api_key", b"api_key", "api_key_command", b"api_key_command", "api_key_seconds", b"api_key_seconds", "auth", b"auth", "aws_profile", b"aws_profile", "base_url", b"base_url", "bearer", b"bearer", "betas", b"betas", "ca_file", b"ca_file", "cert_file", b"cert_file", "context_window", b"context_window", "headers", b"headers", "key_file", b"key_file", "max_busy_retries", b"max_busy_retries", "max_output_tokens", b"max_output_tokens", "max_retries", b"max_retries", "name", b"name", "proxy", b"proxy", "region", b"region"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Route: _TypeAlias = Route  # noqa: Y015
+
+@_typing.final
+class CheckRouteRequest(_message.Message):
+    """Asks for a route to be tried."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROUTE_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    MODEL_DESCRIPTION_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """The model's name at the provider."""
+    @_builtins.property
+    def route(self) -> Global___Route:
+        """The route."""
+
+    @_builtins.property
+    def model_description(self) -> _session_pb2.ModelDescription:
+        """What is known of that model."""
+
+    def __init__(
+        self,
+        *,
+        route: Global___Route | None = ...,
+        model: _builtins.str = ...,
+        model_description: _session_pb2.ModelDescription | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["model_description", b"model_description", "route", b"route"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "model_description", b"model_description", "route", b"route"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckRouteRequest: _TypeAlias = CheckRouteRequest  # noqa: Y015
+
+@_typing.final
+class CheckRouteResponse(_message.Message):
+    """The call was made, or could not be."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHECK_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def check(self) -> _session_pb2.ModelCheck:
+        """What came of it."""
+
+    def __init__(
+        self,
+        *,
+        check: _session_pb2.ModelCheck | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["check", b"check"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check", b"check"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckRouteResponse: _TypeAlias = CheckRouteResponse  # noqa: Y015
 
 @_typing.final
 class CheckSessionRequest(_message.Message):

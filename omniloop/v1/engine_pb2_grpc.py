@@ -73,6 +73,11 @@ class EngineServiceStub:
                 request_serializer=omniloop_dot_v1_dot_engine__pb2.ResolveInteractionRequest.SerializeToString,
                 response_deserializer=omniloop_dot_v1_dot_engine__pb2.ResolveInteractionResponse.FromString,
                 _registered_method=True)
+        self.CheckRoute = channel.unary_unary(
+                '/omniloop.v1.EngineService/CheckRoute',
+                request_serializer=omniloop_dot_v1_dot_engine__pb2.CheckRouteRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_engine__pb2.CheckRouteResponse.FromString,
+                _registered_method=True)
 
 
 class EngineServiceServicer:
@@ -131,6 +136,13 @@ class EngineServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CheckRoute(self, request, context):
+        """Makes one small call to a route's model. Needs the "relay" capability.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_EngineServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -168,6 +180,11 @@ def add_EngineServiceServicer_to_server(servicer, server):
                     servicer.ResolveInteraction,
                     request_deserializer=omniloop_dot_v1_dot_engine__pb2.ResolveInteractionRequest.FromString,
                     response_serializer=omniloop_dot_v1_dot_engine__pb2.ResolveInteractionResponse.SerializeToString,
+            ),
+            'CheckRoute': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckRoute,
+                    request_deserializer=omniloop_dot_v1_dot_engine__pb2.CheckRouteRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_engine__pb2.CheckRouteResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -363,6 +380,33 @@ class EngineService:
             '/omniloop.v1.EngineService/ResolveInteraction',
             omniloop_dot_v1_dot_engine__pb2.ResolveInteractionRequest.SerializeToString,
             omniloop_dot_v1_dot_engine__pb2.ResolveInteractionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckRoute(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.EngineService/CheckRoute',
+            omniloop_dot_v1_dot_engine__pb2.CheckRouteRequest.SerializeToString,
+            omniloop_dot_v1_dot_engine__pb2.CheckRouteResponse.FromString,
             options,
             channel_credentials,
             insecure,

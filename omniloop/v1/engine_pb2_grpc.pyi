@@ -51,6 +51,8 @@ class EngineServiceStub:
     """Adds the user's words to a running turn. Needs the "steer" capability."""
     ResolveInteraction: _grpc.UnaryUnaryMultiCallable[_engine_pb2.ResolveInteractionRequest, _engine_pb2.ResolveInteractionResponse]
     """Answers an open interaction."""
+    CheckRoute: _grpc.UnaryUnaryMultiCallable[_engine_pb2.CheckRouteRequest, _engine_pb2.CheckRouteResponse]
+    """Makes one small call to a route's model. Needs the "relay" capability."""
 
 @_typing.type_check_only
 class EngineServiceAsyncStub(EngineServiceStub):
@@ -75,6 +77,8 @@ class EngineServiceAsyncStub(EngineServiceStub):
     """Adds the user's words to a running turn. Needs the "steer" capability."""
     ResolveInteraction: _aio.UnaryUnaryMultiCallable[_engine_pb2.ResolveInteractionRequest, _engine_pb2.ResolveInteractionResponse]  # type: ignore[assignment]
     """Answers an open interaction."""
+    CheckRoute: _aio.UnaryUnaryMultiCallable[_engine_pb2.CheckRouteRequest, _engine_pb2.CheckRouteResponse]  # type: ignore[assignment]
+    """Makes one small call to a route's model. Needs the "relay" capability."""
 
 class EngineServiceServicer(metaclass=_abc_1.ABCMeta):
     """The API that the router calls on each engine service. Hosts do not use it.
@@ -138,5 +142,13 @@ class EngineServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_engine_pb2.ResolveInteractionResponse, _abc.Awaitable[_engine_pb2.ResolveInteractionResponse]]:
         """Answers an open interaction."""
+
+    @_abc_1.abstractmethod
+    def CheckRoute(
+        self,
+        request: _engine_pb2.CheckRouteRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_engine_pb2.CheckRouteResponse, _abc.Awaitable[_engine_pb2.CheckRouteResponse]]:
+        """Makes one small call to a route's model. Needs the "relay" capability."""
 
 def add_EngineServiceServicer_to_server(servicer: EngineServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -70,6 +70,8 @@ class _TurnEndReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TurnEnd
     """The same, for `Budget.max_tokens`."""
     TURN_END_REASON_TIME_BUDGET: _TurnEndReason.ValueType  # 8
     """The same, for `Budget.max_seconds`."""
+    TURN_END_REASON_COST_BUDGET: _TurnEndReason.ValueType  # 9
+    """The same, for `Budget.max_cost`."""
 
 class TurnEndReason(_TurnEndReason, metaclass=_TurnEndReasonEnumTypeWrapper):
     """How a turn ends."""
@@ -92,6 +94,8 @@ TURN_END_REASON_TOKEN_BUDGET: TurnEndReason.ValueType  # 7
 """The same, for `Budget.max_tokens`."""
 TURN_END_REASON_TIME_BUDGET: TurnEndReason.ValueType  # 8
 """The same, for `Budget.max_seconds`."""
+TURN_END_REASON_COST_BUDGET: TurnEndReason.ValueType  # 9
+"""The same, for `Budget.max_cost`."""
 Global___TurnEndReason: _TypeAlias = TurnEndReason  # noqa: Y015
 
 @_typing.final
@@ -752,6 +756,8 @@ class RouteSelected(_message.Message):
     BASE_URL_FIELD_NUMBER: _builtins.int
     CREDENTIAL_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    TRANSLATED_FROM_FIELD_NUMBER: _builtins.int
+    LIMITS_FIELD_NUMBER: _builtins.int
     route: _builtins.str
     """The configured route, or "native" for the engine's own variables or login."""
     model: _builtins.str
@@ -764,6 +770,12 @@ class RouteSelected(_message.Message):
     """Where the key comes from, such as "route", "$ANTHROPIC_API_KEY" or "codex login"."""
     reason: _builtins.str
     """Why this route, for a person."""
+    translated_from: _builtins.str
+    """The API in which the engine makes its calls, if omniloop translates them into `api`."""
+    @_builtins.property
+    def limits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What will not work on this route or with this model, as sentences for a person."""
+
     def __init__(
         self,
         *,
@@ -773,10 +785,12 @@ class RouteSelected(_message.Message):
         base_url: _builtins.str = ...,
         credential: _builtins.str = ...,
         reason: _builtins.str = ...,
+        translated_from: _builtins.str = ...,
+        limits: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["api", b"api", "base_url", b"base_url", "credential", b"credential", "model", b"model", "reason", b"reason", "route", b"route"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api", b"api", "base_url", b"base_url", "credential", b"credential", "limits", b"limits", "model", b"model", "reason", b"reason", "route", b"route", "translated_from", b"translated_from"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -790,19 +804,25 @@ class Notice(_message.Message):
 
     KIND_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
+    RETRY_TIME_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
     """"retry", "compaction", "plan", "background" or "warning". More may come."""
     text: _builtins.str
     """The remark, for a person."""
+    @_builtins.property
+    def retry_time(self) -> _timestamp_pb2.Timestamp:
+        """For "retry" on a route: when the call is tried again, by the engine's clock."""
+
     def __init__(
         self,
         *,
         kind: _builtins.str = ...,
         text: _builtins.str = ...,
+        retry_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["retry_time", b"retry_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "retry_time", b"retry_time", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -890,6 +910,7 @@ class Failure(_message.Message):
     MESSAGE_FIELD_NUMBER: _builtins.int
     RETRYABLE_FIELD_NUMBER: _builtins.int
     SUGGESTS_HAND_OFF_FIELD_NUMBER: _builtins.int
+    RESET_TIME_FIELD_NUMBER: _builtins.int
     code: _builtins.str
     """Such as "AUTH" or "RATE_LIMIT": the same on every engine. More may come."""
     message: _builtins.str
@@ -898,6 +919,10 @@ class Failure(_message.Message):
     """The same prompt may succeed later with nothing changed."""
     suggests_hand_off: _builtins.bool
     """`HandOffSession` is a way to go on: a usage limit was reached, or the native state is lost."""
+    @_builtins.property
+    def reset_time(self) -> _timestamp_pb2.Timestamp:
+        """For "QUOTA" and "RATE_LIMIT": when the limit ends, if the provider says."""
+
     def __init__(
         self,
         *,
@@ -905,10 +930,11 @@ class Failure(_message.Message):
         message: _builtins.str = ...,
         retryable: _builtins.bool = ...,
         suggests_hand_off: _builtins.bool = ...,
+        reset_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["reset_time", b"reset_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "message", b"message", "retryable", b"retryable", "suggests_hand_off", b"suggests_hand_off"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "message", b"message", "reset_time", b"reset_time", "retryable", b"retryable", "suggests_hand_off", b"suggests_hand_off"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

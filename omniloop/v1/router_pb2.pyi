@@ -200,6 +200,7 @@ class Model(_message.Message):
     BASE_URL_FIELD_NUMBER: _builtins.int
     ENGINES_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """"route/model", as a session takes it."""
     api: _builtins.str
@@ -208,11 +209,15 @@ class Model(_message.Message):
     """The route's endpoint, without user name, password or query."""
     @_builtins.property
     def engines(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The ids of the running engines that speak `api`."""
+        """The ids of the running engines that can use `api`, with translation or without."""
 
     @_builtins.property
     def problem(self) -> _session_pb2.Problem:
         """Why no engine can use the route now, such as an unset key. Absent if they can."""
+
+    @_builtins.property
+    def description(self) -> _session_pb2.ModelDescription:
+        """Its limits, abilities and prices."""
 
     def __init__(
         self,
@@ -222,14 +227,65 @@ class Model(_message.Message):
         base_url: _builtins.str = ...,
         engines: _abc.Iterable[_builtins.str] | None = ...,
         problem: _session_pb2.Problem | None = ...,
+        description: _session_pb2.ModelDescription | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["problem", b"problem"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "problem", b"problem"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["api", b"api", "base_url", b"base_url", "engines", b"engines", "id", b"id", "problem", b"problem"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api", b"api", "base_url", b"base_url", "description", b"description", "engines", b"engines", "id", b"id", "problem", b"problem"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Model: _TypeAlias = Model  # noqa: Y015
+
+@_typing.final
+class CheckModelRequest(_message.Message):
+    """Asks for a model to be tried."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    ENGINE_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """"route/model"."""
+    engine: _builtins.str
+    """The engine whose service makes the call. Default: the first with the "relay" capability."""
+    def __init__(
+        self,
+        *,
+        model: _builtins.str = ...,
+        engine: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "model", b"model"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckModelRequest: _TypeAlias = CheckModelRequest  # noqa: Y015
+
+@_typing.final
+class CheckModelResponse(_message.Message):
+    """The call was made, or could not be."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHECK_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def check(self) -> _session_pb2.ModelCheck:
+        """What came of it."""
+
+    def __init__(
+        self,
+        *,
+        check: _session_pb2.ModelCheck | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["check", b"check"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check", b"check"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckModelResponse: _TypeAlias = CheckModelResponse  # noqa: Y015
 
 @_typing.final
 class ListMcpServersRequest(_message.Message):
@@ -516,7 +572,7 @@ class CreateSessionRequest(_message.Message):
     model: _builtins.str
     """"route/model"; "native/model" or "native" for the engine's own login."""
     reasoning_effort: _builtins.str
-    """"low", "medium" or "high"."""
+    """"low", "medium", "high", "xhigh" or "max". A model that takes less gets the most that it takes."""
     instructions: _builtins.str
     """Text to add to the engine's own system prompt. Never inherited."""
     title: _builtins.str
@@ -900,7 +956,7 @@ class HandOffSessionRequest(_message.Message):
     """The last turn to keep. Default: the latest that has ended."""
     context_tokens: _builtins.int
     """About how many tokens of the log to give the engine, from 1,000 to 300,000. Default: 32,000.
-    It is lowered to half of the route's context window, if the config gives one.
+    It is lowered to half of the model's context window, if that is known.
     """
     cwd: _builtins.str
     """Default: the source's."""

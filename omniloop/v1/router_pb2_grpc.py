@@ -51,6 +51,11 @@ class RouterServiceStub:
                 request_serializer=omniloop_dot_v1_dot_router__pb2.ListModelsRequest.SerializeToString,
                 response_deserializer=omniloop_dot_v1_dot_router__pb2.ListModelsResponse.FromString,
                 _registered_method=True)
+        self.CheckModel = channel.unary_unary(
+                '/omniloop.v1.RouterService/CheckModel',
+                request_serializer=omniloop_dot_v1_dot_router__pb2.CheckModelRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_router__pb2.CheckModelResponse.FromString,
+                _registered_method=True)
         self.ListMcpServers = channel.unary_unary(
                 '/omniloop.v1.RouterService/ListMcpServers',
                 request_serializer=omniloop_dot_v1_dot_router__pb2.ListMcpServersRequest.SerializeToString,
@@ -177,6 +182,13 @@ class RouterServiceServicer:
 
     def ListModels(self, request, context):
         """Lists the models of the configured routes, and the engines that can use each.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CheckModel(self, request, context):
+        """Makes one small call to a route's model, from an engine's machine and with no retry.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -343,6 +355,11 @@ def add_RouterServiceServicer_to_server(servicer, server):
                     servicer.ListModels,
                     request_deserializer=omniloop_dot_v1_dot_router__pb2.ListModelsRequest.FromString,
                     response_serializer=omniloop_dot_v1_dot_router__pb2.ListModelsResponse.SerializeToString,
+            ),
+            'CheckModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckModel,
+                    request_deserializer=omniloop_dot_v1_dot_router__pb2.CheckModelRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_router__pb2.CheckModelResponse.SerializeToString,
             ),
             'ListMcpServers': grpc.unary_unary_rpc_method_handler(
                     servicer.ListMcpServers,
@@ -511,6 +528,33 @@ class RouterService:
             '/omniloop.v1.RouterService/ListModels',
             omniloop_dot_v1_dot_router__pb2.ListModelsRequest.SerializeToString,
             omniloop_dot_v1_dot_router__pb2.ListModelsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.RouterService/CheckModel',
+            omniloop_dot_v1_dot_router__pb2.CheckModelRequest.SerializeToString,
+            omniloop_dot_v1_dot_router__pb2.CheckModelResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -44,6 +44,8 @@ class RouterServiceStub:
     """Lists the engines, with their health and capabilities."""
     ListModels: _grpc.UnaryUnaryMultiCallable[_router_pb2.ListModelsRequest, _router_pb2.ListModelsResponse]
     """Lists the models of the configured routes, and the engines that can use each."""
+    CheckModel: _grpc.UnaryUnaryMultiCallable[_router_pb2.CheckModelRequest, _router_pb2.CheckModelResponse]
+    """Makes one small call to a route's model, from an engine's machine and with no retry."""
     ListMcpServers: _grpc.UnaryUnaryMultiCallable[_router_pb2.ListMcpServersRequest, _router_pb2.ListMcpServersResponse]
     """Lists the configured MCP servers, which a session can name."""
     ListCommands: _grpc.UnaryUnaryMultiCallable[_router_pb2.ListCommandsRequest, _router_pb2.ListCommandsResponse]
@@ -107,6 +109,8 @@ class RouterServiceAsyncStub(RouterServiceStub):
     """Lists the engines, with their health and capabilities."""
     ListModels: _aio.UnaryUnaryMultiCallable[_router_pb2.ListModelsRequest, _router_pb2.ListModelsResponse]  # type: ignore[assignment]
     """Lists the models of the configured routes, and the engines that can use each."""
+    CheckModel: _aio.UnaryUnaryMultiCallable[_router_pb2.CheckModelRequest, _router_pb2.CheckModelResponse]  # type: ignore[assignment]
+    """Makes one small call to a route's model, from an engine's machine and with no retry."""
     ListMcpServers: _aio.UnaryUnaryMultiCallable[_router_pb2.ListMcpServersRequest, _router_pb2.ListMcpServersResponse]  # type: ignore[assignment]
     """Lists the configured MCP servers, which a session can name."""
     ListCommands: _aio.UnaryUnaryMultiCallable[_router_pb2.ListCommandsRequest, _router_pb2.ListCommandsResponse]  # type: ignore[assignment]
@@ -179,6 +183,14 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_router_pb2.ListModelsResponse, _abc.Awaitable[_router_pb2.ListModelsResponse]]:
         """Lists the models of the configured routes, and the engines that can use each."""
+
+    @_abc_1.abstractmethod
+    def CheckModel(
+        self,
+        request: _router_pb2.CheckModelRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_router_pb2.CheckModelResponse, _abc.Awaitable[_router_pb2.CheckModelResponse]]:
+        """Makes one small call to a route's model, from an engine's machine and with no retry."""
 
     @_abc_1.abstractmethod
     def ListMcpServers(

@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from omniloop.v1 import event_pb2 as _event_pb2
 from omniloop.v1 import message_pb2 as _message_pb2
 import builtins as _builtins
 import sys
@@ -132,6 +133,7 @@ class Session(_message.Message):
     MCP_SERVERS_FIELD_NUMBER: _builtins.int
     CONTEXT_TOKENS_FIELD_NUMBER: _builtins.int
     IMPORT_ID_FIELD_NUMBER: _builtins.int
+    ROUTE_PROBLEM_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Opaque, and unique."""
     engine: _builtins.str
@@ -143,7 +145,7 @@ class Session(_message.Message):
     "native" or empty.
     """
     reasoning_effort: _builtins.str
-    """"low", "medium" or "high". Empty for the engine's default."""
+    """"low", "medium", "high", "xhigh" or "max". Empty for the engine's default."""
     instructions: _builtins.str
     """Text added to the engine's own system prompt."""
     title: _builtins.str
@@ -164,6 +166,10 @@ class Session(_message.Message):
     """
     import_id: _builtins.str
     """If `ImportSession` made it: its name where it came from, such as "dsh:ID"."""
+    route_problem: _builtins.str
+    """Why the route that `model` names cannot be used now, and what a prompt would do instead. Only
+    `CreateSession`, `GetSession` and `UpdateSession` set it.
+    """
     @_builtins.property
     def permissions(self) -> Global___Permissions:
         """What the agent may do. Every field is set."""
@@ -216,10 +222,11 @@ class Session(_message.Message):
         mcp_servers: _abc.Iterable[_builtins.str] | None = ...,
         context_tokens: _builtins.int = ...,
         import_id: _builtins.str = ...,
+        route_problem: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "permissions", b"permissions", "update_time", b"update_time", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_tokens", b"context_tokens", "create_time", b"create_time", "cwd", b"cwd", "engine", b"engine", "id", b"id", "import_id", b"import_id", "instructions", b"instructions", "last_seq", b"last_seq", "mcp_servers", b"mcp_servers", "model", b"model", "open_interaction_count", b"open_interaction_count", "parent_id", b"parent_id", "permissions", b"permissions", "queued_turn_ids", b"queued_turn_ids", "reasoning_effort", b"reasoning_effort", "relation", b"relation", "running_turn_id", b"running_turn_id", "title", b"title", "tools", b"tools", "update_time", b"update_time", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_tokens", b"context_tokens", "create_time", b"create_time", "cwd", b"cwd", "engine", b"engine", "id", b"id", "import_id", b"import_id", "instructions", b"instructions", "last_seq", b"last_seq", "mcp_servers", b"mcp_servers", "model", b"model", "open_interaction_count", b"open_interaction_count", "parent_id", b"parent_id", "permissions", b"permissions", "queued_turn_ids", b"queued_turn_ids", "reasoning_effort", b"reasoning_effort", "relation", b"relation", "route_problem", b"route_problem", "running_turn_id", b"running_turn_id", "title", b"title", "tools", b"tools", "update_time", b"update_time", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -270,22 +277,28 @@ class Budget(_message.Message):
     MAX_STEPS_FIELD_NUMBER: _builtins.int
     MAX_TOKENS_FIELD_NUMBER: _builtins.int
     MAX_SECONDS_FIELD_NUMBER: _builtins.int
+    MAX_COST_FIELD_NUMBER: _builtins.int
     max_steps: _builtins.int
     """Model calls. The tools that the last one asks for still run."""
     max_tokens: _builtins.int
     """Tokens of all four kinds in `Usage`. The model call that passes the cap is the last."""
     max_seconds: _builtins.float
     """Time from the turn's start, waits for tools and people included."""
+    max_cost: _builtins.float
+    """US dollars. The model call that passes the cap is the last. A turn whose model has no known
+    price fails before it makes a call. Needs the "relay" capability.
+    """
     def __init__(
         self,
         *,
         max_steps: _builtins.int = ...,
         max_tokens: _builtins.int = ...,
         max_seconds: _builtins.float = ...,
+        max_cost: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_seconds", b"max_seconds", "max_steps", b"max_steps", "max_tokens", b"max_tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_cost", b"max_cost", "max_seconds", b"max_seconds", "max_steps", b"max_steps", "max_tokens", b"max_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -403,6 +416,7 @@ class EngineDescription(_message.Message):
     FALLBACK_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    TRANSLATED_APIS_FIELD_NUMBER: _builtins.int
     display_name: _builtins.str
     """The product's name, for a picker."""
     service_version: _builtins.str
@@ -431,6 +445,10 @@ class EngineDescription(_message.Message):
     def warnings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Problem]:
         """What is wrong but stops only some sessions, or none."""
 
+    @_builtins.property
+    def translated_apis(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The other model APIs that it can use, because its service translates its calls."""
+
     def __init__(
         self,
         *,
@@ -444,14 +462,145 @@ class EngineDescription(_message.Message):
         fallback: _builtins.str = ...,
         problem: Global___Problem | None = ...,
         warnings: _abc.Iterable[Global___Problem] | None = ...,
+        translated_apis: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["problem", b"problem"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["apis", b"apis", "capabilities", b"capabilities", "display_name", b"display_name", "fallback", b"fallback", "problem", b"problem", "runtime_version", b"runtime_version", "sandbox_backend", b"sandbox_backend", "service_version", b"service_version", "tested_version", b"tested_version", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["apis", b"apis", "capabilities", b"capabilities", "display_name", b"display_name", "fallback", b"fallback", "problem", b"problem", "runtime_version", b"runtime_version", "sandbox_backend", b"sandbox_backend", "service_version", b"service_version", "tested_version", b"tested_version", "translated_apis", b"translated_apis", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___EngineDescription: _TypeAlias = EngineDescription  # noqa: Y015
+
+@_typing.final
+class ModelDescription(_message.Message):
+    """What omniloop knows of a model, from its catalogue and from the config."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CATALOGUE_ID_FIELD_NUMBER: _builtins.int
+    PROVIDER_FIELD_NUMBER: _builtins.int
+    CONTEXT_WINDOW_FIELD_NUMBER: _builtins.int
+    MAX_OUTPUT_TOKENS_FIELD_NUMBER: _builtins.int
+    IMAGES_FIELD_NUMBER: _builtins.int
+    REASONING_EFFORTS_FIELD_NUMBER: _builtins.int
+    ADAPTIVE_THINKING_FIELD_NUMBER: _builtins.int
+    CACHE_MARKS_FIELD_NUMBER: _builtins.int
+    PRICES_FIELD_NUMBER: _builtins.int
+    catalogue_id: _builtins.str
+    """The catalogue's name for the model. Empty if the catalogue does not have it."""
+    provider: _builtins.str
+    """Who serves it, such as "openrouter". Empty if the route's address is not a known one."""
+    context_window: _builtins.int
+    """How many tokens it can be sent, or 0 if that is not known."""
+    max_output_tokens: _builtins.int
+    """How many tokens it can write in one reply, or 0 if that is not known."""
+    images: _builtins.bool
+    """It takes images."""
+    adaptive_thinking: _builtins.bool
+    """For Claude: it takes an effort, where older models take a number of thinking tokens."""
+    cache_marks: _builtins.bool
+    """Its provider caches only the input that a request marks."""
+    @_builtins.property
+    def reasoning_efforts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The efforts that it takes, from the lowest up. Empty if it is not known to reason."""
+
+    @_builtins.property
+    def prices(self) -> _containers.RepeatedCompositeFieldContainer[Global___Price]:
+        """What it costs, from the shortest input up. Empty if that is not known."""
+
+    def __init__(
+        self,
+        *,
+        catalogue_id: _builtins.str = ...,
+        provider: _builtins.str = ...,
+        context_window: _builtins.int = ...,
+        max_output_tokens: _builtins.int = ...,
+        images: _builtins.bool = ...,
+        reasoning_efforts: _abc.Iterable[_builtins.str] | None = ...,
+        adaptive_thinking: _builtins.bool = ...,
+        cache_marks: _builtins.bool = ...,
+        prices: _abc.Iterable[Global___Price] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["adaptive_thinking", b"adaptive_thinking", "cache_marks", b"cache_marks", "catalogue_id", b"catalogue_id", "context_window", b"context_window", "images", b"images", "max_output_tokens", b"max_output_tokens", "prices", b"prices", "provider", b"provider", "reasoning_efforts", b"reasoning_efforts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ModelDescription: _TypeAlias = ModelDescription  # noqa: Y015
+
+@_typing.final
+class Price(_message.Message):
+    """US dollars for a million tokens of each kind."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ABOVE_INPUT_TOKENS_FIELD_NUMBER: _builtins.int
+    INPUT_FIELD_NUMBER: _builtins.int
+    OUTPUT_FIELD_NUMBER: _builtins.int
+    CACHE_READ_FIELD_NUMBER: _builtins.int
+    CACHE_WRITE_FIELD_NUMBER: _builtins.int
+    above_input_tokens: _builtins.int
+    """It applies to the whole of a call whose input has more tokens than this."""
+    input: _builtins.float
+    """See `Usage`."""
+    output: _builtins.float
+    """See `Usage`."""
+    cache_read: _builtins.float
+    """See `Usage`."""
+    cache_write: _builtins.float
+    """See `Usage`."""
+    def __init__(
+        self,
+        *,
+        above_input_tokens: _builtins.int = ...,
+        input: _builtins.float = ...,
+        output: _builtins.float = ...,
+        cache_read: _builtins.float = ...,
+        cache_write: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["above_input_tokens", b"above_input_tokens", "cache_read", b"cache_read", "cache_write", b"cache_write", "input", b"input", "output", b"output"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Price: _TypeAlias = Price  # noqa: Y015
+
+@_typing.final
+class ModelCheck(_message.Message):
+    """What came of one small call to a model."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FAILURE_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
+    SECONDS_FIELD_NUMBER: _builtins.int
+    seconds: _builtins.float
+    """How long it took."""
+    @_builtins.property
+    def failure(self) -> _event_pb2.Failure:
+        """Why it failed. Absent if the model answered."""
+
+    @_builtins.property
+    def usage(self) -> _message_pb2.Usage:
+        """What the call used."""
+
+    def __init__(
+        self,
+        *,
+        failure: _event_pb2.Failure | None = ...,
+        usage: _message_pb2.Usage | None = ...,
+        seconds: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure", "usage", b"usage"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure", "seconds", b"seconds", "usage", b"usage"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ModelCheck: _TypeAlias = ModelCheck  # noqa: Y015
 
 @_typing.final
 class Problem(_message.Message):

@@ -2,20 +2,23 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from omniloop import v1
 from omniloop.capabilities import Capability
 from omniloop.content.text import public_url
 from omniloop.errors import OmniloopError
-from omniloop.service.status import CallError
+from omniloop.failures import Code, failed
+from omniloop.service.status import CallError, Reason
 from router_service.calls.base import Calls
 from router_service.engines.instance import Instance
 from router_service.policy.capabilities import require
 from router_service.policy.keys import read_key
 from router_service.policy.mcp_servers import mcp_connection
-from router_service.policy.routes import split_model
-from router_service.policy.validation import check_fields, get_controllable
+from router_service.policy.models import description_of, listed_models
+from router_service.policy.routes import route_of, split_model, usable_apis
+from router_service.policy.validation import check_fields, get_controllable, invalid
 from router_service.store import Transaction
 
 
@@ -41,16 +44,43 @@ class CatalogueCalls(Calls):
                 read_key(provider)
             except OmniloopError as error:
                 problem = v1.Problem(message=str(error))
-            speakers = [e.id for e in engines if e.available and provider.api in e.description.apis]
-            for model in provider.models:
+            usable = (e for e in engines if provider.api in usable_apis(e.description))
+            speakers = [engine.id for engine in usable if engine.available]
+            for model in listed_models(provider):
                 response.models.add(
                     id=f"{name}/{model}",
                     api=provider.api,
                     base_url=public_url(provider.base_url),
                     engines=speakers,
                     problem=problem,
+                    description=description_of(provider, model),
                 )
         return response
+
+    async def CheckModel(
+        self, request: v1.CheckModelRequest, context: Any
+    ) -> v1.CheckModelResponse:
+        check_fields(request)
+        config = self._core.config.get()
+        name, model = split_model(config, request.model)
+        if name not in config.providers:
+            raise invalid('Only a route can be checked. Give the model as "route/model".')
+        try:
+            route = route_of(name, config.providers[name], model)
+        except OmniloopError as error:
+            failure = failed(Code.ROUTE_UNAVAILABLE, str(error)).failure
+            return v1.CheckModelResponse(check=v1.ModelCheck(failure=failure))
+        description = description_of(config.providers[name], model)
+
+        def check(instance: Instance) -> v1.CheckRouteRequest:
+            require(instance.identity, Capability.RELAY)
+            return v1.CheckRouteRequest(route=route, model=model, model_description=description)
+
+        engine_id = request.engine or await self._engine_with_relay()
+        self._directory.check_engine(engine_id)
+        pick = partial(self._directory.place, engine_id)
+        _, checked = await self._directory.call(engine_id, pick, "CheckRoute", check)
+        return v1.CheckModelResponse(check=checked.check)
 
     async def ListMcpServers(
         self, request: v1.ListMcpServersRequest, context: Any
@@ -109,6 +139,15 @@ class CatalogueCalls(Calls):
             return settings
 
         return v1.UpdateSettingsResponse(settings=await self._store.write(update))
+
+    async def _engine_with_relay(self) -> str:
+        await self._directory.settle()
+        for engine in map(self._engine, self._directory.engine_ids()):
+            is_connected = any(instance.connected for instance in engine.instances)
+            if is_connected and Capability.RELAY in engine.description.capabilities:
+                return engine.id
+        message = "No running engine has the capability 'relay', which makes the call."
+        raise CallError(Reason.ENGINE_UNAVAILABLE, message)
 
     async def _describe_again(self, instance: Instance) -> None:
         """Asks an instance that had something wrong whether it has been put right."""

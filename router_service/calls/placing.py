@@ -10,8 +10,9 @@ from router_service.calls.base import Calls
 from router_service.engines.instance import Instance
 from router_service.engines.scheduler import give
 from router_service.log.context import stored_context
+from router_service.policy.models import description_of
 from router_service.policy.restrictions import check_workspace
-from router_service.policy.routes import is_spoken, split_model
+from router_service.policy.routes import is_spoken, split_model, usable_apis
 from router_service.store import StoredSession, Transaction
 
 SAFEST = v1.Permissions(
@@ -44,7 +45,7 @@ class Placing(Calls):
         stored = StoredSession(session, home_id="", has_used_route=has_used_route)
 
         def check(instance: Instance) -> v1.CheckSessionRequest:
-            apis = instance.identity.description.apis
+            apis = usable_apis(instance.identity.description)
             session.model = next((m for m in models if is_spoken(config, m, apis)), session.model)
             return v1.CheckSessionRequest(session=self._setup(stored, instance), is_new=use_spare)
 
@@ -53,9 +54,10 @@ class Placing(Calls):
         if self._committed.sessions.home_of(checked.spare_session_id) is None:
             session.id = checked.spare_session_id or session.id
         check_workspace(config.router, checked.cwd)
-        route = config.providers.get(session.model.partition("/")[0])
-        if route and route.context_window:
-            room = max(route.context_window // 2, MIN_CONTEXT_TOKENS)
+        name, _, model = session.model.partition("/")
+        route = config.providers.get(name)
+        if route and (window := description_of(route, model).context_window):
+            room = max(window // 2, MIN_CONTEXT_TOKENS)
             session.context_tokens = min(session.context_tokens, room)
         session.cwd, stored.home_id = checked.cwd, instance.home_id
         return stored, instance

@@ -9,6 +9,7 @@ from omniloop.content.ids import new_id
 from omniloop.service.status import CallError
 from router_service.calls.paging import read_token, take_page
 from router_service.calls.placing import SAFEST, Placing
+from router_service.policy.setup import route_problem
 from router_service.policy.validation import check_fields, checked_tools, get_controllable, invalid
 from router_service.store import Transaction
 from router_service.store.requests import Outcome
@@ -22,7 +23,7 @@ class SessionCalls(Placing):
     ) -> v1.CreateSessionResponse:
         check_fields(request)
         if earlier := self._committed.requests.recall(request.request_id, request):
-            return v1.CreateSessionResponse(session=self._committed.session(earlier.session_id))
+            return v1.CreateSessionResponse(session=self._shown(earlier.session_id))
         stored, instance = await self._place(self._resolve(request))
 
         def create(transaction: Transaction) -> v1.Session:
@@ -34,12 +35,13 @@ class SessionCalls(Placing):
             tables.requests.remember(request.request_id, request, Outcome(stored.session.id))
             return tables.session(stored.session.id)
 
-        return v1.CreateSessionResponse(session=await self._store.write(create))
+        made = await self._store.write(create)
+        return v1.CreateSessionResponse(session=self._with_route_problem(made))
 
     async def GetSession(
         self, request: v1.GetSessionRequest, context: Any
     ) -> v1.GetSessionResponse:
-        return v1.GetSessionResponse(session=self._committed.session(request.session_id))
+        return v1.GetSessionResponse(session=self._shown(request.session_id))
 
     async def ListSessions(
         self, request: v1.ListSessionsRequest, context: Any
@@ -79,7 +81,8 @@ class SessionCalls(Placing):
             transaction.tables.sessions.update(session)
             return transaction.tables.session(session.id)
 
-        return v1.UpdateSessionResponse(session=await self._store.write(update))
+        updated = await self._store.write(update)
+        return v1.UpdateSessionResponse(session=self._with_route_problem(updated))
 
     async def DeleteSession(
         self, request: v1.DeleteSessionRequest, context: Any
@@ -92,6 +95,16 @@ class SessionCalls(Placing):
         with suppress(CallError):  # The session is gone, and a job frees its space when it can.
             await self._core.hidden.purge(deleted)
         return v1.DeleteSessionResponse()
+
+    def _shown(self, session_id: str) -> v1.Session:
+        return self._with_route_problem(self._committed.session(session_id))
+
+    def _with_route_problem(self, session: v1.Session) -> v1.Session:
+        stored = self._committed.sessions.find(session.id) if "/" in session.model else None
+        if stored and (instance := self._core.instances.serving(stored.home_id)):
+            config = self._core.config.get()
+            session.route_problem = route_problem(config, stored, instance.identity)
+        return session
 
     def _resolve(self, request: v1.CreateSessionRequest) -> v1.Session:
         """Makes the session that a request describes, with its parent's values and the defaults."""

@@ -2,7 +2,10 @@
 
 from omniloop import v1
 from omniloop.capabilities import Capability
+from omniloop.config import ProviderConfig
 from omniloop.service.status import CallError, Reason
+from omniloop.vocabulary import REASONING_EFFORTS
+from router_service.policy.routes import relay_settings
 
 
 def require(engine: v1.DescribeResponse, capability: Capability) -> None:
@@ -12,10 +15,24 @@ def require(engine: v1.DescribeResponse, capability: Capability) -> None:
         raise CallError(Reason.NOT_SUPPORTED, message)
 
 
+def check_route(name: str, provider: ProviderConfig, engine: v1.DescribeResponse) -> None:
+    """Refuses a route whose settings the engine's service would ignore."""
+    if (
+        keys := relay_settings(provider)
+    ) and Capability.RELAY not in engine.description.capabilities:
+        raise CallError(
+            Reason.NOT_SUPPORTED,
+            f"The route {name} sets {keys[0]}, which needs the capability 'relay'. "
+            f"The engine {engine.engine} does not have it.",
+        )
+
+
 def check_session(session: v1.Session, engine: v1.DescribeResponse) -> None:
     """Refuses a session that asks for more than the engine can do."""
     if session.reasoning_effort:
         require(engine, Capability.REASONING_EFFORT)
+        if session.reasoning_effort not in REASONING_EFFORTS:
+            require(engine, Capability.RELAY)
     if session.permissions.approvals == v1.APPROVAL_POLICY_ASK:
         require(engine, Capability.APPROVALS)
     if session.tools:
@@ -35,3 +52,5 @@ def check_prompt(prompt: v1.PromptRequest | v1.SteerRequest, engine: v1.Describe
             require(engine, Capability.TYPED_RESULTS)
         if prompt.budget.ListFields():
             require(engine, Capability.BUDGETS)
+        if prompt.budget.max_cost:
+            require(engine, Capability.RELAY)

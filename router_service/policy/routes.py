@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from omniloop import v1
-from omniloop.config import Config
+from omniloop.config import Config, ProviderConfig
+from omniloop.config.presets import preset_at
 from omniloop.errors import OmniloopError
 from omniloop.service.status import CallError, Reason
-from omniloop.vocabulary import NATIVE_ROUTE
+from omniloop.vocabulary import NATIVE_ROUTE, Api, Auth
 from router_service.policy.keys import read_key
+from router_service.policy.models import configured_model, description_of
 
 # Without one, an engine would go looking for a real key to send.
 _PLACEHOLDER_KEY = "omniloop-no-key"
@@ -24,6 +26,8 @@ class Selection(NamedTuple):
     route: v1.Route | None
     model: str
     reason: str
+    description: v1.ModelDescription | None = None
+    is_fallback: bool = False
 
 
 def split_model(config: Config, model_id: str) -> tuple[str, str]:
@@ -40,6 +44,11 @@ def split_model(config: Config, model_id: str) -> tuple[str, str]:
         message = f"There is no model {model_id!r}. Choose from: {choices}."
         raise CallError(Reason.UNKNOWN_MODEL, message)
     return name or NATIVE_ROUTE, model
+
+
+def usable_apis(engine: v1.EngineDescription) -> list[str]:
+    """Returns the APIs that an engine speaks, and those that its service translates into."""
+    return [*engine.apis, *engine.translated_apis]
 
 
 def is_spoken(config: Config, model_id: str, apis: Sequence[str]) -> bool:
@@ -64,29 +73,62 @@ def select_route(
     def fall_back(own_model: str, reason: str) -> Selection:
         if has_used_route:
             raise CallError(Reason.ROUTE_UNAVAILABLE, f"{reason} {_NO_FALLBACK}")
-        return _own_login(config, own_model, reason)
+        return _own_login(config, own_model, reason)._replace(is_fallback=True)
 
     provider = config.providers[name]
     if provider.api not in apis:
         # That provider's model names would mean nothing to the engine's own.
         return fall_back("", f"The engine does not speak {provider.api}, as {name} does.")
     try:
-        key = read_key(provider) or _PLACEHOLDER_KEY
+        route = route_of(name, provider, model)
     except OmniloopError as error:
         return fall_back(model, f"The route {name} has no key. {error}")
-    route = v1.Route(
+    reason = "The session's model names this route."
+    return Selection(route, model, reason, description_of(provider, model))
+
+
+def route_of(name: str, provider: ProviderConfig, model: str) -> v1.Route:
+    """Returns a route as an engine takes it, or raises `OmniloopError` if its key is missing."""
+    configured, command = configured_model(provider, model), provider.api_key_command
+    is_anthropics_own = preset_at(provider.base_url) == "anthropic"
+    return v1.Route(
         name=name,
         api=provider.api,
         base_url=provider.base_url,
-        api_key=key,
+        api_key=read_key(provider) or _PLACEHOLDER_KEY,
         bearer=provider.auth == "bearer",
         headers=provider.headers,
         region=provider.region,
         max_retries=provider.max_retries,
-        context_window=provider.context_window or 0,
-        max_output_tokens=provider.max_output_tokens or 0,
+        context_window=configured.context_window or 0,
+        max_output_tokens=configured.max_output_tokens or 0,
+        max_busy_retries=provider.max_busy_retries,
+        auth=_auth(provider),
+        api_key_command=["sh", "-c", command] if command and isinstance(command, str) else command,
+        api_key_seconds=provider.api_key_seconds,
+        aws_profile=provider.aws_profile,
+        proxy=provider.proxy,
+        ca_file=str(provider.ca_file or ""),
+        cert_file=str(provider.cert_file or ""),
+        key_file=str(provider.key_file or ""),
+        betas=is_anthropics_own if provider.betas is None else provider.betas,
     )
-    return Selection(route, model, "The session's model names this route.")
+
+
+def relay_settings(provider: ProviderConfig) -> list[str]:
+    """Returns the keys of a route that an engine with no relay would ignore."""
+    keys = ("api_key_command", "aws_profile", "proxy", "ca_file", "cert_file")
+    return [key for key in keys if getattr(provider, key)] + ["auth"] * (
+        provider.auth in list(Auth)
+    )
+
+
+def _auth(provider: ProviderConfig) -> str:
+    if provider.auth in list(Auth):
+        return provider.auth
+    has_key = provider.api_key_env or provider.api_key_file or provider.api_key_command
+    has_header = "authorization" in map(str.lower, provider.headers)
+    return Auth.AWS if provider.api == Api.BEDROCK and not (has_key or has_header) else ""
 
 
 def _own_login(config: Config, model: str, reason: str) -> Selection:

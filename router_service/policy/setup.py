@@ -2,10 +2,12 @@
 
 from omniloop import v1
 from omniloop.config import Config
-from router_service.policy.capabilities import check_session
+from omniloop.models import fitted_effort
+from omniloop.service.status import CallError
+from router_service.policy.capabilities import check_route, check_session
 from router_service.policy.mcp_servers import mcp_connection
 from router_service.policy.restrictions import check_permissions
-from router_service.policy.routes import select_route
+from router_service.policy.routes import select_route, usable_apis
 from router_service.store import StoredSession
 
 
@@ -16,19 +18,37 @@ def session_setup(
     session = stored.session
     check_permissions(config.router, session.permissions)
     check_session(session, engine)
-    selection = select_route(
-        config, session.model, engine.description.apis, has_used_route=stored.has_used_route
-    )
+    apis = usable_apis(engine.description)
+    selection = select_route(config, session.model, apis, has_used_route=stored.has_used_route)
+    effort = session.reasoning_effort
+    if selection.route and selection.description:
+        check_route(selection.route.name, config.providers[selection.route.name], engine)
+        effort = fitted_effort(effort, selection.description)
     return v1.SessionSetup(
         session_id=session.id,
         cwd=session.cwd,
         model=selection.model,
         route=selection.route,
         route_reason=selection.reason,
-        reasoning_effort=session.reasoning_effort,
+        model_description=selection.description,
+        is_fallback=selection.is_fallback,
+        reasoning_effort=effort,
         permissions=session.permissions,
         instructions=session.instructions,
         has_history=stored.has_history,
         tools=session.tools,
         mcp_servers=[mcp_connection(config, name) for name in session.mcp_servers],
     )
+
+
+def route_problem(config: Config, stored: StoredSession, engine: v1.DescribeResponse) -> str:
+    """Says why a session's route cannot be used, so that its host knows before it prompts."""
+    model, apis = stored.session.model, usable_apis(engine.description)
+    try:
+        selection = select_route(config, model, apis, has_used_route=stored.has_used_route)
+    except CallError as refusal:
+        return str(refusal)
+    if not selection.is_fallback:
+        return ""
+    own = engine.description.fallback.rstrip(".")
+    return f"{selection.reason} A prompt would go to the engine's own login, if it has one: {own}."

@@ -9,6 +9,7 @@ from omniloop import v1
 from omniloop.content.schemas import JsonError, Schema
 from omniloop.limits import (
     DEFAULT_TOOL_SECONDS,
+    MAX_BUDGET_DOLLARS,
     MAX_BUDGET_SECONDS,
     MAX_CONTEXT_TOKENS,
     MAX_HOST_TOOLS,
@@ -25,7 +26,7 @@ from omniloop.limits import (
     MIN_CONTEXT_TOKENS,
 )
 from omniloop.service.status import CallError, Reason
-from omniloop.vocabulary import REASONING_EFFORTS
+from omniloop.vocabulary import ALL_REASONING_EFFORTS
 from router_service.store import StoredSession, Tables
 
 _TEXT_LIMITS = {
@@ -55,8 +56,8 @@ def check_fields(request: Message) -> None:
         if isinstance(value, str):
             limit = _TEXT_LIMITS.get(field.name, MAX_NAME_BYTES)
             check_size(field.name, len(value.encode()), limit)
-        if field.name == "reasoning_effort" and value not in ("", *REASONING_EFFORTS):
-            choices = ", ".join(REASONING_EFFORTS)
+        if field.name == "reasoning_effort" and value not in ("", *ALL_REASONING_EFFORTS):
+            choices = ", ".join(ALL_REASONING_EFFORTS)
             raise invalid(f"reasoning_effort must be one of {choices}, not {value!r}.")
         if field.name == "permissions" and not (
             value.sandbox in v1.SandboxMode.values()
@@ -72,6 +73,7 @@ def check_fields(request: Message) -> None:
 def check_turn_options(request: v1.PromptRequest) -> None:
     """Checks a prompt's schema and budget."""
     _check_range("budget.max_seconds", request.budget.max_seconds, 0, MAX_BUDGET_SECONDS)
+    _check_range("budget.max_cost", request.budget.max_cost, 0, MAX_BUDGET_DOLLARS)
     if request.result_schema:
         _schema("result_schema", request.result_schema)
 

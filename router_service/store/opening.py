@@ -18,6 +18,7 @@ _READER_WAIT_SECONDS = 0.05
 _PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = FULL",
+    "fullfsync = ON",  # On macOS, a plain sync leaves the data in the drive's cache.
     "foreign_keys = ON",
     f"journal_size_limit = {8 * MIB}",
     # Savepoints must not need a temporary folder.

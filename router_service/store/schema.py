@@ -173,3 +173,11 @@ def m005_times_of_deletions(db: Database) -> None:
     db.execute("ALTER TABLE deletions ADD COLUMN time TEXT NOT NULL DEFAULT ''")
     db.execute("UPDATE deletions SET time = ?", [now()])
     db.execute("CREATE INDEX deletions_by_time ON deletions (time)")
+
+
+@migrations()
+def m006_unpriced_tokens(db: Database) -> None:
+    db.execute("ALTER TABLE sessions ADD COLUMN unpriced_tokens INTEGER NOT NULL DEFAULT 0")
+    kinds = ("input", "output", "cache_read", "cache_write")
+    total = " + ".join(f"min({kind}_tokens, {2**60})" for kind in kinds)
+    db.execute(f"UPDATE sessions SET unpriced_tokens = {total} WHERE cost_usd IS NULL")

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 
 from omniloop import v1
+from omniloop.content.usage import total_tokens
 from omniloop.service.status import CallError, Reason
 from router_service.store.table import Table, enum_value, enum_word, now, time_text
 
@@ -18,6 +19,7 @@ _TOKEN_COLUMNS = (
     "cache_read_tokens",
     "cache_write_tokens",
     "reasoning_tokens",
+    "unpriced_tokens",
 )
 _TOOL_KEYS = ("name", "description", "input_schema", "timeout_seconds")
 _LARGEST_INTEGER = 2**63 - 1
@@ -175,11 +177,13 @@ class Sessions(Table):
 
     def add_usage(self, session_id: str, usage: v1.Usage) -> None:
         """Adds an ended turn's usage."""
-        sums = ", ".join(f"{name} = min({name} + ?, {_LARGEST_INTEGER})" for name in _TOKEN_COLUMNS)
+        counts = {name: getattr(usage, name) for name in _TOKEN_COLUMNS}
+        counts["unpriced_tokens"] = 0 if usage.HasField("cost_usd") else total_tokens(usage)
+        sums = ", ".join(f"{name} = min({name} + ?, {_LARGEST_INTEGER})" for name in counts)
         self._run(
             f"""UPDATE sessions SET {sums}, update_time = ?,
             cost_usd = coalesce(coalesce(cost_usd, 0) + ?, cost_usd) WHERE id = ?""",
-            *(min(getattr(usage, name), _LARGEST_INTEGER) for name in _TOKEN_COLUMNS),
+            *(min(count, _LARGEST_INTEGER) for count in counts.values()),
             now(),
             usage.cost_usd if usage.HasField("cost_usd") else None,
             session_id,

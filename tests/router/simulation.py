@@ -198,7 +198,7 @@ class Router:
         self.links[process] = self._tasks.spawn(serve())
 
     def begin_call(self, method, request, on_success):
-        """Makes a host's call, which may wait for the network, be refused, or die with the router."""
+        """Makes a host's call, which may wait, be refused, or die with the router."""
 
         async def call():
             with suppress(CallError):

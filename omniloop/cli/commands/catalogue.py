@@ -28,7 +28,10 @@ def engines(as_json: bool) -> None:
 @click.command()
 @options.json_option
 def models(as_json: bool) -> None:
-    """List the routes' models, and the engines that can use each."""
+    """List the routes' models, and the engines that can use each.
+
+    The prices are US dollars for a million tokens.
+    """
     with connect(every_engine=True) as router:
         router.all_engines()
         found = router.client.list_models()
@@ -37,11 +40,11 @@ def models(as_json: bool) -> None:
         elif found:
             default = router.client.get_settings().default_model
             rows = [_model_row(model, default) for model in found]
-            print_table(router.screen, ("model", "api", "engines"), rows)
+            print_table(router.screen, ("model", "api", "engines", "context", "$ in/out"), rows)
         else:
             router.screen.note(
-                "No route lists a model, so each engine uses its own login. To add one, put a "
-                "[providers.NAME] table in omniloop.toml. `omniloop doctor` says where that is."
+                "No route lists a model, so each engine uses its own login. To add one, run "
+                "`omniloop init`, or put a [providers.NAME] table in omniloop.toml."
             )
 
 
@@ -140,7 +143,10 @@ def _model_row(model: v1.Model, default: str) -> list[Piece]:
     users: Piece = ", ".join(model.engines) or ("none", "warning")
     if model.HasField("problem"):
         users = (describe_problem(model.problem), "bad")
-    return [_marked(model.id, default), model.api, users]
+    window, prices = model.description.context_window, model.description.prices
+    price = f"{prices[0].input:g}/{prices[0].output:g}" if prices else "unknown"
+    context = f"{window:,}" if window else "unknown"
+    return [_marked(model.id, default), model.api, users, context, price]
 
 
 def _command_row(command: v1.Command) -> list[Piece]:

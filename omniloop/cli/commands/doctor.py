@@ -10,7 +10,7 @@ import click
 
 from omniloop import v1
 from omniloop.cli.exits import Exit
-from omniloop.cli.output import print_table
+from omniloop.cli.output import describe_usage, print_table
 from omniloop.cli.router import RouterConnection, connect
 from omniloop.cli.screen import Piece, Style, width_of
 from omniloop.config import config_path, load_config
@@ -21,15 +21,19 @@ _NAME_COLUMNS = 24
 
 
 @click.command()
-def doctor() -> None:
+@click.option("--call", is_flag=True, help="Also make one small call on each route.")
+def doctor(call: bool) -> None:
     """Check versions, sandboxes and routes, and say what to fix.
 
-    It calls no model. The exit status is 1 if there is a problem, and 0 if there are only warnings.
+    Without --call it calls no model. The exit status is 1 if there is a problem, and 0 if there
+    are only warnings.
     """
     with connect(every_engine=True) as router:
         engines = router.all_engines()
         routes = _routes(router)
         sections = [_system(router, engines, routes), *(_engine(e, routes) for e in engines)]
+        if call:
+            sections.append(_calls(router, routes))
         for section in sections:
             router.screen.out(*section.title)
             print_table(router.screen, (), section.rows, indent="  ")
@@ -68,7 +72,9 @@ class _Section:
 
 def _routes(router: RouterConnection) -> dict[str, v1.Model]:
     """Returns one model of each route, since a model carries its route's API, URL and problem."""
-    routes = {model.id.partition("/")[0]: model for model in router.client.list_models()}
+    routes: dict[str, v1.Model] = {}
+    for model in router.client.list_models():
+        routes.setdefault(model.id.partition("/")[0], model)
     if router.home:  # The router does not name a route that lists no model.
         for name, route in load_config(router.home).providers.items():
             routes.setdefault(name, v1.Model(api=route.api, base_url=public_url(route.base_url)))
@@ -107,6 +113,30 @@ def _system(
     return section
 
 
+def _calls(router: RouterConnection, routes: dict[str, v1.Model]) -> _Section:
+    section = _Section(("Calls", "strong"))
+    default = router.client.get_settings().default_model
+    if not routes:
+        section.warn(v1.Problem(message="There is no route to call.", fix="omniloop init"))
+    for name, route in routes.items():
+        model = default if default.startswith(f"{name}/") else route.id
+        if not model:
+            section.warn(v1.Problem(message=f"The route {name} lists no model to call."))
+        elif not route.HasField("problem"):  # That has been counted above.
+            router.screen.activity(f"Calling {model}")
+            _add_call(section, model, router.client.check_model(model))
+    router.screen.activity("")
+    return section
+
+
+def _add_call(section: _Section, model: str, check: v1.ModelCheck) -> None:
+    if check.HasField("failure"):
+        section.fault(v1.Problem(message=f"{model}: {check.failure.code}. {check.failure.message}"))
+    else:
+        answer = f"{model} answered in {check.seconds:.1f} s: {describe_usage(check.usage)}"
+        section.fact("Works", answer, "good")
+
+
 def _engine(engine: v1.Engine, routes: dict[str, v1.Model]) -> _Section:
     about = engine.description
     section = _Section((engine.id, "strong"), (f"  {about.display_name}".rstrip(), "faint"))
@@ -120,12 +150,13 @@ def _engine(engine: v1.Engine, routes: dict[str, v1.Model]) -> _Section:
         state = "draining" if instance.draining else f"omniloop {about.service_version}"
         section.fact("Service", f"{instance.address}, {state if instance.connected else 'silent'}")
     for name, route in routes.items() if about.apis else ():
-        if route.api not in about.apis:
+        if route.api not in (*about.apis, *about.translated_apis):
             section.fact(f"Route {name}", f"not used: it does not speak {route.api}", "faint")
         elif route.HasField("problem"):
             section.fact(f"Route {name}", "not used: see its problem above", "warning")
         else:
-            section.fact(f"Route {name}", f"{route.base_url} ({route.api})")
+            how = route.api if route.api in about.apis else f"translated into {route.api}"
+            section.fact(f"Route {name}", f"{route.base_url} ({how})")
     section.fact("Without a route", about.fallback)
     if not engine.available:
         section.fault(engine.problem)

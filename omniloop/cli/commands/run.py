@@ -23,7 +23,7 @@ from omniloop.cli.screen import Screen
 from omniloop.cli.turn_follower import Ask, TurnFollower
 from omniloop.client import AsyncClient, CallError
 from omniloop.client.turn import describe_end
-from omniloop.limits import MAX_BUDGET_SECONDS
+from omniloop.limits import MAX_BUDGET_DOLLARS, MAX_BUDGET_SECONDS
 
 _NOBODY_THERE = "Nobody can answer: omniloop run has no terminal."
 _COUNT = click.IntRange(1, 2**32 - 1)
@@ -34,6 +34,7 @@ _STATUSES: dict[int, int] = {
     v1.TURN_END_REASON_STEP_BUDGET: Exit.TURN_OVER_BUDGET,
     v1.TURN_END_REASON_TOKEN_BUDGET: Exit.TURN_OVER_BUDGET,
     v1.TURN_END_REASON_TIME_BUDGET: Exit.TURN_OVER_BUDGET,
+    v1.TURN_END_REASON_COST_BUDGET: Exit.TURN_OVER_BUDGET,
 }
 
 
@@ -52,6 +53,12 @@ _STATUSES: dict[int, int] = {
     metavar="S",
     help="Stop after S seconds.",
 )
+@click.option(
+    "--max-cost",
+    type=click.FloatRange(0, MAX_BUDGET_DOLLARS, min_open=True),
+    metavar="USD",
+    help="Stop once USD dollars are spent.",
+)
 @options.verbose_option
 @options.json_option
 @options.words_argument
@@ -62,6 +69,7 @@ def run(
     max_steps: int | None,
     max_tokens: int | None,
     max_seconds: float | None,
+    max_cost: float | None,
     verbose: bool,
     as_json: bool,
     words: Sequence[str],
@@ -100,6 +108,7 @@ def run(
             max_steps=max_steps,
             max_tokens=max_tokens,
             max_seconds=max_seconds,
+            max_cost=max_cost,
         )
         try:
             status = asyncio.run(turn)

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 from omniloop import grammar, v1
 from omniloop.content.ids import new_id
 from omniloop.content.text import Budget, capped, head
+from omniloop.content.times import timestamp
 from omniloop.content.usage import add_usage
 from omniloop.failures import failed
 from omniloop.kit import reports
@@ -106,8 +107,11 @@ class Transcript:
         match report:
             case reports.TextDelta(key, text) if self.turn:
                 self._prose(key, v1.BLOCK_TYPE_TEXT, text)
-            case reports.Notice(kind, text):
-                self.emit(v1.Event(notice=v1.Notice(kind=kind, text=self._remark(text))))
+            case reports.Notice(kind, text, retry_at):
+                notice = v1.Notice(
+                    kind=kind, text=self._remark(text), retry_time=timestamp(retry_at)
+                )
+                self.emit(v1.Event(notice=notice))
             case reports.Native():
                 self.emit(v1.Event(native=content.native_event(report, self._clean)))
             case reports.Billed(usage):
@@ -155,8 +159,8 @@ class Transcript:
                 self.emit(v1.Event(message=content.engine_message(text, self._clean)))
             case reports.TurnDone(outcome, checkpoint):
                 self.end(v1.TurnEnded(reason=_OUTCOMES[outcome]), checkpoint)
-            case reports.TurnFailed(code, message, checkpoint):
-                self.end(failed(code, message), checkpoint)
+            case reports.TurnFailed(code, message, checkpoint, reset_at):
+                self.end(failed(code, message, reset_at), checkpoint)
 
     def _open_reply(self) -> Reply:
         assert self.turn

@@ -27,7 +27,7 @@ async def drain(runtime: Runtime, held: HeldSessions, tasks: Tasks, hurry: async
     cut = failed(Code.ENGINE_CRASHED, "The engine service was stopped during the turn.")
     await tasks.cancel()
     await asyncio.gather(*(session.shut(cut) for session in held))
-    await runtime.engine.close()
+    await runtime.close()
     await _until_acknowledged(runtime.outbox, hurry)
 
 

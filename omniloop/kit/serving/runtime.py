@@ -15,11 +15,13 @@ from omniloop.content.ids import new_id
 from omniloop.failures import Code, describe_problem
 from omniloop.home import create_once, make_folder, read_secret
 from omniloop.home.folder_watch import FolderWatch
-from omniloop.kit.driver import Engine, EngineError
+from omniloop.kit.driver import TRANSLATED_FROM, Engine, EngineError
 from omniloop.kit.events.outbox import Outbox
 from omniloop.kit.redaction import Redactor
+from omniloop.kit.relay.server import Relay
 from omniloop.kit.session.record import SessionRecord
 from omniloop.kit.session.requests import checked_id
+from omniloop.vocabulary import Api
 
 _RECHECK_SECONDS = 2
 _KITS_OWN = (Capability.TYPED_RESULTS, Capability.BUDGETS)
@@ -29,7 +31,14 @@ log = structlog.get_logger()
 
 def capabilities_of(engine: Engine | type[Engine]) -> list[Capability]:
     """Those that it declares, and those that the kit gives every engine."""
-    return list(dict.fromkeys([*engine.capabilities, *_KITS_OWN]))
+    from_relay = (Capability.COST, Capability.RELAY) if engine.uses_relay else ()
+    return list(dict.fromkeys([*engine.capabilities, *_KITS_OWN, *from_relay]))
+
+
+def translated_apis(engine: Engine | type[Engine]) -> list[Api]:
+    """Returns the APIs that an engine can use only through the relay's translation."""
+    can_translate = engine.uses_relay and any(api in TRANSLATED_FROM for api in engine.apis)
+    return [api for api in Api if can_translate and api not in engine.apis]
 
 
 class Runtime:
@@ -50,6 +59,19 @@ class Runtime:
         self._description: v1.EngineDescription | None = None
         self._described_at = 0.0
         self._describing = asyncio.Lock()
+        self.relay: Relay | None = None
+
+    async def start(self) -> None:
+        """Starts the relay, if the engine uses it."""
+        if self.engine.uses_relay:
+            self.relay = Relay(self.redactor)
+            await self.relay.start()
+
+    async def close(self) -> None:
+        """Stops what the sessions shared. They must all be closed."""
+        await self.engine.close()
+        if self.relay:
+            await self.relay.close()
 
     def record(self, session_id: str) -> SessionRecord:
         """What the home holds of a session."""
@@ -90,5 +112,6 @@ class Runtime:
         description.service_version = version("omniloop")
         description.tested_version = self.engine.tested_version
         description.apis[:] = self.engine.apis
+        description.translated_apis[:] = translated_apis(self.engine)
         description.capabilities[:] = capabilities_of(self.engine)
         return description

@@ -11,8 +11,9 @@ from omniloop import v1
 from omniloop.capabilities import Capability
 from omniloop.failures import Code
 from omniloop.kit.driver import EngineError
+from omniloop.kit.relay.trial import try_route
 from omniloop.kit.serving.pool import Pool
-from omniloop.kit.serving.runtime import Runtime
+from omniloop.kit.serving.runtime import Runtime, capabilities_of
 from omniloop.kit.session.requests import checked_id, read_spec
 from omniloop.service.status import CallError, Reason
 from omniloop.v1.engine_pb2_grpc import EngineServiceServicer
@@ -110,6 +111,14 @@ class Servicer(EngineServiceServicer):
         self._pool.resolve(request)
         return v1.ResolveInteractionResponse()
 
+    async def CheckRoute(
+        self, request: v1.CheckRouteRequest, context: Any
+    ) -> v1.CheckRouteResponse:
+        self._require(Capability.RELAY)
+        relay, redactor = self._runtime.relay, self._runtime.redactor
+        assert relay
+        return v1.CheckRouteResponse(check=await try_route(relay.providers, redactor, request))
+
     def _greet(self, hello: v1.Hello) -> None:
         if hello.protocol_version != PROTOCOL_VERSION:
             message = protocol_mismatch(hello.protocol_version, PROTOCOL_VERSION)
@@ -138,7 +147,7 @@ class Servicer(EngineServiceServicer):
 
     def _require(self, capability: Capability) -> None:
         engine = self._runtime.engine
-        if capability not in engine.capabilities:
+        if capability not in capabilities_of(engine):
             message = f"The engine {engine.id} does not have the capability {capability.value!r}."
             raise CallError(Reason.NOT_SUPPORTED, message)
 

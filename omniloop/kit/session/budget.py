@@ -1,13 +1,14 @@
 """Counts what a prompt spends, and stops its turns when its budget has run out."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from omniloop import v1
 from omniloop.content.usage import total_tokens
 from omniloop.kit.events.session_log import SessionLog
 from omniloop.kit.events.transcript import Transcript
+from omniloop.models import cost_of
 
 
 @dataclass
@@ -19,6 +20,7 @@ class _Account:
     """On the event loop's clock."""
     steps: set[str] = field(default_factory=set)
     tokens_of_ended_turns: int = 0
+    cost_of_ended_turns: float = 0.0
 
 
 @dataclass
@@ -47,6 +49,8 @@ class Spending:
     """
 
     def __init__(self, log: SessionLog, stop: Callable[[str, v1.TurnEnded], None]) -> None:
+        self.prices: Sequence[v1.Price] = ()
+        """These price the tokens so far, for an agent that states a cost only at a turn's end."""
         self._log = log
         self._stop_turn = stop
         self._latest: _Account | None = None
@@ -58,7 +62,8 @@ class Spending:
     def is_metered(self) -> bool:
         """Whether any model call might have to be held back."""
         accounts = (self._latest, *(spender.account for spender in self._spenders.values()))
-        return any(each and (each.budget.max_steps or each.budget.max_tokens) for each in accounts)
+        budgets = (account.budget for account in accounts if account)
+        return any(each.max_steps or each.max_tokens or each.max_cost for each in budgets)
 
     def open_account(self, budget: v1.Budget) -> None:
         """Comes just before each prompt's turn begins."""
@@ -95,6 +100,7 @@ class Spending:
             spender.account.steps.discard(event.attempt_discarded.message_id)
         elif kind == "turn_ended":
             spender.account.tokens_of_ended_turns += total_tokens(event.turn_ended.usage)
+            spender.account.cost_of_ended_turns += self._cost(event.turn_ended.usage)
             self._spenders.pop(spender.turn_id).ended.set()
             if spender.timer:
                 spender.timer.cancel()
@@ -138,11 +144,21 @@ class Spending:
         account = spender.account
         if 0 < account.budget.max_steps <= len(account.steps):
             return self._stop(spender, v1.TURN_END_REASON_STEP_BUDGET)
-        running = (each for each in self._spenders.values() if each.account is account)
-        tokens = sum(total_tokens(each.transcript.usage) for each in running)
-        if 0 < account.budget.max_tokens <= account.tokens_of_ended_turns + tokens:
+        running = [s.transcript.usage for s in self._spenders.values() if s.account is account]
+        tokens = account.tokens_of_ended_turns + sum(map(total_tokens, running))
+        if 0 < account.budget.max_tokens <= tokens:
             return self._stop(spender, v1.TURN_END_REASON_TOKEN_BUDGET)
+        if (
+            0
+            < account.budget.max_cost
+            <= account.cost_of_ended_turns + sum(map(self._cost, running))
+        ):
+            return self._stop(spender, v1.TURN_END_REASON_COST_BUDGET)
         return None
+
+    def _cost(self, usage: v1.Usage) -> float:
+        is_stated = usage.HasField("cost_usd") or not self.prices
+        return usage.cost_usd if is_stated else cost_of(usage, self.prices[:1])
 
     def _stop(self, spender: _Spender, reason: v1.TurnEndReason.ValueType) -> _Spender:
         """Returns the turn that it stops. To stop a running turn is to stop its subagents."""

@@ -1,12 +1,13 @@
 """A session's hold on its native conversation: opening, resuming, losing and closing it."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import structlog
 
 from omniloop import v1
+from omniloop.capabilities import Capability
 from omniloop.content.text import head, public_url
 from omniloop.failures import CANCELLED, Code, failed
 from omniloop.kit import reports
@@ -27,9 +28,11 @@ from omniloop.kit.session.budget import Spending
 from omniloop.kit.session.interactions import Interactions
 from omniloop.kit.session.record import SessionRecord
 from omniloop.kit.session.requests import FullSpec
+from omniloop.kit.session.routing import Routing, as_seen_by_agent, priced
 from omniloop.kit.session.turns import Turns
-from omniloop.kit.tools.toolbox import Toolbox
+from omniloop.kit.tools.toolbox import Toolbox, without_keys
 from omniloop.limits import MAX_NAME_BYTES
+from omniloop.models import describe_model
 from omniloop.service.tasks import Tasks
 from omniloop.vocabulary import NATIVE_ROUTE
 
@@ -67,7 +70,10 @@ class Connection:
         self._now = asyncio.get_running_loop().time
         self.spec = spec
         self.alive = True
-        self.heard_at = self._now()
+        self.prices: Sequence[v1.Price] = ()
+        """What the model costs, once the conversation is open. It is empty if that is not known."""
+        self._heard_at = self._now()
+        self._routing: Routing | None = None
         self._runtime = runtime
         self._record = record
         self._log = session_log
@@ -89,6 +95,9 @@ class Connection:
             self._secrets.learn_route(self.spec.route)
         try:
             blank = replace(self.spec, tools=await self._toolbox.open())
+            if self.spec.route and (relay := self._runtime.relay):
+                self._routing = Routing(relay, engine, self.spec, self._secrets, self._from_relay)
+                blank = self._routing.admit(blank)
             try:
                 if has_history and self._saved_ref is None:
                     raise NativeStateLostError("its home has no record of the session")
@@ -101,6 +110,7 @@ class Connection:
                 self.conversation = await engine.open(blank, self)
         except BaseException:
             self.alive = False
+            self._end_routing()
             self._secrets.end()
             await self._toolbox.close()
             raise
@@ -109,8 +119,37 @@ class Connection:
             self.alive = False
             await self._stop(gently=False)
             raise self._loss or EngineError(Code.ENGINE_ERROR, "The session was closed.")
+        if self._routing:
+            self._routing.caller.hooks = self.conversation.relay_hooks
+        model = self.spec.model_description or describe_model(self.conversation.route.model)
+        self.prices = model.prices
         route = self.route("")
         self._log.main.default_source.MergeFrom(v1.Source(provider=route.route, model=route.model))
+
+    @property
+    def heard_at(self) -> float:
+        """When the agent or its provider last showed life, on the event loop's clock."""
+        return max(self._heard_at, self._routing.caller.heard_at if self._routing else 0)
+
+    @property
+    def knows_cost(self) -> bool:
+        """Whether the calls are priced as they are made."""
+        return bool(self.prices) and self._runtime.engine.uses_relay
+
+    def adopt(self, spec: FullSpec) -> bool:
+        """Takes a new spec if it can do so without reopening, as when only a key has changed."""
+        if self._without_changeable(spec) != self._without_changeable(self.spec):
+            return False
+        if self._routing and spec.route and spec.route != self.spec.route:
+            self._secrets.learn_route(spec.route)
+            self._routing.caller.use_route(spec.route)
+        self._toolbox.use_secrets(spec.mcp_servers)
+        self.spec = spec
+        return True
+
+    def _without_changeable(self, spec: FullSpec) -> FullSpec:
+        route = as_seen_by_agent(spec.route) if self._routing and spec.route else spec.route
+        return replace(spec, route=route, mcp_servers=tuple(map(without_keys, spec.mcp_servers)))
 
     @property
     def native_ref(self) -> str | None:
@@ -121,6 +160,10 @@ class Connection:
         """Where the conversation points, fit for the log."""
         route = v1.RouteSelected()
         route.CopyFrom(self.conversation.route)
+        if self._routing:
+            self._routing.describe(route)
+        if not self.prices and not (self._prices_itself and self._routing is None):
+            route.limits.append("The model's price is not known, so its cost may not be counted.")
         route.route = route.route or (self.spec.route.name if self.spec.route else NATIVE_ROUTE)
         route.base_url = self._runtime.redactor.clean(public_url(route.base_url))
         route.model = head(route.model, MAX_NAME_BYTES)
@@ -150,8 +193,8 @@ class Connection:
             await asyncio.shield(self._stopping)
 
     def report(self, batch: Iterable[reports.Report]) -> None:
-        self.heard_at = self._now()
-        for report in batch:
+        self._heard_at = self._now()
+        for report in self._adjusted(batch):
             if not self.alive:
                 return
             if isinstance(report, (reports.TurnDone, reports.TurnFailed)):
@@ -207,9 +250,33 @@ class Connection:
         try:
             return await self._interactions.ask(request, call_id, places)
         finally:
-            self.heard_at = self._now()
+            self._heard_at = self._now()
+
+    @property
+    def _prices_itself(self) -> bool:
+        return Capability.COST in self._runtime.engine.capabilities
+
+    def _adjusted(self, batch: Iterable[reports.Report]) -> Iterator[reports.Report]:
+        for report in batch:
+            if isinstance(report, reports.TextDelta):
+                yield report
+            elif self._routing:
+                yield from self._routing.adjusted(report)
+            elif self.knows_cost and not self._prices_itself:
+                yield priced(report, self.prices)
+            else:
+                yield report
+
+    def _from_relay(self, report: reports.Report, subagent: str | None) -> None:
+        if self.alive:  # A subagent's first call can come before its agent has told of it.
+            self._log.subagents.get(subagent or "", self._log.main).apply(report)
+
+    def _end_routing(self) -> None:
+        if self._routing:
+            self._routing.close()
 
     async def _stop(self, gently: bool) -> None:
+        self._end_routing()
         with self._secrets:
             await asyncio.gather(self._stop_conversation(gently), self._toolbox.close())
 

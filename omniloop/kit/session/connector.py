@@ -63,7 +63,7 @@ class Connector:
 
     def _reusable(self, setup: v1.SessionSetup) -> Connection | None:
         live = self.live
-        return live if live and live.spec == read_spec(setup, self._record) else None
+        return live if live and live.adopt(read_spec(setup, self._record)) else None
 
     async def _connect(self, setup: v1.SessionSetup) -> Connection:
         async with self._changing:

@@ -7,7 +7,7 @@ import structlog
 from omniloop import grammar, v1
 from omniloop.errors import OmniloopError
 from omniloop.failures import CANCELLED, Code, failed
-from omniloop.kit.driver import EngineError, Prompt, TurnOverError
+from omniloop.kit.driver import NO_CREDENTIAL, EngineError, Prompt, TurnOverError
 from omniloop.kit.events.transcript import Transcript
 from omniloop.kit.serving.runtime import Runtime
 from omniloop.kit.session import phases
@@ -55,8 +55,10 @@ class Delivery:
                 return
             if not connection.alive:
                 raise EngineError(Code.ENGINE_CRASHED, "The engine's process ended as it started.")
-            connection.save_native_ref()
             route = connection.route(order.session.route_reason)
+            _check_payment(order, connection, route)
+            self._spending.prices = connection.prices if connection.spec.route is None else ()
+            connection.save_native_ref()
             await self._send(turn, connection, prompt, v1.Event(route_selected=route))
             if check := turn.result_check:
                 while await turn.reaches(_CORRECTING_OR_FINAL) not in phases.FINAL:
@@ -94,7 +96,12 @@ class Delivery:
             raise EngineError(Code.ENGINE_CRASHED, "An earlier process had started this turn.")
         if order.context:
             await self._connector.discard_native_state()
-        return await self._connector.connect(order.session)
+        try:
+            return await self._connector.connect(order.session)
+        except EngineError as error:
+            if error.code is Code.AUTH and order.session.is_fallback:
+                raise _no_login(order.session, str(error)) from error
+            raise
 
     async def _correct(self, turn: TakenTurn, connection: Connection, check: ResultCheck) -> None:
         """Prompts the engine again within the same turn, or else ends the turn."""
@@ -129,6 +136,22 @@ class Delivery:
         if connection and turn.has_been(Phase.SENDING) and not isinstance(error, EngineError):
             connection.begin_close(gently=False)  # Nobody knows what the engine is doing now.
         self._transcript.end(ending_for(error))
+
+
+def _check_payment(order: v1.StartTurn, connection: Connection, route: v1.RouteSelected) -> None:
+    """Fails a turn before its first call, if nobody could pay for that or count what it costs."""
+    if order.session.is_fallback and route.credential == NO_CREDENTIAL:
+        raise _no_login(order.session, "The engine has no login of its own to fall back to.")
+    if order.budget.max_cost and not connection.knows_cost:
+        raise EngineError(
+            Code.INVALID_REQUEST,
+            f"max_cost cannot be kept, because the price of the model {route.model!r} is not "
+            "known. On a route, you can give it as `price` in the route's overrides.",
+        )
+
+
+def _no_login(setup: v1.SessionSetup, words: str) -> EngineError:
+    return EngineError(Code.AUTH, f"{setup.route_reason} {words}")
 
 
 def turn_over() -> CallError:

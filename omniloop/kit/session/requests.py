@@ -56,6 +56,7 @@ def read_spec(setup: v1.SessionSetup, record: SessionRecord) -> FullSpec:
         folder=record.native_folder,
         model=setup.model,
         route=setup.route if setup.HasField("route") else None,
+        model_description=setup.model_description if setup.HasField("model_description") else None,
         reasoning_effort=setup.reasoning_effort,
         sandbox=Sandbox.from_wire(permissions.sandbox or v1.SANDBOX_MODE_READ_ONLY),
         ask=permissions.approvals == v1.APPROVAL_POLICY_ASK,

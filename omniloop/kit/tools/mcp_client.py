@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import math
+import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
@@ -13,6 +14,7 @@ import mcp_types
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
+from yarl import URL
 
 from omniloop import v1
 from omniloop.content.attachments import describe_image
@@ -24,6 +26,7 @@ from omniloop.kit.driver import EngineError, SessionSpec, Tool, ToolOutcome
 from omniloop.kit.environment import child_environment
 from omniloop.kit.events.content import Clean
 from omniloop.kit.native import Json
+from omniloop.kit.relay.provider import network
 from omniloop.kit.reports import Image
 from omniloop.kit.sandbox import find_backend
 from omniloop.limits import MAX_ATTACHMENT_BYTES, MAX_MCP_TOOLS, MAX_MESSAGE_BYTES
@@ -156,11 +159,18 @@ class McpClient:
             if response.request.method == "POST":
                 self._last_words = f"HTTP {response.status_code}" if response.is_error else ""
 
+        async def add_headers(request: httpx2.Request) -> None:
+            if request.url.host == url.host:  # A redirect must not carry a key elsewhere.
+                request.headers.update(self.server.headers)
+
+        url, no_route = URL(self.server.url), v1.Route()
+        proxy = network.proxy_for(url, no_route, os.environ)
         async with (
             httpx2.AsyncClient(
-                headers=dict(self.server.headers),
+                proxy=str(proxy) if proxy else None,
+                verify=await asyncio.to_thread(network.tls_context, network.tls_files(no_route)),
                 timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-                event_hooks={"response": [note_refusal]},
+                event_hooks={"request": [add_headers], "response": [note_refusal]},
                 trust_env=False,
             ) as http,
             streamable_http_client(

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import importlib
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -32,6 +32,15 @@ class _Entry:
     tool: Tool
     timeout_seconds: float
     run: Callable[[object, AskHost], Awaitable[ToolOutcome]]
+
+
+def without_keys(server: v1.McpConnection) -> v1.McpConnection:
+    """Returns a server's settings without those that `Toolbox.use_secrets` can change."""
+    fixed = v1.McpConnection()
+    fixed.CopyFrom(server)
+    fixed.ClearField("headers")
+    fixed.ClearField("secrets")
+    return fixed
 
 
 class Toolbox:
@@ -67,6 +76,13 @@ class Toolbox:
         # Some providers refuse an empty result.
         return replace(outcome, content=list(filter(None, outcome.content)) or ["(no output)"])
 
+    def use_secrets(self, servers: Sequence[v1.McpConnection]) -> None:
+        """Takes the same servers with other keys, which their next requests will carry."""
+        for client, server in zip(self._clients, servers, strict=False):
+            if server != client.server:
+                self._learn_secrets(server)
+                client.server = server
+
     async def close(self) -> None:
         """Ends the servers' processes and connections."""
         await asyncio.gather(*(client.close() for client in self._clients))
@@ -77,14 +93,17 @@ class Toolbox:
         from omniloop.kit.tools.mcp_client import McpClient
 
         for server in self._spec.mcp_servers:
-            self._redactor.learn(*server.secrets)
-            self._redactor.learn_named(server.env, server.headers)
+            self._learn_secrets(server)
             self._clients.append(McpClient(server, self._spec, self._redactor.clean))
         listings = await asyncio.gather(*(client.list_tools() for client in self._clients))
         for client, tools in zip(self._clients, listings, strict=True):
             for tool in tools:
                 run = partial(_ask_server, client, tool.name)
                 self._add(self._renamed(tool), client.server.timeout_seconds, run)
+
+    def _learn_secrets(self, server: v1.McpConnection) -> None:
+        self._redactor.learn(*server.secrets)
+        self._redactor.learn_named(server.env, server.headers)
 
     def _add(
         self,

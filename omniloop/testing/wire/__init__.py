@@ -4,6 +4,7 @@ from omniloop.testing.wire.anthropic_messages import AnthropicMessages
 from omniloop.testing.wire.base import Wire
 from omniloop.testing.wire.bedrock_converse import BedrockConverse
 from omniloop.testing.wire.bedrock_invoke import BedrockInvoke
+from omniloop.testing.wire.google import Google
 from omniloop.testing.wire.openai_completions import OpenAICompletions
 from omniloop.testing.wire.openai_responses import OpenAIResponses
 
@@ -13,4 +14,5 @@ WIRES: tuple[Wire, ...] = (
     OpenAICompletions(),
     BedrockInvoke(),
     BedrockConverse(),
+    Google(),
 )

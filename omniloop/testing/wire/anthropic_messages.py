@@ -31,7 +31,10 @@ _ERROR_TYPES = {
 
 class AnthropicMessages(Wire):
     api = "anthropic-messages"
-    paths: tuple[str, ...] = ("v1/messages", "v1/messages/count_tokens")
+    paths: tuple[str, ...] = (
+        *("v1/messages", "v1/messages/count_tokens"),
+        *("models/{model}:rawPredict", "models/{model}:streamRawPredict"),  # These are Vertex's.
+    )
 
     def read(self, body: Json) -> Conversation:
         messages = list(_messages("system", content_parts(body.get("system"))))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from omniloop.testing.answer import Answer, Block
 from omniloop.testing.reply import Fail, Tokens
 from omniloop.testing.request import Conversation, Json, Message, Role, Tool
-from omniloop.testing.wire.base import content_parts, server_sent_event, text_of
+from omniloop.testing.wire.base import SIGNATURE, content_parts, server_sent_event, text_of
 from omniloop.testing.wire.openai_base import (
     CREATED,
     ROLES,
@@ -169,6 +169,8 @@ def _item(answer: Answer, block: Block, *, done: bool) -> Json:
     if block.kind == "text":
         return {**item, "role": "assistant", "content": [_part(block, text)] if done else []}
     if block.kind == "reasoning":
+        if done and "reasoning.encrypted_content" in (answer.request.body.get("include") or ()):
+            item["encrypted_content"] = SIGNATURE
         return {**item, "summary": [_part(block, text)] if done else []}
     if kind == "tool_search_call":
         arguments = json.loads(text or "{}")

@@ -35,10 +35,13 @@ export function usage(...usages) {
   const input = sum("input_tokens") + cached + sum("cache_write_tokens");
   const [output, cost] = [sum("output_tokens"), sum("cost_usd")];
   if (!input && !output) return "";
+  const isPriced = (each) => each.cost_usd !== undefined && !Number(each.unpriced_tokens ?? 0);
+  const billed = usages.filter((each) => Number(each?.input_tokens) || Number(each?.output_tokens));
   return dotted(
     t("{input} tokens in, {output} out", { input: number(input), output: number(output) }),
     cached && t("{cached} cached", { cached: number(cached) }),
     cost && `$${cost.toFixed(4)}`,
+    !billed.every(isPriced) && (cost ? t("some prices unknown") : t("price unknown")),
   );
 }
 

@@ -20,6 +20,7 @@ function budgetGroups(draftKey) {
     group("max_steps", t("Model calls in a turn"), [10, 50]),
     group("max_tokens", t("Tokens in a turn"), [200_000, 2_000_000]),
     group("max_seconds", t("Time for a turn"), [300, 1800], minutes),
+    group("max_cost", t("Cost of a turn"), [1, 10], (dollars) => `$${dollars}`),
   ];
 }
 

@@ -46,6 +46,8 @@ export function ModelPicker({ options: given, onChange }) {
     { value: "low", label: t("Low") },
     { value: "medium", label: t("Medium") },
     { value: "high", label: t("High") },
+    { value: "xhigh", label: t("Very high") },
+    { value: "max", label: t("Highest") },
   ];
   const groups = [
     group(options, onChange, "model", t("Model"), models),

@@ -16,6 +16,7 @@ const causes = () => ({
   AUTH: t("The provider refused the key"),
   RATE_LIMIT: t("The provider is limiting requests"),
   QUOTA: t("The account has no credit or quota left"),
+  REFUSAL: t("The model or its provider declined to answer"),
   SERVER: t("The provider had an error"),
   TRANSPORT: t("The connection to the provider failed"),
   INVALID_REQUEST: t("The prompt was rejected"),
@@ -39,6 +40,7 @@ const verdicts = () => ({
   TURN_END_REASON_STEP_BUDGET: ["warning", "stop", t("Stopped at its limit of model calls")],
   TURN_END_REASON_TOKEN_BUDGET: ["warning", "stop", t("Stopped at its limit of tokens")],
   TURN_END_REASON_TIME_BUDGET: ["warning", "stop", t("Stopped at its limit of time")],
+  TURN_END_REASON_COST_BUDGET: ["warning", "stop", t("Stopped at its limit of cost")],
 });
 
 function HandOffButton({ session, code }) {

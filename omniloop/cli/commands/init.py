@@ -1,0 +1,89 @@
+"""Defines `omniloop init`."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+import tomlkit
+
+from omniloop.cli.found_routes import FoundRoute, find_routes
+from omniloop.cli.output import print_table
+from omniloop.cli.printable import one_line
+from omniloop.cli.router import connect
+from omniloop.cli.screen import Piece, Screen
+from omniloop.config import config_path, load_config, parse_config
+from omniloop.errors import OmniloopError
+from omniloop.home import find_home, make_folder
+
+_NOTHING_FOUND = (
+    "Found no provider's key and no local server. Set a variable such as ANTHROPIC_API_KEY, "
+    "OPENAI_API_KEY, DEEPSEEK_API_KEY or OPENROUTER_API_KEY, or start Ollama, llama.cpp or "
+    "LM Studio. Then run this again."
+)
+
+
+@click.command()
+@click.option("-y", "--yes", is_flag=True, help="Write the routes without asking.")
+def init(yes: bool) -> None:
+    """Find your keys and local servers, and write a route for each.
+
+    It changes no route that the config already has, and copies no key. If there is no default
+    model yet, it sets one.
+    """
+    home = find_home()
+    path = config_path(home)
+    present = load_config(home).providers if path.exists() else {}
+    found = find_routes(os.environ)
+    if not found:
+        raise OmniloopError(_NOTHING_FOUND)
+    new = [route for route in found if route.name not in present]
+    with Screen() as screen:
+        rows: list[list[Piece]] = [
+            [(route.name, "accent"), route.evidence, "new" if route in new else "in the config"]
+            for route in found
+        ]
+        print_table(screen, ("route", "found by", "state"), rows)
+    if not new:
+        return
+    if not yes:
+        if not sys.stdin.isatty():
+            raise OmniloopError("Nobody can confirm, as there is no terminal. Add --yes.")
+        if not click.confirm(f"Write the new routes to {path}?", default=True, err=True):
+            return
+    has_set_strict = _write(path, new)
+    with connect() as router:
+        router.screen.out(one_line(f"Wrote {path}."))
+        if has_set_strict:
+            router.screen.out("It sets strict_routes, so no session uses an agent's own login.")
+        model = next((route.first_model for route in new if route.first_model), "")
+        if model and router.home and not router.client.get_settings().default_model:
+            router.client.update_settings(default_model=model)
+            router.screen.out(one_line(f"The default model is {model}."))
+        router.screen.out("To try each route, run: ", ("omniloop doctor --call", "strong"))
+
+
+def _write(path: Path, routes: Sequence[FoundRoute]) -> bool:
+    """Adds the routes, and keeps the rest as it was typed. Tells whether it set strict_routes."""
+    try:
+        text = path.read_bytes().decode("utf-8-sig") if path.exists() else ""
+        document = tomlkit.parse(text)
+        router = document.setdefault("router", tomlkit.table())
+        if sets_strict := "strict_routes" not in router:
+            router["strict_routes"] = True
+        providers = document.setdefault("providers", tomlkit.table(is_super_table=True))
+        for route in routes:
+            providers[route.name] = route.table
+        written = document.as_string()
+        if "\r\n" in text:
+            written = written.replace("\r\n", "\n").replace("\n", "\r\n")
+        parse_config(written, path, "A route that was found")
+        target = make_folder(path.parent).joinpath(path.name).resolve()
+        draft = target.with_name(f".{target.name}.draft")
+        draft.write_bytes(written.encode())
+        draft.chmod(target.stat().st_mode if target.exists() else 0o600)
+        draft.replace(target)
+    except OSError as error:
+        raise OmniloopError(f"Cannot write {path}: {error.strerror}.") from error
+    return sets_strict

@@ -1,0 +1,185 @@
+"""Carries one model call from an agent to its provider, with all the tries that it takes."""
+
+import asyncio
+import json
+import random
+import time
+from dataclasses import replace
+
+import aiohttp
+from aiohttp import web
+
+from omniloop.failures import Code
+from omniloop.kit.relay import answers, repairs
+from omniloop.kit.relay.caller import Caller
+from omniloop.kit.relay.errors import ProviderError
+from omniloop.kit.relay.formats.anthropic_reply import AnthropicReader
+from omniloop.kit.relay.formats.neutral import SEAL_MARK, Bill
+from omniloop.kit.relay.formats.reader import ReplyReader
+from omniloop.kit.relay.outgoing import Outgoing, forwarded, outgoing
+from omniloop.kit.relay.provider.client import CallFailedError, Providers, broken_off
+from omniloop.kit.relay.retries import next_retry
+from omniloop.kit.relay.streams import TranslatedStream
+from omniloop.kit.reports import Notice
+from omniloop.models import cost_of
+from omniloop.vocabulary import Api
+
+_IMAGE_MARKS = (b'"image"', b'"image_url"')
+_MAX_SHORTENINGS = 4
+_ESTIMATED = "The provider does not say how many tokens a call has used, so the counts are guesses."
+
+
+class Call:
+    """Tries until the agent has a whole reply, or has been told why it cannot have one.
+
+    Once the agent has part of a reply, only the agent can take that back. So the relay then hangs
+    up, as if the network had failed. Every agent calls again, and that call is the next try.
+    """
+
+    def __init__(
+        self, providers: Providers, caller: Caller, http: web.BaseRequest, path: str, body: bytes
+    ) -> None:
+        self._providers = providers
+        self._caller = caller
+        self._http = http
+        self._path = path
+        self._body = body
+        self._agent = caller.hooks.subagent_of(http.headers)
+        self._now = asyncio.get_running_loop().time
+        self._response: web.StreamResponse | None = None
+        self._shortenings = 0
+
+    async def run(self) -> web.StreamResponse:
+        """Returns the response, which may have been sent already."""
+        caller = self._caller
+        if SEAL_MARK.encode() in self._body and not caller.target.is_translated:
+            self._repair(repairs.WITHOUT_SEALS)
+        if not caller.target.model.images and any(mark in self._body for mark in _IMAGE_MARKS):
+            self._repair(repairs.TEXT_ONLY)
+        trouble = caller.trouble(self._agent)
+        while not trouble.is_owed:
+            if trouble.not_before > self._now():
+                await asyncio.sleep(trouble.not_before - self._now())
+            if not caller.is_admitted:  # The session was closed while the call waited.
+                raise web.HTTPUnauthorized
+            try:
+                return await self._try()
+            except CallFailedError as failure:
+                trouble = caller.trouble(self._agent)
+                if self._response is not None or not self._repair_after(failure.error):
+                    self._plan_retry(failure.error)
+            if self._response is not None:
+                return answers.hang_up(self._http)
+        assert trouble.error
+        trouble.is_owed, trouble.retries = False, 0
+        return answers.final_error(trouble.error, caller.target)
+
+    async def _try(self) -> web.StreamResponse:
+        target = self._caller.target
+        request = outgoing(target, self._path, self._http.headers, self._body)
+        async with await self._providers.call(target.route, request) as reply:
+            self._caller.heard_at = self._now()
+            is_json = reply.content_type == "application/json"
+            if is_json and not request.translated and not self._is_streamed():
+                return await self._pass_whole(reply)
+            return await self._pass_stream(reply, request)
+
+    async def _pass_stream(
+        self, reply: aiohttp.ClientResponse, request: Outgoing
+    ) -> web.StreamResponse:
+        stream = request.reply_stream(self._caller.target)
+        reader, see = stream.reader, self._caller.hooks.reply_reader(self._http.headers)
+        headers = answers.STREAM_HEADERS if request.translated else forwarded(reply.headers)
+        is_streamed = not request.translated or self._is_streamed()
+        while not (reader.is_complete or reader.error):
+            try:
+                data = await reply.content.readany()
+            except (aiohttp.ClientError, OSError) as error:
+                raise broken_off(error) from error
+            self._caller.heard_at = self._now()
+            ready = stream.feed(data) if data else stream.end()
+            if reader.is_complete or reader.error:
+                self._account(reader)  # Before the agent has the end, which it then reports.
+            if ready and is_streamed and (self._response is not None or not reader.error):
+                if see:
+                    see(ready)
+                await self._write(ready, headers)
+        if reader.error:
+            raise CallFailedError(reader.error)
+        if self._response is None:
+            assert isinstance(stream, TranslatedStream)
+            return answers.whole_reply(stream)
+        await self._response.write_eof()
+        await self._providers.finish(reply)
+        return self._response
+
+    async def _pass_whole(self, reply: aiohttp.ClientResponse) -> web.Response:
+        try:
+            body = await reply.read()
+        except (aiohttp.ClientError, OSError) as error:
+            raise broken_off(error) from error
+        reader = AnthropicReader(self._body)
+        if self._caller.target.route.api in (Api.ANTHROPIC_MESSAGES, Api.BEDROCK):
+            reader.read_whole(body)  # Only Claude Code makes calls that are not streamed.
+        self._account(reader)
+        if reader.error:
+            raise CallFailedError(reader.error)
+        return web.Response(body=body, headers=forwarded(reply.headers))
+
+    async def _write(self, data: bytes, headers: dict[str, str]) -> None:
+        if self._response is None:
+            self._response = web.StreamResponse(headers=headers)
+            await self._response.prepare(self._http)
+        await self._response.write(data)
+
+    def _is_streamed(self) -> bool:
+        """Looks for the field without parsing, unless a tool's arguments might also have it."""
+        if self._path.endswith("-stream") or self._body.endswith(b'"stream":true}'):
+            return True
+        return bool(json.loads(self._body).get("stream"))
+
+    def _account(self, reader: ReplyReader) -> None:
+        if reader.error is None:
+            self._caller.note_success(self._agent)
+        if bill := reader.bill:
+            if bill.is_estimated:
+                self._caller.warn(_ESTIMATED)
+            if (dollars := self._cost(bill)) is not None:
+                self._caller.add_cost(self._agent, dollars)
+
+    def _cost(self, bill: Bill) -> float | None:
+        if bill.tokens.HasField("cost_usd"):
+            return bill.tokens.cost_usd
+        if prices := self._caller.target.model.prices:
+            return cost_of(bill.tokens, prices, bill.long_cache_write_tokens, bill.web_searches)
+        return None
+
+    def _repair_after(self, error: ProviderError) -> bool:
+        """Changes the request if that might help. An overflow is first left to the agent."""
+        if error.code is Code.CONTEXT_WINDOW_EXCEEDED:
+            self._shortenings += 1
+            has_overflowed = self._caller.trouble(self._agent).has_overflowed
+            may_shorten = has_overflowed and self._shortenings <= _MAX_SHORTENINGS
+            return may_shorten and self._repair(repairs.SHORTENED)
+        return any(map(self._repair, repairs.repairs_for(error)))
+
+    def _repair(self, repair: repairs.Repair) -> bool:
+        before, self._body = self._body, repair.applied_to(self._body)
+        if self._body is not before:
+            self._caller.warn(repair.notice)
+        return self._body is not before
+
+    def _plan_retry(self, error: ProviderError) -> None:
+        caller, trouble = self._caller, self._caller.trouble(self._agent)
+        clean = caller.redactor.clean  # Some providers quote the key, and agents keep their errors.
+        trouble.error = replace(error, words=clean(error.words), body=clean(error.body))
+        trouble.has_overflowed |= error.code is Code.CONTEXT_WINDOW_EXCEEDED
+        now = time.time()
+        retry = next_retry(caller.target.route, error, trouble.retries, now, random.random())
+        if retry is None:
+            trouble.is_owed = True
+            return
+        trouble.retries = retry.number
+        trouble.not_before = caller.heard_at = self._now() + retry.seconds
+        when = f"Retry {retry.number} of {retry.limit} in {retry.seconds:.1f} s"
+        caller.notify(self._agent, Notice("retry", f"{when}: {error.words}", now + retry.seconds))

@@ -1,0 +1,1 @@
+"""Reaches a route's provider: its network, its credentials and its HTTP."""

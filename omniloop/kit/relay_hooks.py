@@ -1,0 +1,25 @@
+"""The places at which a driver can take part in the model calls that pass through the relay."""
+
+from collections.abc import Callable, Mapping
+
+SUBAGENT_HEADER = "x-omniloop-subagent"
+"""A driver that can add headers to a subagent's calls puts the subagent's key in this one."""
+
+
+class RelayHooks:
+    """By default, calls and replies pass as they are. `headers` are those of the agent's call."""
+
+    def subagent_of(self, headers: Mapping[str, str]) -> str | None:
+        """Returns the key of the subagent that makes a call, or None for the session's own agent.
+
+        The relay counts each agent's retries apart, and puts its cost and notices in its own log.
+        """
+        return headers.get(SUBAGENT_HEADER)
+
+    async def before_call(self, headers: Mapping[str, str], body: bytes) -> bytes:
+        """Returns the body to send. The call waits for as long as this does."""
+        return body
+
+    def reply_reader(self, headers: Mapping[str, str]) -> Callable[[bytes], None] | None:
+        """Returns a function that sees each piece of a good reply just before the agent does."""
+        return None
