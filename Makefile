@@ -21,6 +21,7 @@ NODE_PACKAGES := .venv/.node-packages
 MODEL_TOOLS := .venv/.model-tools
 BENCH_TOOLS := .venv/.bench-tools
 NODE_HOST := .venv/share/omniloop/node_host
+LITELLM := .venv/share/omniloop/litellm
 PEER := .venv/share/omniloop/bench
 SDK_FOLDER := .venv/share/omniloop/sdk-source
 
@@ -79,8 +80,8 @@ test: check $(ENGINES) $(NODE_PACKAGES) ## Every check and every test
 	@$(BIN)/python -m tests.tools
 	$(call pytest,rest)
 
-real-model: $(PACKAGES) $(ENGINES) $(MODEL_TOOLS) ## A turn on each engine, or on E, with a real local model
-	$(BIN)/python -m tests.real_model $(E)
+real-model: $(PACKAGES) $(ENGINES) $(MODEL_TOOLS) ## Each engine, or E, on llama.cpp with a real model and on LiteLLM
+	$(BIN)/python -m tests.real_model $(ARGS) $(E)
 
 chaos: $(ENGINES) $(PACKAGES) ## Strike running turns with FAULTS faults, drawn from SEED, and check every promise
 	$(BIN)/python -m tests.chaos $(if $(FAULTS),--faults $(FAULTS)) $(if $(SEED),--seed $(SEED))
@@ -176,6 +177,9 @@ $(NODE_PACKAGES): examples/node_host/package.json | $(BASE)
 $(MODEL_TOOLS): $(BASE)
 	@echo "Installing what converts a model ..."
 	@$(call install,[real-model])
+	@echo "Installing LiteLLM's proxy ..."
+	@$(PYTHON) -m venv --without-pip $(LITELLM)
+	@$(BIN)/uv pip install --quiet --python $(LITELLM)/bin/python 'litellm[proxy]==1.115.1'
 	@touch $@
 
 $(BENCH_TOOLS): $(BASE)

@@ -51,7 +51,8 @@ def prepare(spec: SessionSpec, provider: Provider, session_id: str, scratch: Pat
         "resume" if spec.native_ref else "session-id": session_id,
         "model": spec.model,
         "effort": spec.reasoning_effort,
-        "thinking-display": "" if spec.route else "summarized",  # On a route, `ModelCalls` asks.
+        # Without the betas, this flag does nothing, and `ModelCalls` asks in its place.
+        "thinking-display": "" if spec.route and not spec.route.betas else "summarized",
         "permission-mode": permissions.native_mode(spec),
         "tools": ",".join(permissions.offered_tools(spec)),
         "mcp-config": tool_server.mcp_config(spec.tools),

@@ -25,6 +25,7 @@ from omniloop.kit.driver import (
 from omniloop.kit.jsonrpc import RemoteError
 from omniloop.kit.native import Json
 from omniloop.kit.reports import InSubagent, Report, SubagentBegan, TurnBegan, TurnFailed
+from omniloop.service.tasks import Tasks
 
 _COMPACT = v1.Command(name="compact", description="Summarise the conversation", scope="builtin")
 _SKILL_SCOPES = {"repo": "project", "system": "builtin"}
@@ -46,6 +47,9 @@ class CodexConversation(Conversation):
         self._adoptions: set[asyncio.Task[None]] = set()
         self._instruction_files: list[str] = []
         self._stopping = asyncio.Lock()
+        self._may_resume = False
+        """The open turn may still be taken up again after an overflow, which happens only once."""
+        self._resuming = Tasks()
         self._model_calls = self.relay_hooks = ModelCalls(spec, kit, self._threads)
 
     async def load(self) -> None:
@@ -84,6 +88,7 @@ class CodexConversation(Conversation):
         async with self._stopping:
             thread = self._threads[self.native_ref]
             self._model_calls.is_metered = prompt.is_metered
+            self._may_resume = not (prompt.command and prompt.command[0] == _COMPACT.name)
             if prompt.context:
                 content = [{"type": "input_text", "text": prompt.context}]
                 items = [{"type": "message", "role": "user", "content": content}]
@@ -107,6 +112,7 @@ class CodexConversation(Conversation):
             raise TurnOverError from error
 
     async def interrupt(self) -> None:
+        self._may_resume = False
         async with self._stopping:
             earlier_commands = self._threads[self.native_ref].earlier_commands
             await self._stop(self._earlier_subagents, earlier_commands)
@@ -127,6 +133,7 @@ class CodexConversation(Conversation):
         await self.kill()
 
     async def kill(self) -> None:
+        await self._resuming.cancel()
         try:
             async with asyncio.timeout(_RELEASE_SECONDS):
                 await self._stop()
@@ -195,7 +202,24 @@ class CodexConversation(Conversation):
         )
         return thread
 
+    async def _resume_after(self, overflow: TurnFailed) -> None:
+        """Codex ends a turn that overflows, and compacts only as its next turn begins."""
+        async with self._stopping:
+            may_resume, self._may_resume = self._may_resume, False
+            with suppress(EngineError):
+                if may_resume:
+                    thread = self._threads[self.native_ref]
+                    await thread.begin("turn/start", input=[], **permissions.for_turn(self._spec))
+                    return
+        self._kit.report([overflow])
+
     def _report(self, thread: Thread, reports: list[Report]) -> None:
+        match reports:
+            case [*earlier, TurnFailed(Code.CONTEXT_WINDOW_EXCEEDED) as overflow] if (
+                self._may_resume and not thread.is_subagent
+            ):
+                reports = earlier
+                self._resuming.spawn(self._resume_after(overflow))
         self._kit.report(
             [InSubagent(thread.id, each) for each in reports] if thread.is_subagent else reports
         )

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from engine_codex import permissions, route
-from engine_codex.driver import Code
+from engine_codex.driver import CodexConversation
 from engine_codex.server import Access, AppServer
 from omniloop import v1
 from omniloop.capabilities import Capability
-from omniloop.failures import Code
+from omniloop.failures import Code, describe_problem
 from omniloop.install import extra_command
 from omniloop.kit.driver import Conversation, Engine, EngineError, Kit, SessionSpec
 from omniloop.kit.jsonrpc import RemoteError

@@ -19,7 +19,7 @@ _PROVIDER_VARIABLES = (
     *("*_API_KEY", "ANTHROPIC_*", "AWS_*", "AZURE_OPENAI_*", "CLOUDFLARE_*", "GOOGLE_*"),
     *("GCLOUD_PROJECT", "COPILOT_GITHUB_TOKEN", "HF_TOKEN"),
 )
-_FIRST_RETRY_DELAY_MS = 500
+_FIRST_RETRY_DELAY_MS = 1  # It is the relay that waits.
 
 
 def arguments(spec: SessionSpec) -> list[str]:

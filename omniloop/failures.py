@@ -52,6 +52,7 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 
 # A provider's words outrank its status, and the first row that matches decides.
 _CODE_BY_WORDS = (
+    (Code.AUTH, _any_of(r"API key not valid|API_KEY_INVALID")),  # Gemini's, with the status 400.
     # Gemini and Alibaba word a limit that ends within the minute as if the money had run out.
     (Code.QUOTA, _any_of(r"PerDay|\bper.day\b|free allocated quota")),
     (

@@ -6,7 +6,7 @@ from unittest import mock
 
 from omniloop.testing import delivery
 
-_CALL_ID = re.compile(rb'"(?:call|toolu)_[0-9a-f]{24}"')
+CALL_ID = re.compile(rb'"(?:call|toolu)_[0-9a-f]{24}"')
 
 
 def one_call_id(call_id):
@@ -15,6 +15,6 @@ def one_call_id(call_id):
 
     def with_one_id(*arguments):
         for step in steps(*arguments):
-            yield _CALL_ID.sub(quoted, step) if isinstance(step, bytes) else step
+            yield CALL_ID.sub(quoted, step) if isinstance(step, bytes) else step
 
     return mock.patch.object(delivery, "_steps", with_one_id)

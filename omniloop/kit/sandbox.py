@@ -121,7 +121,8 @@ def apparmor_fix() -> str:
     program = programs.find(programs.BUBBLEWRAP)
     if not (program and APPARMOR_SWITCH.exists() and APPARMOR_SWITCH.read_text().strip() == "1"):
         return ""
-    profile = f'abi <abi/4.0>, profile omniloop-bwrap "{program.resolve()}" flags=(unconfined) {{ userns, }}'
+    rule = "flags=(unconfined) { userns, }"
+    profile = f'abi <abi/4.0>, profile omniloop-bwrap "{program.resolve()}" {rule}'
     path = "/etc/apparmor.d/omniloop-bwrap"
     return f"echo {shlex.quote(profile)} | sudo tee {path} && sudo apparmor_parser -r {path}"
 

@@ -169,7 +169,9 @@ def test_only_silence_with_nothing_to_wait_for_is_a_stall(
     config = "".join(f"[engines.{engine}]\nstall_seconds = {patience}\n" for engine in engines)
     system = start_system(engines, config)
     steps = [
-        Reply(Text(["."] * longer * 2), delay=0.5),
+        Reply(
+            Text([""] * longer * 2 + ["."]), delay=0.5
+        ),  # Like pings, these show the agent nothing.
         Shell(f"sleep {longer}"),
         Shell("true", escalate=True),
         Reply("And then", Gate()),
@@ -186,7 +188,7 @@ def test_only_silence_with_nothing_to_wait_for_is_a_stall(
         sessions = [create(system, client, e, workspace, approvals="ask") for e in engines]
         for session_id in sessions:
             client.list_commands(session_id)  # Starts the engine, whose boot would be silence.
-        assert {turn.result().text for turn in prompt_all("slow")} == {"." * longer * 2}
+        assert {turn.result().text for turn in prompt_all("slow")} == {"."}
         turns = prompt_all("silent")
         asked = [
             next(e.interaction_requested for e in turn if e.interaction_requested.id)

@@ -5,24 +5,22 @@ from pathlib import Path
 
 import pytest
 
-from omniloop import v1
-from omniloop.testing import EditFile, Gate, LocalSystem, ReadFile, Reasoning, Reply, Shell, Tokens
+from omniloop.kit.relay.formats.neutral import SEAL_MARK
+from omniloop.testing import LocalSystem
 from omniloop.testing.system import ROUTES
 from omniloop.testing.wire.base import SIGNATURE
 from omniloop.vocabulary import Api
-from tests.driver_harness import PNG
 from tests.official_types import check_request
-from tests.support import messages, of_kind, text_of
 from tests.systems import ENGINES
+from tests.whole_task import do_whole_task
 
 pytestmark = pytest.mark.xdist_group("matrix")
 
 PAGE = Path(__file__).parents[2] / "docs" / "providers.md"
-MODELS = {api: model for api, model in ROUTES.values()} | {
+MODELS = dict(ROUTES.values()) | {
     Api.OPENAI_COMPLETIONS: "gpt-5.4",
     Api.GOOGLE: "gemini-3.5-flash",
 }
-BILL = Tokens(input=1000, output=100, cache_read=400)
 
 
 @pytest.fixture(scope="module")
@@ -44,55 +42,19 @@ def cell_in_docs(engine, api):
 
 
 @pytest.mark.parametrize("api", [api.value for api in Api])
-def test_a_task_with_an_edit_an_image_a_cancel_and_a_resume(
-    matrix, model, engine, api, workspace, phrase
-):
-    note = workspace / "note.txt"
-    note.write_text("draft\n")
-    look = Reply(Reasoning("Look first."), "Looking.", ReadFile(note), Shell("echo $((6 * 7))"))
-    steps = [look, Reply(EditFile(note, "draft\n", "final\n")), Reply("Edited.", usage=BILL)]
-    task = model.on(phrase, lambda request: steps[request.step])
-    endless = model.on(f"{phrase} endless", Reply("So far", Gate()))
-    later = model.on(f"{phrase} later", "Still here.")
-
+def test_a_task_with_an_edit_an_image_a_cancel_and_a_resume(matrix, model, engine, api, workspace):
     with matrix.client() as client:
-        session = client.create_session(
-            engine=engine, cwd=workspace, model=f"to-{api}/{MODELS[api]}", sandbox="workspace-write"
+        selected, requests = do_whole_task(
+            client, model, engine, f"to-{api}/{MODELS[api]}", workspace
         )
-        result = client.prompt(session.id, phrase, images=[PNG]).result()
 
-        assert result.messages[-1].content[-1].text == "Edited.", result.ended
-        assert note.read_text() == "final\n"
-        assert [image.data for image in task.requests[-1].images] == [PNG]
-        assert any("42" in text_of(each) for each in messages(result.events, v1.ROLE_TOOL))
-        first, _, last = messages(result.events, v1.ROLE_ASSISTANT)
-        assert [block.WhichOneof("kind") for block in first.content] == [
-            *("reasoning", "text", "tool_call", "tool_call")
-        ]
-        assert first.content[0].reasoning.strip() == "Look first."
-        assert (last.usage.input_tokens, last.usage.cache_read_tokens) == (1000, 400)
-        assert 0 < last.usage.cost_usd < result.usage.cost_usd
-        assert not of_kind(result.events, "notice")
-
-        turn = client.prompt(session.id, endless.phrase)
-        next(event for event in turn if event.chunk.text_delta)
-        client.cancel(session.id)
-        assert turn.result().ended.reason == v1.TURN_END_REASON_CANCELLED
-        endless.requests[0].wait_hung_up()
-
-        # A changed permission closes the agent's conversation, which then resumes from the disk.
-        client.update_session(session.id, sandbox="read-only")
-        assert client.prompt(session.id, later.phrase).result().text == "Still here."
-        client.delete_session(session.id)
-
-    resumed, (selected,) = later.requests[0], of_kind(result.events, "route_selected")
-    assert len(resumed.tool_results) == 3
+    *_, last_step, resumed = requests
     assert (resumed.api, resumed.key, selected.api) == (api, matrix.key("anthropic"), api)
     if api != Api.OPENAI_COMPLETIONS:  # That API has no signatures.
-        assert SIGNATURE in json.dumps(task.requests[-1].body)
+        assert SIGNATURE in json.dumps(last_step.body)
     if selected.translated_from:
-        assert "omniloop-seal" not in json.dumps(resumed.body)
-        for request in (*task.requests, resumed):
+        assert SEAL_MARK not in json.dumps(resumed.body)
+        for request in requests:
             check_request(api, request.body)
     how = f"from {selected.translated_from}" if selected.translated_from else "direct"
     assert cell_in_docs(engine, api).replace("`", "") == how

@@ -260,8 +260,6 @@ def test_with_no_usable_route_the_engines_variables_serve_and_the_log_says_why(
         None: "names no route",
         f"{ROUTES_OF[engine][0]}-keyless/claude-sonnet-4-6": "$NOT_SET",
     }
-    if "completions" not in ROUTES_OF[engine]:
-        reasons["completions/gpt-4.1"] = "does not speak openai-completions"
     variable = KEY_VARIABLES[engine]
     session = host.create(engine)
 
@@ -301,8 +299,6 @@ def test_strict_routes_refuses_instead_of_falling_back(connect, inheriting, engi
     host = connect(inheriting)
     older = host.create(engine)
     unusable = [None, "native/any", f"{ROUTES_OF[engine][0]}-keyless/claude-sonnet-4-6"]
-    if "completions" not in ROUTES_OF[engine]:
-        unusable.append("completions/gpt-4.1")
     inheriting.write_config("[router]\nstrict_routes = true\n" + more_routes(inheriting.model))
     try:
         for model in unusable:
@@ -322,7 +318,7 @@ def test_list_models_says_which_engines_can_use_each(connect, bare, engines):
     for route, (api, name) in ROUTES.items():
         model = listed[f"{route}/{name}"]
         assert (model.api, model.base_url) == (api, bare.model.base_url(api))
-        assert {*model.engines} == {engine for engine in engines if route in ROUTES_OF[engine]}
+        assert {*model.engines} == {*engines}
         assert not model.HasField("problem")
         assert "$NOT_SET" in listed[f"{route}-keyless/claude-sonnet-4-6"].problem.message
 

@@ -1,19 +1,17 @@
-"""The relay, and the fallback to the user's own settings."""
+"""Routes, and the fallback to the user's own settings."""
 
 import json
 import os
 import socket
-from unittest.mock import AsyncMock, Mock
 
-import aiohttp
 import pytest
 
-from engine_codex.relay import Caller, Relay
+from engine_codex import route
 from omniloop.failures import Code
 from omniloop.kit.driver import EngineError
 from omniloop.kit.reports import Billed, Notice, ReplyDone, ToolResult, TurnDone
 from omniloop.testing import Cut, Fail, Reply, Shell
-from tests.driver_harness import KEY, of
+from tests.driver_harness import KEY, of, write
 
 WORDS = 'The "provider" says:\nnon, déjà vu'
 
@@ -31,7 +29,6 @@ async def test_failures_keep_their_code_and_words_and_retry_only_if_that_may_hel
         (Fail(429, WORDS), Code.RATE_LIMIT, 2),
         (Fail(429, WORDS, code="insufficient_quota"), Code.QUOTA, 1),
         (Fail(500, WORDS), Code.SERVER, 2),
-        (Fail(400, WORDS, code="context_length_exceeded"), Code.CONTEXT_WINDOW_EXCEEDED, 1),
         (Reply("Hal", Fail(429, WORDS)), Code.RATE_LIMIT, 2),
         (Reply("Hal", Fail(500, WORDS)), Code.SERVER, 2),
         (Reply("Hal", Cut()), Code.TRANSPORT, 2),
@@ -57,8 +54,8 @@ async def test_a_refused_connection_is_not_retried_for_ever(codex):
 
 async def test_a_route_sets_headers_and_limits_and_its_key_is_stored_nowhere(codex):
     script = codex.model.on("look", Shell("env"), Reply("Cut sh", finish="max_tokens"))
-    route = codex.route(headers={"X-Team": "birds"}, max_output_tokens=77)
-    session = await codex.open(route=route, reasoning_effort="high")
+    limited = codex.route(headers={"X-Team": "birds"}, max_output_tokens=77)
+    session = await codex.open(route=limited, reasoning_effort="high")
 
     assert (await session.turn("look")).outcome == "max_tokens"
 
@@ -68,22 +65,6 @@ async def test_a_route_sets_headers_and_limits_and_its_key_is_stored_nowhere(cod
     assert of(ReplyDone, session.reports)[-1].max_tokens
     assert len(of(Billed, session.reports)) == 2
     assert not files_with(KEY, codex.engine.folder)
-
-
-async def test_the_relay_refuses_a_revoked_token(codex):
-    relay = Relay()
-    await relay.start()
-    token = "made-up-token"
-    relay.admit(token, Caller(codex.route(), AsyncMock(), Mock()))
-    async with aiohttp.ClientSession(headers={"Authorization": f"Bearer {token}"}) as client:
-        body = {"model": "scripted", "input": "hello"}
-        statuses = []
-        for _ in range(2):
-            async with client.post(f"{relay.url}/responses", json=body) as reply:
-                statuses.append(reply.status)
-            relay.revoke(token)
-    await relay.close()
-    assert statuses == [200, 401]
 
 
 @pytest.mark.parametrize("credential", ["$CODEX_API_KEY", "$WORK_KEY", "codex login"])
@@ -120,3 +101,21 @@ async def test_with_no_route_and_no_login_a_prompt_says_what_to_do(codex):
     with pytest.raises(EngineError, match="codex login"):
         await session.turn("hello")
     assert not codex.model.requests
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ('"amazon-bedrock"\n[model_providers.amazon-bedrock.aws]', 'preset = "bedrock"'),
+        ('"mine"\n[model_providers.mine]\nname = "Mine"', "has no base_url"),
+    ],
+)
+def test_a_provider_of_the_users_that_would_go_to_openai_is_refused(
+    monkeypatch, tmp_path, settings, words
+):
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path))
+    write(tmp_path / "config.toml", f"model_provider = {settings}")
+    with pytest.raises(EngineError, match=words):
+        route.fallback("")
+    write(tmp_path / "config.toml", 'model_provider = "ollama"')
+    assert route.fallback("").selected.base_url == "http://localhost:11434/v1"

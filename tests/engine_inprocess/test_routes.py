@@ -4,8 +4,8 @@ import pytest
 
 from engine_inprocess.engine import DshEngine
 from omniloop.failures import Code
-from omniloop.kit.reports import Notice, ReplyDiscarded
-from omniloop.testing import Cut, Fail, Reasoning, Reply, Shell
+from omniloop.kit.reports import Notice, ReplyDiscarded, TextDelta
+from omniloop.testing import Cut, Fail, Gate, Reasoning, Reply, Shell
 from omniloop.vocabulary import Api
 from tests.driver_harness import of, write
 
@@ -32,8 +32,12 @@ async def test_each_api_fails_with_the_common_code_after_one_call(api, dsh):
 @pytest.mark.parametrize("api", DshEngine.apis)
 async def test_an_error_inside_a_stream_is_retried(api, dsh):
     session = await dsh.open(route=dsh.route(api, max_retries=1))
-    dsh.model.on(f"@retry {api}", Reply("half", Fail(500, "The server had an error")), "whole")
-    assert (await session.turn(f"@retry {api}")).outcome == "completed"
+    broken = Reply("half", gate := Gate(), Fail(500, "The server had an error"))
+    dsh.model.on(f"@retry {api}", broken, "whole")
+    await session.begin(f"@retry {api}")
+    await session.until(TextDelta)
+    gate.open()
+    assert (await session.end()).outcome == "completed"
     assert len(of(ReplyDiscarded, session.reports)) == 1
     assert [notice.kind for notice in of(Notice, session.reports)] == ["retry"]
 

@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from omniloop.failures import Code, is_retryable
+from omniloop.failures import Code
 from omniloop.kit.relay.errors import ProviderError
 from omniloop.kit.relay.formats.anthropic_reply import AnthropicWriter
 from omniloop.kit.relay.formats.framing import ServerSentEvents
@@ -17,7 +17,6 @@ STREAM_HEADERS = {"content-type": "text/event-stream"}
 
 # Between them, these are the words by which each agent knows that it should compact.
 _OVERFLOW = "prompt is too long: Input is too long for requested model (context_length_exceeded)"
-_GIVEN_UP = "The model could not be reached, and omniloop has stopped trying."
 _BAD_REQUEST = web.HTTPBadRequest.status_code
 
 
@@ -26,8 +25,7 @@ def final_error(error: ProviderError, target: Target) -> web.Response:
 
     The kit puts the true code and words in the log, so these only steer the agent.
     """
-    # Pi would know from the provider's words that the fault may pass, and would try again itself.
-    words = _GIVEN_UP if is_retryable(error.code) else error.words
+    words = error.words
     headers = {"x-amzn-errortype": "ValidationException", "x-should-retry": "false"}
     if error.code is Code.CONTEXT_WINDOW_EXCEEDED:
         words = error.words if "prompt is too long" in error.words else _OVERFLOW

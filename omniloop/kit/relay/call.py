@@ -25,6 +25,8 @@ from omniloop.models import cost_of
 from omniloop.vocabulary import Api
 
 _IMAGE_MARKS = (b'"image"', b'"image_url"')
+# An agent may answer these with another request. After any other, it would only repeat its own.
+_AGENT_CAN_MEND = (Code.CONTEXT_WINDOW_EXCEEDED, Code.INVALID_REQUEST)
 _MAX_SHORTENINGS = 4
 _ESTIMATED = "The provider does not say how many tokens a call has used, so the counts are guesses."
 
@@ -57,7 +59,7 @@ class Call:
         if not caller.target.model.images and any(mark in self._body for mark in _IMAGE_MARKS):
             self._repair(repairs.TEXT_ONLY)
         trouble = caller.trouble(self._agent)
-        while not trouble.is_owed:
+        while not trouble.is_final:
             if trouble.not_before > self._now():
                 await asyncio.sleep(trouble.not_before - self._now())
             if not caller.is_admitted:  # The session was closed while the call waited.
@@ -71,7 +73,8 @@ class Call:
             if self._response is not None:
                 return answers.hang_up(self._http)
         assert trouble.error
-        trouble.is_owed, trouble.retries = False, 0
+        if trouble.error.code in _AGENT_CAN_MEND:
+            trouble.is_final, trouble.retries = False, 0
         return answers.final_error(trouble.error, caller.target)
 
     async def _try(self) -> web.StreamResponse:
@@ -177,7 +180,7 @@ class Call:
         now = time.time()
         retry = next_retry(caller.target.route, error, trouble.retries, now, random.random())
         if retry is None:
-            trouble.is_owed = True
+            trouble.is_final = True
             return
         trouble.retries = retry.number
         trouble.not_before = caller.heard_at = self._now() + retry.seconds

@@ -23,8 +23,8 @@ class Trouble:
     retries: int = 0
     not_before: float = 0.0
     """The next try waits for this time, on the event loop's clock."""
-    is_owed: bool = False
-    """A reply broke off for good. The agent will call again, and must then be told why."""
+    is_final: bool = False
+    """The relay has given up. The agent's calls get `error`, and do not reach the provider."""
     has_overflowed: bool = False
 
 
@@ -53,6 +53,10 @@ class Caller:
     def trouble(self, agent: str | None) -> Trouble:
         """Returns an agent's record, to read or to change."""
         return self._troubles.setdefault(agent, Trouble())
+
+    def error_of(self, agent: str | None) -> ProviderError | None:
+        """Returns why the agent's last call failed, if it did."""
+        return self._troubles[agent].error if agent in self._troubles else None
 
     def note_success(self, agent: str | None) -> None:
         """Forgets an agent's trouble."""

@@ -1,6 +1,7 @@
 """Turns an agent's call into the request for its provider. It is pure."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import quote
@@ -19,9 +20,9 @@ _NOT_FORWARDED = {
     *("content-length", "content-encoding", "accept-encoding", "location", SUBAGENT_HEADER),
     *("authorization", "x-api-key", "proxy-authorization", "proxy-connection"),
 }
-_MODEL_CALLS = (
-    *("/v1/messages", "/responses", "/chat/completions"),
-    *("/converse-stream", "/invoke-with-response-stream", "/invoke"),
+_MODEL_CALL = re.compile(
+    r"/v1/messages|/responses|/chat/completions"
+    r"|/model/.+/(converse-stream|invoke|invoke-with-response-stream)"
 )
 # An agent's own limit is for its own maker's models. Above this, an unknown model might refuse it.
 _ANY_MODELS_LIMIT = 8192
@@ -72,7 +73,7 @@ class Outgoing:
 
 def is_model_call(path: str) -> bool:
     """Tells a call of the model from others, such as one that only counts tokens."""
-    return path.partition("?")[0].endswith(_MODEL_CALLS)
+    return bool(_MODEL_CALL.fullmatch(path.partition("?")[0]))
 
 
 def forwarded(headers: Mapping[str, str]) -> dict[str, str]:

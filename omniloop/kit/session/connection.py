@@ -16,6 +16,7 @@ from omniloop.kit.driver import (
     Conversation,
     EngineError,
     NativeStateLostError,
+    Prompt,
     Question,
     ToolOutcome,
 )
@@ -135,6 +136,12 @@ class Connection:
     def knows_cost(self) -> bool:
         """Whether the calls are priced as they are made."""
         return bool(self.prices) and self._runtime.engine.uses_relay
+
+    async def prompt(self, prompt: Prompt) -> None:
+        """Gives the conversation a prompt. A call that failed since the last turn is forgotten."""
+        if self._routing:
+            self._routing.caller.end_turn(None)
+        await self.conversation.prompt(prompt)
 
     def adopt(self, spec: FullSpec) -> bool:
         """Takes a new spec if it can do so without reopening, as when only a key has changed."""

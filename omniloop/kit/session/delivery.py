@@ -124,7 +124,7 @@ class Delivery:
     ) -> None:
         turn.advance(Trigger.SEND)
         self._transcript.emit(first_event)
-        await connection.conversation.prompt(replace(prompt, is_metered=self._spending.is_metered))
+        await connection.prompt(replace(prompt, is_metered=self._spending.is_metered))
         # A quick engine has finished before its driver returns.
         if phases.allows(turn.phase, Trigger.ACCEPT):
             turn.advance(Trigger.ACCEPT)

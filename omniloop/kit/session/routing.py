@@ -76,6 +76,8 @@ class Routing:
                 yield from (reports.InSubagent(key, each) for each in self.adjusted(inner, key))
             case reports.Billed(usage):
                 yield reports.Billed(self._priced(usage, agent))
+            case reports.ReplyDiscarded() if error := self.caller.error_of(agent):
+                yield reports.ReplyDiscarded(error.words)  # The agent only saw the relay hang up.
             case reports.Notice("retry"):
                 pass  # The relay has announced this retry, with its time.
             case reports.TurnDone() | reports.TurnFailed():

@@ -51,13 +51,15 @@ class Credentials:
         source = self._source(route)
         async with source.lock:
             if time.monotonic() >= source.good_until:
-                await asyncio.to_thread(_renew, source, route, url)
+                await asyncio.to_thread(_renew, source, route)
                 source.secrets.end()
         if route.auth != Auth.AWS:
             source.secrets.learn(source.value)
             return _key_header(route, source.value) | dict(source.headers)
-        if source.value is None:
-            return _key_header(route, route.api_key)
+        if isinstance(source.value, clouds.NoCredentialsError):
+            if (url.host or "").endswith(_AWS_DOMAINS):
+                raise OmniloopError(str(source.value))
+            return _key_header(route, route.api_key)  # A gateway may need no key.
         signing = (source.value, route.region, str(url), body)
         headers, secrets = await asyncio.to_thread(clouds.aws_signature, *signing)
         source.secrets.learn(*secrets)
@@ -91,16 +93,14 @@ def _key_header(route: v1.Route, key: str) -> dict[str, str]:
     return {"authorization": f"Bearer {key}"}
 
 
-def _renew(source: _Source, route: v1.Route, url: URL) -> None:
+def _renew(source: _Source, route: v1.Route) -> None:
     if route.api_key_command:
         source.value, seconds = _run(route.api_key_command), route.api_key_seconds
     elif route.auth == Auth.AWS:
         try:
             source.value, seconds = clouds.aws_credentials(route.aws_profile), route.api_key_seconds
-        except clouds.NoCredentialsError:
-            if (url.host or "").endswith(_AWS_DOMAINS):
-                raise
-            source.value, seconds = None, _LOOK_AGAIN_SECONDS  # A gateway may need no key.
+        except clouds.NoCredentialsError as absence:
+            source.value, seconds = absence, _LOOK_AGAIN_SECONDS
     else:
         fetch = clouds.google_token if route.auth == Auth.GOOGLE else clouds.entra_token
         source.value, seconds, source.headers = fetch()
