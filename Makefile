@@ -179,7 +179,7 @@ $(MODEL_TOOLS): $(BASE)
 	@$(call install,[real-model])
 	@echo "Installing LiteLLM's proxy ..."
 	@$(PYTHON) -m venv --without-pip $(LITELLM)
-	@$(BIN)/uv pip install --quiet --python $(LITELLM)/bin/python 'litellm[proxy]==1.115.1'
+	@$(BIN)/uv pip install --quiet --python $(LITELLM)/bin/python 'litellm[proxy]>=1.100,<2'
 	@touch $@
 
 $(BENCH_TOOLS): $(BASE)
