@@ -30,8 +30,25 @@ class Omniloop(Agent):
             self._client.delete_session(session_id)
 
 
+class Translating(Omniloop):
+    """Is like `Omniloop`, on a route whose API the engine does not speak."""
+
+    name = "translating"
+
+    @staticmethod
+    def config(bench):
+        return (
+            f'[providers.google]\napi = "google"\nbase_url = "{bench.model.base_url("google")}"\n'
+        )
+
+    @staticmethod
+    def model_for(engine):
+        speaks_chat = engine in ("pi", "in-process")
+        return "google/gemini-3.5-flash" if speaks_chat else "completions/gpt-4.1"
+
+
 @contextmanager
-def contenders(bench, system, engine):
+def contenders(bench, system, engine, translating):
     """Gives omniloop, the bare engine and, on Pi, sandbox-agent, all in one new repository."""
     workspace = bench.new_folder()
     (workspace / ".git").mkdir()
@@ -41,6 +58,9 @@ def contenders(bench, system, engine):
             Omniloop(client, engine=engine, cwd=workspace, model=system.model_for(engine)),
             BARE[engine](bench, workspace),
         ]
+        if translating:
+            model = Translating.model_for(engine)
+            agents.append(Translating(client, engine=engine, cwd=workspace, model=model))
         if engine == "pi" and peer.find_server():
             agents.append(peer.SandboxAgent(bench, workspace))
             stack.callback(agents[-1].stop)
@@ -49,14 +69,14 @@ def contenders(bench, system, engine):
         yield agents
 
 
-def compare(bench, sample):
+def compare(bench, sample, translating=False):
     """Yields each engine's id, its contenders' medians, and a note of any cut answers.
 
     `sample(bench, agents)` yields an agent and a figure, or None for such an answer.
     """
-    with bench.system(bench.engines) as system:
+    with bench.system(bench.engines, Translating.config(bench)) as system:
         for engine in bench.engines:
-            with contenders(bench, system, engine) as agents:
+            with contenders(bench, system, engine, translating) as agents:
                 figures = {agent.name: [] for agent in agents}
                 for agent, figure in sample(bench, agents):
                     figures[agent.name].append(figure)

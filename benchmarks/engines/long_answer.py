@@ -10,23 +10,29 @@ from benchmarks.model import asking_for, words
 from omniloop.vocabulary import Api
 
 _NAME = "Long answer, share of the bare rate"
+_OF_THE_BARE_RATE = 0.9
 _OVER_THE_PEER = 1.5
 _MORE_TRIES = 5  # For a peer, over all rounds.
 
 
 def run(bench):
-    for engine, rates, note in compare(bench, _sample):
-        ours = rates["omniloop"]
+    for engine, rates, note in compare(bench, _sample, translating=True):
+        ours, translated = rates["omniloop"], rates.pop("translating")
         yield Result(
             _NAME,
             ours / rates["bare"],
             "",
-            at_least=0.8,
+            at_least=_OF_THE_BARE_RATE,
             subject=engine,
             compared=rates,
             compared_unit="deltas/s",
             note=note,
         )
+        name, share = (
+            "Long answer when translating, share of the bare rate",
+            translated / rates["bare"],
+        )
+        yield Result(name, share, "", at_least=_OF_THE_BARE_RATE, subject=engine)
         if peers := rates.get("sandbox-agent"):
             name = "Long answer, times sandbox-agent's rate"
             yield Result(name, ours / peers, "", at_least=_OVER_THE_PEER, subject=engine)

@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.engines.contenders import Omniloop
+from benchmarks.engines.contenders import Omniloop, Translating
 from benchmarks.measure import Result, require, resident_mb
 from tests.systems import fake_config
 
@@ -16,16 +16,20 @@ def run(bench):
 
 
 def _real_engines(bench):
-    with bench.system(bench.engines) as system, system.client() as client:
+    config = Translating.config(bench)
+    with bench.system(bench.engines, config) as system, system.client() as client:
         for engine in bench.engines:
-            options = {"engine": engine, "cwd": bench.folder, "model": system.model_for(engine)}
-            agent = Omniloop(client, **options)
-            agent.open()
-            for count in [5] * bench.size(20, 1) + [bench.size(20_000, 200)]:
-                agent.timed(count)
-            resident = resident_mb(system.pid(engine))
-            agent.close()
-            yield Result("Engine service memory", resident, "MB", at_most=100, subject=engine)
+            for name, model, at_most in (
+                ("Engine service memory", system.model_for(engine), 100),
+                ("Engine service memory when translating", Translating.model_for(engine), 130),
+            ):
+                agent = Omniloop(client, engine=engine, cwd=bench.folder, model=model)
+                agent.open()
+                for count in [5] * bench.size(20, 1) + [bench.size(20_000, 200)]:
+                    agent.timed(count)
+                resident = resident_mb(system.pid(engine))
+                agent.close()
+                yield Result(name, resident, "MB", at_most=at_most, subject=engine)
 
 
 def _many_turns(bench):
