@@ -26,7 +26,7 @@ NEW_NAMES = {
     "omniloop.kit.connector": "omniloop.kit.session.connector",
     "omniloop.kit.content": "omniloop.kit.events.content",
     "omniloop.kit.interactions": "omniloop.kit.session.interactions",
-    "omniloop.kit.keeper": "omniloop.kit.process.keeper",
+    "omniloop.kit.keeper": "omniloop.kit.process.subreaper",
     "omniloop.kit.mcp_client": "omniloop.kit.tools.mcp_client",
     "omniloop.kit.outbox": "omniloop.kit.events.outbox",
     "omniloop.kit.pool": "omniloop.kit.serving.pool",

@@ -5,6 +5,7 @@ A prompt is a list of steps with ";" between them. Any other text is echoed.
     say TEXT            one reply
     stream COUNT [GAP]  one reply of numbered words, GAP seconds apart
     flood COUNT         the same, with no two deltas joined
+    large BYTES         one reply of this size, which does not compress
     partial TEXT        starts a reply, and leaves it open
     wait PATH           waits until the file exists
     hang                waits for a cancel
@@ -107,6 +108,9 @@ class FakeConversation(Conversation):
     async def _do_say(self, text):
         await self._do_partial(text)
         self._end_reply()
+
+    async def _do_large(self, size):
+        await self._do_say(os.urandom(int(size) // 2).hex())
 
     async def _do_partial(self, text):
         self._report(reports.TextDelta(0, text))

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import psutil
 
-from omniloop.kit.process import keeper
+from omniloop.kit.process import subreaper
 
 SHARING = ("in-process", "codex")
 """The engines whose sessions share one native process."""
@@ -37,7 +37,7 @@ def with_argument(processes, argument):
 def natives(service_pid, engine, session_id):
     """The engine's own processes that serve a session: one, or none if it is not open."""
     found = []
-    for candidate in with_argument(psutil.Process(service_pid).children(), keeper.__file__):
+    for candidate in with_argument(psutil.Process(service_pid).children(), subreaper.__file__):
         with suppress(psutil.Error, ValueError):
             native = _first_child(candidate)
             while native.name() == "bwrap":

@@ -16,7 +16,7 @@ import structlog
 from omniloop.failures import Code
 from omniloop.kit.driver import EngineError
 from omniloop.kit.native import Json
-from omniloop.kit.process import keeper
+from omniloop.kit.process import subreaper
 from omniloop.limits import MAX_NATIVE_LINE_BYTES
 
 _STDERR_TAIL_BYTES = 2000
@@ -73,7 +73,7 @@ class Child(asyncio.SubprocessProtocol):
         try:
             await asyncio.get_running_loop().subprocess_exec(
                 lambda: self,
-                *(sys.executable, "-I", "-S", keeper.__file__, str(read_end)),
+                *(sys.executable, "-I", "-S", subreaper.__file__, str(read_end)),
                 *map(str, command),
                 env=env,
                 cwd=cwd,
@@ -252,7 +252,7 @@ class Child(asyncio.SubprocessProtocol):
         try:
             # A subreaper that is just starting is not in `_subreapers` yet.
             is_subreaper = child.pid in self._subreapers or (
-                child.status() != psutil.STATUS_ZOMBIE and keeper.__file__ in child.cmdline()
+                child.status() != psutil.STATUS_ZOMBIE and subreaper.__file__ in child.cmdline()
             )
             return not is_subreaper and os.getsid(child.pid) != os.getsid(0)
         except (psutil.Error, OSError):

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from omniloop.kit.process import keeper
+from omniloop.kit.process import subreaper
 
 _TIMEOUT_SECONDS = 30
 
@@ -26,7 +26,7 @@ def probe(
     read_end, stop_pipe = os.pipe()
     try:
         return subprocess.run(
-            [sys.executable, "-I", "-S", keeper.__file__, str(read_end), *command],
+            [sys.executable, "-I", "-S", subreaper.__file__, str(read_end), *command],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

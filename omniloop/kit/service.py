@@ -13,7 +13,7 @@ from omniloop.home import engine_token, read_secret
 from omniloop.home.discovery import announced
 from omniloop.kit.driver import Engine
 from omniloop.kit.events.tracing import watch_outbox
-from omniloop.kit.process import keeper
+from omniloop.kit.process import subreaper
 from omniloop.kit.serving.pool import Pool
 from omniloop.kit.serving.runtime import Runtime
 from omniloop.kit.serving.servicer import Servicer
@@ -41,7 +41,7 @@ def serve_as(engine_id: str, display_name: str, make_engine: Callable[[Path], En
 
 
 async def _run(engine_id: str, make_engine: Callable[[Path], Engine], launch: Launch) -> None:
-    keeper.adopt_orphans()
+    subreaper.adopt_orphans()
     config = load_config(launch.home).engine(engine_id)
     config = replace(config, listen=launch.listen or config.listen)
     if config.token_file:

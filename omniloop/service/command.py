@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import os
+import resource
 import signal
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ from omniloop.home import find_home, make_folder
 from omniloop.service.interrupts import exit_on_interrupt
 from omniloop.service.logs import configure_logs
 from omniloop.service.telemetry import exporting
+
+_OPEN_FILES = 10_240  # It is the most that every release of macOS allows.
 
 
 @dataclass
@@ -53,6 +56,7 @@ def run_service(
     def command(listen: str | None, lifeline: int | None) -> None:
         try:
             configure_logs(name)
+            _allow_enough_open_files()
             launch = Launch(make_folder(find_home()), listen)
             with exporting(name), asyncio.Runner(loop_factory=new_loop) as runner:
                 gc.freeze()  # Or each full collection would walk all that was imported.
@@ -61,6 +65,14 @@ def run_service(
             raise click.ClickException(str(error)) from error
 
     command()
+
+
+def _allow_enough_open_files() -> None:
+    """macOS starts a process with a limit of 256, which a few dozen sessions use up."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _check_address(_context: object, _option: object, address: str | None) -> str | None:

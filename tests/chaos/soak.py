@@ -10,7 +10,7 @@ from functools import partial
 import psutil
 
 from omniloop.home import make_folder
-from omniloop.kit.process import keeper
+from omniloop.kit.process import subreaper
 from omniloop.service.tasks import first_of
 from omniloop.testing import LocalSystem, ScriptedModel
 from omniloop.testing.system import ROUTES
@@ -32,7 +32,7 @@ _CONFIG = "[router]\nprompt_wait_seconds = 3600\n"
 
 async def soak(folder, faults, seed, on_struck):
     """Returns the history. `on_struck` is told of each fault that found its turn running."""
-    keeper.adopt_orphans()
+    subreaper.adopt_orphans()
     history = History()
     with ScriptedModel() as model, LocalSystem(folder, model, ENGINES, _CONFIG) as system:
         services = Services(system, history)

@@ -129,7 +129,7 @@ def test_a_crash_while_a_session_closes_is_no_fault_of_the_service(
         assert "Traceback" not in system.log(agent.engine)  # Not even in a warning.
 
 
-def test_no_command_outlives_its_native_process_or_that_one_s_keeper(unconfined):
+def test_no_command_outlives_its_native_process_or_that_one_s_subreaper(unconfined):
     for victim_of in (lambda native: native, lambda native: native.parent()):
         turns = hold(unconfined, "tool")
         victims = [victim_of(native) for agent in unconfined for native in agent.natives()]

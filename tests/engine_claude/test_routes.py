@@ -2,6 +2,7 @@
 
 import json
 import os
+from unittest import mock
 
 import pytest
 
@@ -71,7 +72,7 @@ async def test_own_credentials_reach_the_users_endpoint_and_no_other_place(claud
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 async def test_settings_saved_on_windows_are_read(claude, encoding):
     path = write(claude.home / ".claude/settings.json", "")
-    assert route.fallback().summary == "claude login"
+    assert route.fallback().summary == "nowhere: Claude Code has no key and no login"
     path.write_bytes(
         '\r\n{"env": {"ANTHROPIC_API_KEY": "k"},\r\n"model": "é"}\r\n'.encode(encoding)
     )
@@ -88,3 +89,35 @@ async def test_broken_settings_are_named_and_stop_only_sessions_with_no_route(cl
     assert "settings.json: Expecting value: line 1" in description.warnings[0].message
     with pytest.raises(EngineError, match=r"settings\.json"):
         await claude.open(route=None)
+
+
+@pytest.mark.parametrize("cloud", ["MANTLE", "ANTHROPIC_AWS"])
+def test_a_fallback_keeps_the_cloud_and_the_settings_that_the_user_has_chosen(tmp_path, cloud):
+    variables = {f"CLAUDE_CODE_USE_{cloud}": "1", "NODE_EXTRA_CA_CERTS": "/ca.pem"}
+    variables |= {
+        "CLAUDE_CODE_CLIENT_CERT": "/me.pem",
+        "API_TIMEOUT_MS": "9",
+        "AZURE_CLIENT_ID": "x",
+    }
+    settings = {"awsAuthRefresh": "aws sso login", "modelOverrides": {"a": "b"}}
+    write(tmp_path / ".claude/settings.json", json.dumps({"env": variables, **settings}))
+
+    with mock.patch.dict(os.environ, {"HOME": str(tmp_path)}, clear=True):
+        provider = route.fallback()
+
+    assert provider.variables.items() >= variables.items()
+    assert provider.settings.items() >= settings.items()
+    assert "default credentials" in provider.selected.credential
+
+
+@pytest.mark.parametrize(
+    ("model", "is_its_own"),
+    [
+        ("us.anthropic.claude-sonnet-4-6", True),
+        ("arn:aws:bedrock:us-east-1:1:application-inference-profile/abc", True),
+        ("us.amazon.nova-pro-v1:0", False),
+        ("deepseek.v3-v1:0", False),
+    ],
+)
+def test_on_bedrock_only_claude_is_called_without_translation(model, is_its_own):
+    assert route.can_invoke(model) == is_its_own

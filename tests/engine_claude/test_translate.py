@@ -212,3 +212,25 @@ def test_output_in_any_order_or_state_gives_a_grammatical_log_and_one_end(output
     ends = of(TurnDone | TurnFailed | TurnBegan, reports)
     assert ends == reports[-len(ends) :]
     assert len(of(TurnDone | TurnFailed, ends)) == 1
+
+
+def failure_after(*earlier, **fields):
+    said = {"model": "<synthetic>", "content": [{"text": "No."}], **fields.pop("message", {})}
+    error = {"type": "assistant", "uuid": "u", "message": said, **fields}
+    translator = Translator()
+    translator.expect("prompt")
+    result = {"type": "result", "is_error": True, "result": "No.", "user_message_uuids": ["prompt"]}
+    return [report for each in (*earlier, error, result) for report in translator(each)][-1]
+
+
+def test_a_subscriptions_limit_is_a_quota_and_a_refusal_is_not_retryable():
+    limit = {"status": "rejected", "resetsAt": 1_800_000_000, "rateLimitType": "seven_day"}
+    event = {"type": "rate_limit_event", "rate_limit_info": limit}
+    limited = {"error": "rate_limit", "api_error_status": 429}
+
+    weekly = failure_after(event, **limited)
+
+    assert (weekly.code, weekly.reset_at) == (Code.QUOTA, 1_800_000_000)
+    assert failure_after(**limited).code is Code.RATE_LIMIT
+    refused = failure_after(error="invalid_request", message={"stop_reason": "refusal"})
+    assert refused.code is Code.REFUSAL

@@ -7,9 +7,9 @@ from omniloop.kit.probe import probe
 
 ADOPTING = """
 import psutil
-from omniloop.kit.process import keeper
+from omniloop.kit.process import subreaper
 from omniloop.kit import probe
-keeper.adopt_orphans()
+subreaper.adopt_orphans()
 trial = probe.probe(["/bin/sh", "-c", "/bin/true & echo no >&2; exit 3"], {})
 print(trial.returncode, trial.stderr.strip(), len(psutil.Process().children()))
 """

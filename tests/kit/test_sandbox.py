@@ -85,3 +85,11 @@ def test_a_path_cannot_become_part_of_a_seatbelt_profile(tmp_path):
     assert str(tmp_path) not in profile
     assert '(subpath (param "WRITABLE_0"))' in profile
     assert parameter == f"-DWRITABLE_0={path}"
+
+
+def test_the_fix_for_apparmor_names_the_bubblewrap_that_is_used(monkeypatch, tmp_path):
+    switch = tmp_path / "switch"
+    monkeypatch.setattr(sandbox, "APPARMOR_SWITCH", switch)
+    assert sandbox.apparmor_fix() == ""
+    switch.write_text("1\n")
+    assert f'"{programs.find(programs.BUBBLEWRAP).resolve()}" flags' in sandbox.apparmor_fix()

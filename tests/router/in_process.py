@@ -97,6 +97,7 @@ class InProcess:
     @asynccontextmanager
     async def _engine(self, engine, config):
         runtime = Runtime(engine, self.home / "engines" / engine.id, config)
+        runtime.folder_watch.open()
         pool, guard = Pool(runtime), Guard(engine_token(self.home, create=True), "")
         add = partial(add_EngineServiceServicer_to_server, Servicer(runtime, pool))
         async with serving("omniloop.v1.EngineService", add, guard, config) as server:

@@ -190,8 +190,8 @@ class McpClient:
                 parsed = mcp_types.jsonrpc_message_adapter.validate_python(message, by_name=False)
                 deliver.send_nowait(SessionMessage(parsed))
 
-        def lost(_: Code, obituary: str) -> None:
-            self._last_words = obituary
+        def lost(_: Code, how_it_ended: str) -> None:
+            self._last_words = how_it_ended
             deliver.close()
 
         async def send_all() -> None:

@@ -22,7 +22,7 @@ BEFORE_GATE, AFTER_GATE = "So far, ", "and the rest."
 
 
 @dataclass
-class Turn:
+class TrialTurn:
     """Follows a turn that a check has handed to the service."""
 
     peer: Peer
@@ -137,7 +137,7 @@ class Trial:
         session: v1.SessionSetup | None = None,
         images: Sequence[v1.AttachmentData] = (),
         **fields: Any,
-    ) -> Turn:
+    ) -> TrialTurn:
         """Hands over a prompt that the model answers with these replies."""
         session = session or self.session
         log = self.peer.logs[session.session_id]
@@ -149,15 +149,17 @@ class Trial:
             session=session, turn_id=our_id(), content=content, attachments=images, **fields
         )
         await self.peer.order(start_turn=order)
-        return Turn(self.peer, order, script)
+        return TrialTurn(self.peer, order, script)
 
-    async def run(self, *replies: ScriptedReply, session: v1.SessionSetup | None = None) -> Turn:
+    async def run(
+        self, *replies: ScriptedReply, session: v1.SessionSetup | None = None
+    ) -> TrialTurn:
         """Runs a turn, which must complete."""
         turn = await self.start(*replies, session=session)
         await turn.end()
         return turn
 
-    async def hold(self) -> tuple[Turn, Gate]:
+    async def hold(self) -> tuple[TrialTurn, Gate]:
         """Starts a turn, and reads it up to a gate in the middle of its answer."""
         gate = Gate()
         turn = await self.start(Reply(BEFORE_GATE, gate, AFTER_GATE))
@@ -168,7 +170,7 @@ class Trial:
         await turn.until(has_streamed, "the text that the model has sent")
         return turn, gate
 
-    async def use_tool(self, tool: PortableTool) -> Turn:
+    async def use_tool(self, tool: PortableTool) -> TrialTurn:
         """Starts a turn in which the model calls a tool, if the engine offers one for that."""
         if not self._agent_requests():
             await self.run("Ready.")

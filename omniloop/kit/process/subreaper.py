@@ -1,6 +1,6 @@
 """Runs a command, and leaves none of its descendants alive once it or the service has ended.
 
-    python -I -S keeper.py STOP_FD COMMAND [ARG...]
+    python -I -S subreaper.py STOP_FD COMMAND [ARG...]
 
 `STOP_FD` is a pipe whose other end the service holds. When that end closes, as it does however the
 service ends, this program kills the command. On Linux it is a subreaper: it becomes the parent of
