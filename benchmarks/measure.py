@@ -15,7 +15,7 @@ import psutil
 from benchmarks.model import ModelProcess
 from omniloop.testing import LocalSystem
 
-BASELINE = "bare relay"
+BASELINE = "bare forwarder"
 REFERENCE_MS = 4.5
 """The targets are stated for a machine on which the baseline's round trip takes this long."""
 

@@ -35,24 +35,24 @@ RUN useradd --uid 10002 --user-group --home-dir /data --shell /bin/bash engine \
     && install -d -o engine -g engine -m 0700 /data /workspace
 
 FROM engine AS in-process
-RUN --mount=target=/src pip install --no-cache-dir '/src[inprocess]'
+RUN --mount=target=/src pip install --no-cache-dir '/src[inprocess,aws,azure,google]'
 USER 10002:10002
 CMD ["omniloop-engine-inprocess", "--listen", "0.0.0.0:7420"]
 
 FROM engine AS claude-code
-RUN --mount=target=/src pip install --no-cache-dir '/src[claude]'
+RUN --mount=target=/src pip install --no-cache-dir '/src[claude,aws,azure,google]'
 USER 10002:10002
 CMD ["omniloop-engine-claude", "--listen", "0.0.0.0:7420"]
 
 FROM engine AS codex
-RUN --mount=target=/src pip install --no-cache-dir '/src[codex]'
+RUN --mount=target=/src pip install --no-cache-dir '/src[codex,aws,azure,google]'
 USER 10002:10002
 CMD ["omniloop-engine-codex", "--listen", "0.0.0.0:7420"]
 
 FROM engine AS pi
 COPY --from=node /usr/local/bin/node /usr/local/bin/node
 COPY --from=node /usr/local/lib/node_modules/npm /usr/local/lib/node_modules/npm
-RUN --mount=target=/src pip install --no-cache-dir '/src[pi]' \
+RUN --mount=target=/src pip install --no-cache-dir '/src[pi,aws,azure,google]' \
     && ln -s ../lib/node_modules/npm/bin/npm-cli.js /usr/local/bin/npm \
     && omniloop install pi \
     && rm -rf ~/.npm

@@ -50,9 +50,13 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(patterns), re.IGNORECASE)
 
 
+_TOO_LARGE = _any_of(r"request too large")
 # A provider's words outrank its status, and the first row that matches decides.
 _CODE_BY_WORDS = (
-    (Code.AUTH, _any_of(r"API key not valid|API_KEY_INVALID")),  # Gemini's, with the status 400.
+    (Code.AUTH, _any_of(r"API key not valid|API_KEY_INVALID|incorrect API key")),  # With a 400.
+    (Code.SERVER, _any_of(r"tool_use_failed")),  # Groq's model has written a call wrongly.
+    # One request is larger than a whole minute's allowance, so no wait would help.
+    (Code.CONTEXT_WINDOW_EXCEEDED, _TOO_LARGE),
     # Gemini and Alibaba word a limit that ends within the minute as if the money had run out.
     (Code.QUOTA, _any_of(r"PerDay|\bper.day\b|free allocated quota")),
     (
@@ -84,6 +88,7 @@ _CODE_BY_WORDS = (
             r"context.(length|window|size|limit)|(prompt|input) (is )?too long|request_too_large",
             r"(maximum|max) (prompt|allowed input) length|prompt exceeds max length",
             r"input token count.{0,40}exceeds|reduce the length of the messages|too many tokens",
+            r"token limit exceeded|decoded body exceeds",
             r"exceeded model token limit|range of input length|token count of \d+ exceeds",
         ),
     ),
@@ -108,7 +113,7 @@ def classify(status: int | None, words: str) -> Code:
     if status == 402:
         return Code.QUOTA
     code = next((code for code, pattern in _CODE_BY_WORDS if pattern.search(words)), None)
-    if status == 429:
+    if status == 429 and not _TOO_LARGE.search(words):
         return Code.QUOTA if code is Code.QUOTA else Code.RATE_LIMIT
     if code:
         return code

@@ -1,4 +1,4 @@
-"""The baseline that the tables call "bare relay": the least that a durable router can do.
+"""The baseline that the tables call "bare forwarder": the least that a durable router can do.
 
 It reads a batch of events, commits its bytes and passes it on.
 `python baseline.py ENGINE_ADDRESS DATABASE` prints its address, and serves one `Prompt` at a time.

@@ -1,4 +1,4 @@
-"""From a prompt to its first text with no agent behind the router, beside a bare relay."""
+"""From a prompt to its first text with no agent behind the router, beside a bare forwarder."""
 
 import time
 from statistics import median

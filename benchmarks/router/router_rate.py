@@ -1,4 +1,4 @@
-"""Events that the router commits and delivers each second, beside a bare relay."""
+"""Events that the router commits and delivers each second, beside a bare forwarder."""
 
 import subprocess
 import sys

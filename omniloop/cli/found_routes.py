@@ -7,31 +7,30 @@ from http.client import HTTPConnection, HTTPException
 from typing import Any
 from urllib.parse import urlsplit
 
-from omniloop.config.presets import PRESETS
+from omniloop.config.presets import PRESETS, preset_at
 from omniloop.limits import MIB
+from omniloop.vocabulary import Api
 
 _PROBE_SECONDS = 2
 # A key that is set together with one of these belongs to that address, and to no other.
 _URL_VARIABLES = {"anthropic": "ANTHROPIC_BASE_URL", "openai": "OPENAI_BASE_URL"}
+_ANTHROPIC_BEARER = "ANTHROPIC_AUTH_TOKEN"
 _AWS_SIGNS = ("AWS_BEARER_TOKEN_BEDROCK", "AWS_PROFILE", "AWS_ACCESS_KEY_ID")
 
 
 @dataclass(frozen=True)
 class FoundRoute:
-    """A route that could be written. Its name is that of its preset."""
+    """A route that could be written."""
 
+    name: str
     table: dict[str, Any]
     evidence: str
 
     @property
-    def name(self) -> str:
-        """The route's name."""
-        return str(self.table["preset"])
-
-    @property
     def first_model(self) -> str:
         """A model to begin with, as "route/model", or "" if none is known."""
-        models = self.table.get("models") or PRESETS[self.name].models
+        suggested = PRESETS[self.name].models if self.name in PRESETS else ()
+        models = self.table.get("models") or suggested
         return f"{self.name}/{models[0]}" if models else ""
 
 
@@ -43,24 +42,37 @@ def find_routes(environment: Mapping[str, str]) -> list[FoundRoute]:
 
 def _with_keys(variables: Mapping[str, str]) -> Iterator[FoundRoute]:
     for name, preset in PRESETS.items():
-        if key := next((each for each in preset.key_variables if each in variables), None):
+        candidates = (*preset.key_variables, *[_ANTHROPIC_BEARER] * (name == "anthropic"))
+        if key := next((each for each in candidates if each in variables), None):
             table = {"preset": name, "api_key_env": key}
-            if url := variables.get(_URL_VARIABLES.get(name, "")):
-                table["base_url"] = url
-            yield FoundRoute(table, f"${key}" + (f" and ${_URL_VARIABLES[name]}" if url else ""))
+            if key == _ANTHROPIC_BEARER:
+                table["auth"] = "bearer"
+            url = variables.get(_URL_VARIABLES.get(name, ""))
+            if not url or preset_at(url) == name:
+                yield FoundRoute(name, table, f"${key}")
+                continue
+            # It is a gateway, whose models are not known. Nearly all of those speak chat.
+            del table["preset"]
+            api = Api.ANTHROPIC_MESSAGES if name == "anthropic" else Api.OPENAI_COMPLETIONS
+            table = {"api": api.value, "base_url": url, **table}
+            yield FoundRoute(f"{name}-gateway", table, f"${key} and ${_URL_VARIABLES[name]}")
 
 
 def _clouds(variables: Mapping[str, str]) -> Iterator[FoundRoute]:
     if sign := next((name for name in _AWS_SIGNS if name in variables), None):
         region = variables.get("AWS_REGION") or variables.get("AWS_DEFAULT_REGION", "us-east-1")
         key = {"api_key_env": sign} if sign == _AWS_SIGNS[0] else {}
-        yield FoundRoute({"preset": "bedrock", "region": region, **key}, f"${sign}")
+        yield FoundRoute("bedrock", {"preset": "bedrock", "region": region, **key}, f"${sign}")
     if project := variables.get("GOOGLE_CLOUD_PROJECT"):
-        yield FoundRoute({"preset": "vertex", "project": project}, "$GOOGLE_CLOUD_PROJECT")
+        yield FoundRoute(
+            "vertex", {"preset": "vertex", "project": project}, "$GOOGLE_CLOUD_PROJECT"
+        )
     if endpoint := variables.get("AZURE_OPENAI_ENDPOINT"):
         url = f"{endpoint.partition('/openai')[0].rstrip('/')}/openai/v1"
         key = {"api_key_env": "AZURE_OPENAI_API_KEY"} if "AZURE_OPENAI_API_KEY" in variables else {}
-        yield FoundRoute({"preset": "azure", "base_url": url, **key}, "$AZURE_OPENAI_ENDPOINT")
+        yield FoundRoute(
+            "azure", {"preset": "azure", "base_url": url, **key}, "$AZURE_OPENAI_ENDPOINT"
+        )
 
 
 def _local_servers(variables: Mapping[str, str]) -> Iterator[FoundRoute]:
@@ -73,7 +85,7 @@ def _local_servers(variables: Mapping[str, str]) -> Iterator[FoundRoute]:
                 table["base_url"] = f"http://{address}/v1"
             if len(models) == 1 and (window := next(iter(models.values()))):
                 table["context_window"] = window
-            yield FoundRoute(table, f"a server at {address or usual}")
+            yield FoundRoute(name, table, f"a server at {address or usual}")
 
 
 def _ollama_address(variables: Mapping[str, str]) -> str | None:
@@ -91,7 +103,8 @@ def _models_at(address: str) -> dict[str, int]:
             listed = json.loads(connection.getresponse().read(MIB))["data"]
         finally:
             connection.close()
-        chat = (model for model in listed if "embed" not in model["id"].lower())
+        own = (model for model in listed if model.get("owned_by") != "openai")  # As a gateway says.
+        chat = (model for model in own if "embed" not in model["id"].lower())
         return {model["id"]: int(model.get("meta", {}).get("n_ctx", 0)) for model in chat}
     except (OSError, HTTPException, AttributeError, LookupError, TypeError, ValueError):
         return {}

@@ -401,6 +401,7 @@ class Api(Generic[TurnT]):
         message: str = "",
         tool_result: str | None = None,
         is_error: bool = False,
+        request_id: str | None = None,
     ) -> None:
         """Answers an interaction for which a turn is waiting.
 
@@ -410,7 +411,7 @@ class Api(Generic[TurnT]):
         """
         await self._call(
             v1.RespondRequest,
-            repeatable=False,
+            request_id=request_id or _new_request_id(),
             session_id=session_id,
             interaction_id=interaction_id,
             response=arguments.response(allow, message, answers, tool_result, is_error),

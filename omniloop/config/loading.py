@@ -1,6 +1,7 @@
 """Reads `omniloop.toml`, and explains what is wrong with it."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -72,6 +73,8 @@ def _implied(route: dict[str, Any]) -> dict[str, Any]:
     """Returns a route with the keys that follow from its others."""
     if "max_retries" in route:
         route = {"max_busy_retries": route["max_retries"], **route}
+    if region := re.search(r"\bbedrock-runtime[a-z-]*\.([a-z0-9-]+)\.", str(route.get("base_url"))):
+        route = {"region": region[1], **route}  # AWS refuses a signature for any other.
     return expand_preset(route) if "preset" in route else route
 
 

@@ -10,6 +10,7 @@ from omniloop.vocabulary import Api, Auth
 _MESSAGES, _RESPONSES, _CHAT = Api.ANTHROPIC_MESSAGES, Api.OPENAI_RESPONSES, Api.OPENAI_COMPLETIONS
 _KEY_SOURCES = ("api_key_env", "api_key_file", "api_key_command")
 _VERTEX = "https://{vertex_host}/v1/projects/{project}/locations/{region}/publishers"
+_VERTEX_HOSTS = {"global": "aiplatform", "us": "aiplatform.us.rep", "eu": "aiplatform.eu.rep"}
 _AZURE = "https://{resource}.openai.azure.com/openai/v1"
 
 
@@ -58,7 +59,7 @@ PRESETS = {
         ("anthropic/claude-sonnet-4.6", "deepseek/deepseek-v4-pro"),
     ),
     "xai": Preset(
-        dict.fromkeys((_RESPONSES, _CHAT), "https://api.x.ai/v1"), ("XAI_API_KEY",), ("grok-4.3",)
+        dict.fromkeys((_CHAT, _RESPONSES), "https://api.x.ai/v1"), ("XAI_API_KEY",), ("grok-4.3",)
     ),
     "groq": Preset(
         {_CHAT: "https://api.groq.com/openai/v1"}, ("GROQ_API_KEY",), ("openai/gpt-oss-120b",)
@@ -114,8 +115,8 @@ def _url(name: str, table: Mapping[str, Any]) -> str:
     urls = PRESETS[name].urls
     if table["api"] not in list(urls):
         raise ValueError(f"the preset {name} has only these APIs: {', '.join(urls)}")
-    region = table.get("region", "us-east-1")
-    vertex_host = ("" if region == "global" else f"{region}-") + "aiplatform.googleapis.com"
+    region = str(table.get("region", "us-east-1"))
+    vertex_host = _VERTEX_HOSTS.get(region, f"{region}-aiplatform") + ".googleapis.com"
     try:
         return urls[table["api"]].format_map(
             {**table, "region": region, "vertex_host": vertex_host}

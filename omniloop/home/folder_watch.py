@@ -4,22 +4,16 @@ A user gets only 128 inotify instances, so a service cannot have one for each of
 """
 
 import asyncio
-import ctypes
-import os
-import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from omniloop.home import inotify
 from omniloop.home.watch import POLL_SECONDS
 
-# From <sys/inotify.h>. Closing a folder is what releases a lock on it.
-_CLOSE_NOWRITE, _CREATE, _DELETE = 0x10, 0x100, 0x200
-_EVENTS = _CLOSE_NOWRITE | _CREATE | _DELETE
-_EVENT_HEAD = struct.Struct("iIII")
-_EVENTS_WERE_LOST = -1
-_READ_BYTES = 65536
+# Closing a folder is what releases a lock on it.
+_EVENTS = inotify.CLOSE_NOWRITE | inotify.CREATE | inotify.DELETE
 
 
 @dataclass(eq=False)
@@ -36,33 +30,25 @@ class FolderWatch:
     """
 
     def __init__(self) -> None:
-        self._libc = ctypes.CDLL(None)
-        self._inotify = -1
+        self._inotify: inotify.Inotify | None = None
         self._by_watch_id: dict[int, set[_Subscription]] = {}
 
     def open(self) -> None:
         """Starts to listen to the kernel, on the running event loop."""
-        if hasattr(self._libc, "inotify_init1"):
-            self._inotify = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
-        if self._inotify >= 0:
-            asyncio.get_running_loop().add_reader(self._inotify, self._read)
+        self._inotify = inotify.Inotify(self._report)
 
     def close(self) -> None:
         """Stops listening to the kernel."""
-        if self._inotify >= 0:
-            asyncio.get_running_loop().remove_reader(self._inotify)
-            os.close(self._inotify)
-            self._inotify = -1
+        if self._inotify:
+            self._inotify.close()
             self._by_watch_id.clear()
 
     def subscribe(self, folder: Path, on_change: Callable[[], object]) -> Callable[[], None]:
         """Calls `on_change` when the folder may have changed. Returns a function that ends this."""
         subscription = _Subscription(on_change)
-        if self._inotify >= 0:
-            watch_id = self._libc.inotify_add_watch(self._inotify, bytes(folder), _EVENTS)
+        if self._inotify and (watch_id := self._inotify.add(folder, _EVENTS)) is not None:
             subscription.watch_id = watch_id
-        if subscription.watch_id >= 0:
-            self._by_watch_id.setdefault(subscription.watch_id, set()).add(subscription)
+            self._by_watch_id.setdefault(watch_id, set()).add(subscription)
         else:
             self._set_timer(subscription)
         return partial(self._unsubscribe, subscription)
@@ -72,9 +58,9 @@ class FolderWatch:
             subscription.timer.cancel()
         if sharers := self._by_watch_id.get(subscription.watch_id):
             sharers.discard(subscription)
-            if not sharers:
+            if not sharers and self._inotify:
                 del self._by_watch_id[subscription.watch_id]
-                self._libc.inotify_rm_watch(self._inotify, subscription.watch_id)
+                self._inotify.remove(subscription.watch_id)
 
     def _set_timer(self, subscription: _Subscription) -> None:
         def look() -> None:
@@ -83,13 +69,8 @@ class FolderWatch:
 
         subscription.timer = asyncio.get_running_loop().call_later(POLL_SECONDS, look)
 
-    def _read(self) -> None:
-        events, offset, watch_ids = os.read(self._inotify, _READ_BYTES), 0, set[int]()
-        while offset < len(events):
-            watch_id, _, _, name_bytes = _EVENT_HEAD.unpack_from(events, offset)
-            watch_ids.add(watch_id)
-            offset += _EVENT_HEAD.size + name_bytes
-        if _EVENTS_WERE_LOST in watch_ids:
+    def _report(self, watch_ids: set[int]) -> None:
+        if inotify.EVENTS_WERE_LOST in watch_ids:
             watch_ids = set(self._by_watch_id)
         for watch_id in watch_ids:
             for subscription in list(self._by_watch_id.get(watch_id, ())):

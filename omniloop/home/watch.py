@@ -1,19 +1,18 @@
 """Tells a service when a file or a folder has changed, so that the service need not poll."""
 
 import asyncio
-import ctypes
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from omniloop.home import inotify
+
 POLL_SECONDS = 0.5
 """How often the caller is told to look where the kernel offers no watch, as on macOS."""
 
-# From <sys/inotify.h>. Plain writes are left out, since the database lies beside the config.
-_ATTRIB, _CLOSE_WRITE, _MOVED, _CREATE, _DELETE = 0x4, 0x8, 0xC0, 0x100, 0x200
-_EVENTS = _ATTRIB | _CLOSE_WRITE | _MOVED | _CREATE | _DELETE
-_READ_BYTES = 65536
+# Plain writes are left out, since the database lies beside the config.
+_EVENTS = inotify.ATTRIB | inotify.CLOSE_WRITE | inotify.MOVED | inotify.CREATE | inotify.DELETE
 
 
 @contextmanager
@@ -36,24 +35,13 @@ class _Watch:
         self._on_change = on_change
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
-        self._libc = ctypes.CDLL(None)
-        self._inotify = -1
-        if hasattr(self._libc, "inotify_init1"):
-            self._inotify = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
-        if self._inotify >= 0:
-            self._loop.add_reader(self._inotify, self._read)
+        self._inotify = inotify.Inotify(lambda _: self._report())
         self._renew()
 
     def close(self) -> None:
         if self._timer:
             self._timer.cancel()
-        if self._inotify >= 0:
-            self._loop.remove_reader(self._inotify)
-            os.close(self._inotify)
-
-    def _read(self) -> None:
-        os.read(self._inotify, _READ_BYTES)
-        self._report()
+        self._inotify.close()
 
     def _report(self) -> None:
         self._renew()
@@ -63,11 +51,8 @@ class _Watch:
         """Watches whatever the paths lead to now, or sets a timer if the kernel refuses."""
         if self._timer:
             self._timer.cancel()
-        if self._inotify < 0 or not all(map(self._add, self._targets())):
+        if any(self._inotify.add(target, _EVENTS) is None for target in self._targets()):
             self._timer = self._loop.call_later(POLL_SECONDS, self._report)
-
-    def _add(self, target: Path) -> bool:
-        return bool(self._libc.inotify_add_watch(self._inotify, bytes(target), _EVENTS) >= 0)
 
     def _targets(self) -> Iterator[Path]:
         """Yields each path and the nearest folder above it, on both sides of a symbolic link."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from google.protobuf.json_format import ParseDict
 
 from omniloop import v1
-from omniloop.vocabulary import ALL_REASONING_EFFORTS
+from omniloop.vocabulary import ALL_REASONING_EFFORTS, REASONING_EFFORTS
 
 CATALOGUE = Path(__file__).with_name("catalogue.tsv")
 MAKERS = ("google", "deepseek", "xai", "mistral", "moonshot", "zai", "minimax", "dashscope")
@@ -17,6 +17,11 @@ MAKERS = ("google", "deepseek", "xai", "mistral", "moonshot", "zai", "minimax", 
 
 _BEDROCK_REGION = re.compile(r"^(us|eu|apac|au|ca|jp|global|us-gov)\.")
 _VERSION_SUFFIX = re.compile(r"(@.*|:[a-z]+|-\d{8}|-\d{4}-\d\d-\d\d)$")
+# Gateways spell these in many ways, such as "databricks-claude-4.5-sonnet[1m]".
+_CLAUDE = re.compile(
+    r"claude-((?P<before>[a-z]+)-)?(?P<major>\d\d?)([.-](?P<minor>\d))?(?!\d)(-(?P<after>[a-z]+))?"
+)
+_FIRST_REASONING, _FIRST_ADAPTIVE = (3, 7), (4, 6)
 
 
 def is_claude(model: str) -> bool:
@@ -27,12 +32,19 @@ def is_claude(model: str) -> bool:
 def describe_model(model: str, provider: str = "") -> v1.ModelDescription:
     """Returns what is known of a model. An unknown one takes only text, and has no price."""
     description = v1.ModelDescription(provider=provider)
-    if name := next((n for n in _names(model.lower(), provider) if n in _entries()), None):
+    claude = _CLAUDE.search(model.lower())
+    if name := next((n for n in _names(model.lower(), provider, claude) if n in _entries()), None):
         ParseDict(json.loads(_entries()[name]), description)
         description.catalogue_id = name
-    elif is_claude(model):  # It is newer than the catalogue, and so is like the latest there.
-        description.images = description.adaptive_thinking = description.cache_marks = True
-        description.reasoning_efforts[:] = ALL_REASONING_EFFORTS
+    elif is_claude(model):
+        description.images = description.cache_marks = True
+        version = (int(claude["major"]), int(claude["minor"] or 0)) if claude else _FIRST_ADAPTIVE
+        description.adaptive_thinking = version >= _FIRST_ADAPTIVE
+        if version >= _FIRST_REASONING:
+            is_new = description.adaptive_thinking
+            description.reasoning_efforts[:] = (
+                ALL_REASONING_EFFORTS if is_new else REASONING_EFFORTS
+            )
     if model.endswith(":free"):  # OpenRouter's name for a model that it does not charge for.
         del description.prices[:]
         description.prices.add()
@@ -48,13 +60,15 @@ def fitted_effort(effort: str, model: v1.ModelDescription) -> str:
     return taken[-1] if taken else next(iter(model.reasoning_efforts), "")
 
 
-def _names(model: str, provider: str) -> Iterator[str]:
+def _names(model: str, provider: str, claude: re.Match[str] | None) -> Iterator[str]:
     """Yields the names that the catalogue might have for a model, the most exact first."""
     last = model.rpartition("/")[2]  # As in "anthropic/claude-sonnet-4.6", or in an ARN.
     plain = _VERSION_SUFFIX.sub("", _BEDROCK_REGION.sub("", last))
-    dashed = plain.replace(".", "-") if plain.startswith("claude") else plain
-    for name in dict.fromkeys((model, last, plain, dashed)):
+    for name in dict.fromkeys((model, last, plain)):
         yield from (f"{provider}/{name}", name, *(f"{maker}/{name}" for maker in MAKERS))
+    if claude:
+        parts = (claude["before"] or claude["after"], claude["major"], claude["minor"])
+        yield "-".join(["claude", *filter(None, parts)])
 
 
 @cache

@@ -26,9 +26,12 @@ def configured_model(provider: ProviderConfig, model: str) -> ModelOverride:
 def description_of(provider: ProviderConfig, model: str) -> v1.ModelDescription:
     """Returns the catalogue's description, with what the config changes in it."""
     configured = configured_model(provider, model)
-    description = describe_model(
-        configured.like or model, provider.preset or preset_at(provider.base_url)
-    )
+    is_local = bool(provider.preset) and PRESETS[provider.preset].is_local and "cloud" not in model
+    if is_local and not configured.like:  # Its name says nothing of how it has been set up here.
+        description = v1.ModelDescription(provider=provider.preset)
+    else:
+        source = provider.preset or preset_at(provider.base_url)
+        description = describe_model(configured.like or model, source)
     for name in (
         "context_window",
         "max_output_tokens",
@@ -44,7 +47,7 @@ def description_of(provider: ProviderConfig, model: str) -> v1.ModelDescription:
         del description.prices[:]
         stated = {name: price.input if usd is None else usd for name, usd in asdict(price).items()}
         description.prices.add(**stated)
-    elif provider.preset and PRESETS[provider.preset].is_local:
+    elif is_local:
         del description.prices[:]
         description.prices.add()
     return description

@@ -43,7 +43,7 @@ def test_a_quick_run_compares_a_real_engine_and_writes_json(tmp_path):
     assert ran.exit_code == 0, ran.output
     assert "| Long answer, share of the bare rate, codex |" in ran.stdout
     baseline, row, *_ = json.loads(results.read_text())["results"]
-    assert row["slowness"] == baseline["compared"]["bare relay"] / 4.5
+    assert row["slowness"] == baseline["compared"]["bare forwarder"] / 4.5
     assert row["value"] == row["compared"]["omniloop"] / row["compared"]["bare"]
 
 

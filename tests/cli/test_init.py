@@ -62,7 +62,7 @@ def test_keys_clouds_and_local_servers_are_found(local_server):
 
     assert [route.table for route in found] == [
         {
-            "preset": "openai",
+            "api": "openai-completions",
             "api_key_env": "OPENAI_API_KEY",
             "base_url": "https://gateway.example/v1",
         },

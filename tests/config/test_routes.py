@@ -100,3 +100,12 @@ def test_overrides_lie_over_the_catalogue():
     assert [(price.output, price.cache_read) for price in profile.prices] == [(2, 1)]
     assert not other.prices
     assert description_of(route('preset = "ollama"'), "gpt-oss:20b").prices[0].output == 0
+    assert not description_of(route('preset = "ollama"'), "deepseek-r1:latest").context_window
+    assert not description_of(route('preset = "ollama"'), "any:cloud").prices
+
+
+def test_a_clouds_region_and_its_address_agree():
+    bedrock = route('api = "bedrock"\nbase_url = "https://bedrock-runtime.eu-west-1.amazonaws.com"')
+    vertex = route('preset = "vertex"\nproject = "p"\nregion = "eu"')
+    assert bedrock.region == "eu-west-1"
+    assert vertex.base_url.startswith("https://aiplatform.eu.rep.googleapis.com/")

@@ -17,6 +17,8 @@ from omniloop.models.refresh import catalogue_lines
             "arn:aws:bedrock:x:1:inference-profile/us.amazon.nova-pro-v1:0",
             "us.amazon.nova-pro-v1:0",
         ),
+        ("claude-sonnet-4-5[1m]", "claude-sonnet-4-5"),
+        ("databricks-claude-4.5-sonnet", "claude-sonnet-4-5"),
         ("models/gemini-3.5-flash", "google/gemini-3.5-flash"),
     ],
 )
@@ -27,6 +29,7 @@ def test_a_model_is_found_under_the_names_that_providers_give_it(name, found):
 def test_an_unknown_model_takes_text_only_and_has_no_price():
     assert describe_model("my-own-model") == v1.ModelDescription()
     newer = describe_model("claude-opus-9")
+    assert not describe_model("my-claude-opus-4-20250514").adaptive_thinking
     assert (newer.adaptive_thinking, list(newer.prices)) == (True, [])
 
 

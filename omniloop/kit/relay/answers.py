@@ -7,7 +7,7 @@ from omniloop.kit.relay.errors import ProviderError
 from omniloop.kit.relay.formats.anthropic_reply import AnthropicWriter
 from omniloop.kit.relay.formats.framing import ServerSentEvents
 from omniloop.kit.relay.formats.neutral import Request
-from omniloop.kit.relay.formats.reader import BYTES_PER_TOKEN
+from omniloop.kit.relay.formats.reader import estimated_tokens
 from omniloop.kit.relay.formats.responses_reply import ResponsesWriter
 from omniloop.kit.relay.outgoing import Target
 from omniloop.kit.relay.streams import TranslatedStream
@@ -53,7 +53,7 @@ def whole_reply(stream: TranslatedStream) -> web.Response:
 
 def token_count(body: bytes) -> web.Response:
     """Answers Anthropic's `count_tokens` with a guess, for a provider that has no such call."""
-    return web.json_response({"input_tokens": len(body) // BYTES_PER_TOKEN})
+    return web.json_response({"input_tokens": estimated_tokens(body)})
 
 
 def hang_up(http: web.BaseRequest) -> web.StreamResponse:

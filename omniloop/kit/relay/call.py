@@ -12,11 +12,12 @@ from aiohttp import web
 from omniloop.failures import Code
 from omniloop.kit.relay import answers, repairs
 from omniloop.kit.relay.caller import Caller
+from omniloop.kit.relay.draft import Draft
 from omniloop.kit.relay.errors import ProviderError
 from omniloop.kit.relay.formats.anthropic_reply import AnthropicReader
-from omniloop.kit.relay.formats.neutral import SEAL_MARK, Bill
+from omniloop.kit.relay.formats.neutral import Bill
 from omniloop.kit.relay.formats.reader import ReplyReader
-from omniloop.kit.relay.outgoing import Outgoing, forwarded, outgoing
+from omniloop.kit.relay.outgoing import Outgoing, forwarded
 from omniloop.kit.relay.provider.client import CallFailedError, Providers, broken_off
 from omniloop.kit.relay.retries import next_retry
 from omniloop.kit.relay.streams import TranslatedStream
@@ -24,10 +25,9 @@ from omniloop.kit.reports import Notice
 from omniloop.models import cost_of
 from omniloop.vocabulary import Api
 
-_IMAGE_MARKS = (b'"image"', b'"image_url"')
+_HOLD_SECONDS = 60
 # An agent may answer these with another request. After any other, it would only repeat its own.
 _AGENT_CAN_MEND = (Code.CONTEXT_WINDOW_EXCEEDED, Code.INVALID_REQUEST)
-_MAX_SHORTENINGS = 4
 _ESTIMATED = "The provider does not say how many tokens a call has used, so the counts are guesses."
 
 
@@ -45,20 +45,17 @@ class Call:
         self._caller = caller
         self._http = http
         self._path = path
-        self._body = body
+        self._draft = Draft(caller, path, http.headers, body)
         self._agent = caller.hooks.subagent_of(http.headers)
         self._now = asyncio.get_running_loop().time
         self._response: web.StreamResponse | None = None
-        self._shortenings = 0
 
     async def run(self) -> web.StreamResponse:
         """Returns the response, which may have been sent already."""
         caller = self._caller
-        if SEAL_MARK.encode() in self._body and not caller.target.is_translated:
-            self._repair(repairs.WITHOUT_SEALS)
-        if not caller.target.model.images and any(mark in self._body for mark in _IMAGE_MARKS):
-            self._repair(repairs.TEXT_ONLY)
         trouble = caller.trouble(self._agent)
+        if trouble.is_final and trouble.opening != repairs.opening_of(self._draft.body):
+            trouble.is_final, trouble.retries = False, 0
         while not trouble.is_final:
             if trouble.not_before > self._now():
                 await asyncio.sleep(trouble.not_before - self._now())
@@ -68,7 +65,10 @@ class Call:
                 return await self._try()
             except CallFailedError as failure:
                 trouble = caller.trouble(self._agent)
-                if self._response is not None or not self._repair_after(failure.error):
+                is_unseen = self._response is None
+                if not (
+                    is_unseen and self._draft.repair_after(failure.error, trouble.has_overflowed)
+                ):
                     self._plan_retry(failure.error)
             if self._response is not None:
                 return answers.hang_up(self._http)
@@ -78,9 +78,8 @@ class Call:
         return answers.final_error(trouble.error, caller.target)
 
     async def _try(self) -> web.StreamResponse:
-        target = self._caller.target
-        request = outgoing(target, self._path, self._http.headers, self._body)
-        async with await self._providers.call(target.route, request) as reply:
+        request = self._draft.request()
+        async with await self._providers.call(self._caller.target.route, request) as reply:
             self._caller.heard_at = self._now()
             is_json = reply.content_type == "application/json"
             if is_json and not request.translated and not self._is_streamed():
@@ -94,21 +93,28 @@ class Call:
         reader, see = stream.reader, self._caller.hooks.reply_reader(self._http.headers)
         headers = answers.STREAM_HEADERS if request.translated else forwarded(reply.headers)
         is_streamed = not request.translated or self._is_streamed()
-        while not (reader.is_complete or reader.error):
-            try:
-                data = await reply.content.readany()
-            except (aiohttp.ClientError, OSError) as error:
-                raise broken_off(error) from error
-            self._caller.heard_at = self._now()
-            ready = stream.feed(data) if data else stream.end()
-            if reader.is_complete or reader.error:
-                self._account(reader)  # Before the agent has the end, which it then reports.
+        hold_until = self._now() + _HOLD_SECONDS
+
+        async def pass_on(ready: bytes) -> None:
             if ready and is_streamed and (self._response is not None or not reader.error):
                 if see:
                     see(ready)
                 await self._write(ready, headers)
+
+        ready = b""
+        try:
+            while not (reader.is_complete or reader.error):
+                await pass_on(ready)
+                data = await self._read(reply)
+                if self._caller.heard_at > hold_until:
+                    stream.stop_holding()
+                ready = stream.feed(data) if data else stream.end()
+        finally:
+            # A call that is cancelled costs too. The agent must not have the end before this.
+            self._account(reader)
+        await pass_on(ready)
         if reader.error:
-            raise CallFailedError(reader.error)
+            raise CallFailedError(reader.error.with_reset_time(time.time(), {}))
         if self._response is None:
             assert isinstance(stream, TranslatedStream)
             return answers.whole_reply(stream)
@@ -116,14 +122,23 @@ class Call:
         await self._providers.finish(reply)
         return self._response
 
+    async def _read(self, reply: aiohttp.ClientResponse) -> bytes:
+        try:
+            data = await reply.content.readany()
+        except (aiohttp.ClientError, OSError) as error:
+            raise broken_off(error) from error
+        self._caller.heard_at = self._now()
+        return data
+
     async def _pass_whole(self, reply: aiohttp.ClientResponse) -> web.Response:
         try:
             body = await reply.read()
         except (aiohttp.ClientError, OSError) as error:
             raise broken_off(error) from error
-        reader = AnthropicReader(self._body)
+        reader = AnthropicReader(self._draft.body)
         if self._caller.target.route.api in (Api.ANTHROPIC_MESSAGES, Api.BEDROCK):
             reader.read_whole(body)  # Only Claude Code makes calls that are not streamed.
+        reader.is_complete = True
         self._account(reader)
         if reader.error:
             raise CallFailedError(reader.error)
@@ -137,12 +152,12 @@ class Call:
 
     def _is_streamed(self) -> bool:
         """Looks for the field without parsing, unless a tool's arguments might also have it."""
-        if self._path.endswith("-stream") or self._body.endswith(b'"stream":true}'):
+        if self._path.endswith("-stream") or self._draft.body.endswith(b'"stream":true}'):
             return True
-        return bool(json.loads(self._body).get("stream"))
+        return bool(json.loads(self._draft.body).get("stream"))
 
     def _account(self, reader: ReplyReader) -> None:
-        if reader.error is None:
+        if reader.is_complete and reader.error is None:
             self._caller.note_success(self._agent)
         if bill := reader.bill:
             if bill.is_estimated:
@@ -157,21 +172,6 @@ class Call:
             return cost_of(bill.tokens, prices, bill.long_cache_write_tokens, bill.web_searches)
         return None
 
-    def _repair_after(self, error: ProviderError) -> bool:
-        """Changes the request if that might help. An overflow is first left to the agent."""
-        if error.code is Code.CONTEXT_WINDOW_EXCEEDED:
-            self._shortenings += 1
-            has_overflowed = self._caller.trouble(self._agent).has_overflowed
-            may_shorten = has_overflowed and self._shortenings <= _MAX_SHORTENINGS
-            return may_shorten and self._repair(repairs.SHORTENED)
-        return any(map(self._repair, repairs.repairs_for(error)))
-
-    def _repair(self, repair: repairs.Repair) -> bool:
-        before, self._body = self._body, repair.applied_to(self._body)
-        if self._body is not before:
-            self._caller.warn(repair.notice)
-        return self._body is not before
-
     def _plan_retry(self, error: ProviderError) -> None:
         caller, trouble = self._caller, self._caller.trouble(self._agent)
         clean = caller.redactor.clean  # Some providers quote the key, and agents keep their errors.
@@ -180,7 +180,7 @@ class Call:
         now = time.time()
         retry = next_retry(caller.target.route, error, trouble.retries, now, random.random())
         if retry is None:
-            trouble.is_final = True
+            trouble.is_final, trouble.opening = True, repairs.opening_of(self._draft.body)
             return
         trouble.retries = retry.number
         trouble.not_before = caller.heard_at = self._now() + retry.seconds

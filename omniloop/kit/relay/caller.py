@@ -9,6 +9,7 @@ from omniloop.kit import reports
 from omniloop.kit.redaction import Redactor
 from omniloop.kit.relay.errors import ProviderError
 from omniloop.kit.relay.outgoing import Target
+from omniloop.kit.relay.repairs import Repair
 from omniloop.kit.relay_hooks import RelayHooks
 
 ReportTo = Callable[[reports.Report, str | None], None]
@@ -25,6 +26,8 @@ class Trouble:
     """The next try waits for this time, on the event loop's clock."""
     is_final: bool = False
     """The relay has given up. The agent's calls get `error`, and do not reach the provider."""
+    opening: bytes = b""
+    """This tells the conversation that failed for good from the agent's side calls."""
     has_overflowed: bool = False
 
 
@@ -39,6 +42,8 @@ class Caller:
         self.is_admitted = True
         self.heard_at = 0.0
         """When the provider last sent anything, or when the wait for a retry will end."""
+        self.refused_images: set[bytes] = set()
+        self.lasting_repairs: list[Repair] = []
         self.has_costs = bool(target.model.prices)
         """The relay knows what the calls cost, from a price or from the provider."""
         self._report = report

@@ -4,9 +4,10 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from typing import Self
 
 from omniloop.content.text import capped
 from omniloop.failures import Code, classify, status_in
@@ -15,6 +16,8 @@ from omniloop.limits import KIB
 _MAX_WORDS_BYTES = 2 * KIB
 _BUSY_STATUSES = (429, 503, 529)
 _YEAR_SECONDS = 366 * 86_400
+# Servers that are built on pydantic quote the request, whose words mean nothing about the error.
+_ECHO = re.compile(r"""\\?["']input\\?["']:.*""", re.DOTALL)
 _DELAY_IN_WORDS = re.compile(
     r'(?:"retryDelay":\s*"|"resets_in_seconds":\s*|(?:try again|retry) (?:in|after) )'
     r"(?:(\d{1,3})m(?!s))?(\d{1,9}(?:\.\d+)?)(ms|\s?(?:min|hour))?",
@@ -41,14 +44,18 @@ class ProviderError:
         """Whether the provider is there, and only asks for patience."""
         return self.code is Code.RATE_LIMIT or self.status in _BUSY_STATUSES
 
+    def with_reset_time(self, now: float, headers: Mapping[str, str]) -> Self:
+        """Adds the time that the headers or the words give, if it is within the next year."""
+        reset_at = _reset_time(headers, self.body, now)
+        is_plausible = reset_at is not None and now < reset_at < now + _YEAR_SECONDS
+        return replace(self, reset_at=reset_at) if is_plausible else self
+
 
 def error_in_reply(status: int, headers: Mapping[str, str], body: str, now: float) -> ProviderError:
     """Reads an HTTP error. Bedrock names its kind in a header."""
-    code = classify(status, f"{headers.get('x-amzn-errortype', '')} {body}")
+    code = classify(status, f"{headers.get('x-amzn-errortype', '')} {_ECHO.sub('', body)}")
     words = f"HTTP {status}: {_message_in(body) or '(no message)'}"
-    reset_at = _reset_time(headers, body, now)
-    is_plausible = reset_at is not None and now < reset_at < now + _YEAR_SECONDS
-    return ProviderError(code, words, status, body, reset_at if is_plausible else None)
+    return ProviderError(code, words, status, body).with_reset_time(now, headers)
 
 
 def error_in_stream(body: str) -> ProviderError:

@@ -10,7 +10,7 @@ from omniloop import v1
 from omniloop.kit.relay.formats import ENGINE_FORMATS, PROVIDER_FORMATS
 from omniloop.kit.relay.formats.anthropic_reply import AnthropicReader
 from omniloop.kit.relay.formats.framing import AwsChunks
-from omniloop.kit.relay.formats.neutral import Request
+from omniloop.kit.relay.formats.neutral import Request, Text
 from omniloop.kit.relay.streams import ReplyStream, TranslatedStream
 from omniloop.kit.relay_hooks import SUBAGENT_HEADER
 from omniloop.vocabulary import Api
@@ -38,11 +38,13 @@ class Target:
     """The agent makes its calls in this API."""
     effort: str = ""
     cache_key: str = ""
+    is_plain: bool = False
+    """The provider speaks the agent's API, but only its plain parts, as translation writes them."""
 
     @property
     def is_translated(self) -> bool:
-        """Whether the provider speaks another API than the agent."""
-        return self.engine_api != self.route.api
+        """Whether each call and each reply is written anew."""
+        return self.engine_api != self.route.api or self.is_plain
 
     @property
     def is_claude_on_vertex(self) -> bool:
@@ -97,6 +99,10 @@ def translated(target: Target, request: Request, user_agent: str) -> Outgoing:
         request.max_tokens = limit
     request.wants_reasoning &= bool(target.model.reasoning_efforts or target.effort)
     request.effort, request.cache_key = target.effort, target.cache_key
+    if not request.effort and "medium" not in target.model.reasoning_efforts:
+        request.effort = next(iter(target.model.reasoning_efforts), "")
+    if request.messages and request.messages[-1].role == "assistant":
+        request.add("user", Text("Continue."))  # Codex keeps the start of a reply that broke off.
     provider = PROVIDER_FORMATS[target.route.api]
     headers = {"content-type": "application/json", "user-agent": user_agent}
     if target.route.api == Api.ANTHROPIC_MESSAGES:

@@ -17,8 +17,8 @@ _QUOTED_CHARACTERS = 200
 class ReplyStream:
     """Passes a reply on in its own API. An event that needs no mending keeps its bytes.
 
-    Nothing is given out until the reply is more than an announcement, so that an early error can
-    be retried unseen. An event that fails the reply is never given out.
+    Nothing is given out until the reply is more than announcements and pings, so that an early
+    error can be retried unseen. An event that fails the reply is never given out.
     """
 
     def __init__(self, framing: Framing, reader: ReplyReader) -> None:
@@ -35,6 +35,10 @@ class ReplyStream:
         except _SHAPE_ERRORS as error:
             self._note_unreadable(error, data)
         return self._release()
+
+    def stop_holding(self) -> None:
+        """Lets pings through from now on, before the agent gives up waiting."""
+        self._has_begun = True
 
     def end(self) -> bytes:
         """Notes that the provider has closed the stream in good order."""
@@ -74,12 +78,14 @@ class ReplyStream:
                 return
 
     def _is_notable(self, frames: bytes) -> bool:
-        return self._framing.may_hold(frames, self.reader.marks)
+        return not self._has_begun or self._framing.may_hold(frames, self.reader.marks)
 
     def _pass(self, events: Sequence[Json], frames: bytes) -> None:
         pieces = [piece for event in events for piece in self.reader.read(event)]
         if self.reader.error is None and (frames or self.reader.is_complete):
-            self._has_begun = self._has_begun or not (events and self.reader.is_opening(events[0]))
+            self._has_begun |= self.reader.is_complete or not all(
+                map(self.reader.is_opening, events)
+            )
             self._keep(pieces, frames)
 
     def _keep(self, pieces: list[Piece], frames: bytes) -> None:

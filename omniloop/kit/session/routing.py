@@ -9,6 +9,7 @@ from omniloop.kit import reports
 from omniloop.kit.driver import Engine, SessionSpec
 from omniloop.kit.redaction import Redactor
 from omniloop.kit.relay.caller import Caller, ReportTo
+from omniloop.kit.relay.formats.responses_request import OPENAIS_OWN
 from omniloop.kit.relay.outgoing import Target
 from omniloop.kit.relay.server import Relay
 from omniloop.models import cost_of
@@ -62,8 +63,10 @@ class Routing:
         if target.is_translated:
             selected.translated_from = target.engine_api
             selected.limits.extend(_TRANSLATION_LIMITS)
-            if route.api == Api.OPENAI_COMPLETIONS and model.provider in ("openai", "azure"):
-                selected.limits.append("OpenAI shows no reasoning in this API.")
+            if route.api == Api.OPENAI_COMPLETIONS and model.provider in OPENAIS_OWN:
+                selected.limits.append(
+                    "In this API, OpenAI shows no reasoning, and may turn it off."
+                )
         if not model.images:
             selected.limits.append("The model is sent no images.")
 

@@ -88,7 +88,7 @@ def _part(answer: Answer, block: Block, text: str) -> Json:
     if block.kind != "tool_call":
         return {"text": text} | ({"thought": True} if block.kind == "reasoning" else {})
     is_first = not any(other.kind == "tool_call" for other in answer.blocks[: block.index])
-    call = {"functionCall": {"name": block.tool, "args": json.loads(text)}}
+    call = {"functionCall": {"id": block.id, "name": block.tool, "args": json.loads(text)}}
     return call | ({"thoughtSignature": SIGNATURE} if is_first else {})
 
 

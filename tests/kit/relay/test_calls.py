@@ -1,5 +1,6 @@
 """What the relay does around a call: its key, its retries, its repairs and its cost."""
 
+import asyncio
 import json
 import time
 
@@ -11,10 +12,12 @@ from omniloop.failures import Code
 from omniloop.kit.relay.formats.neutral import Seal
 from tests.kit.in_process import until
 from tests.relay_harness import (
+    CHAT,
     GOOD_CHAT,
     HELLO,
     KEY,
     MESSAGES,
+    RESPONSES,
     USAGE_CHUNK,
     answering,
     chunk,
@@ -231,3 +234,86 @@ async def test_a_commands_key_is_kept_until_it_is_refused(new_agent, tmp_path):
 
     assert [seen.headers["authorization"][-1] for seen in server.seen] == ["1", "1", "1", "2"]
     assert (failure.code, "status 3. Log in first" in failure.words) == (Code.AUTH, True)
+
+
+async def test_a_refused_side_call_does_not_fail_the_conversation(new_agent):
+    side = saying({"role": "user", "content": "Summarise this page"})
+    async with answering(error(400, "Content Exists Risk"), GOOD_CHAT) as server:
+        agent = new_agent(server.url)
+        statuses = [(await agent.call(body))[0] for body in (side, side, HELLO)]
+    assert (statuses, len(server.seen)) == ([400, 400, 200], 2)
+
+
+async def test_only_the_images_that_were_refused_stay_out_also_after_a_keep_alive(new_agent):
+    async def refusing(request):
+        response = web.StreamResponse()
+        await response.prepare(request)
+        await response.write(b": PROCESSING\n\n")
+        heard = agent.caller.heard_at
+        await until(lambda: agent.caller.heard_at > heard)
+        await response.write(sse({"error": {"code": 400, "message": "Bad image"}}))
+        return response
+
+    new = {**IMAGE, "image_url": {"url": "data:image/png;base64,BBBB"}}
+    async with answering(refusing, GOOD_CHAT) as server:
+        agent = new_agent(server.url)
+        for images in ([IMAGE], [IMAGE, new]):
+            assert (await agent.call(saying({"role": "user", "content": images})))[0] == 200
+
+    sent = [(b"AAAA" in seen.data, b"BBBB" in seen.data) for seen in server.seen]
+    assert sent == [(True, False), (False, False), (False, True)]
+
+
+async def test_an_output_limit_that_does_not_fit_is_lowered_before_anything_is_cut(new_agent):
+    words = (
+        "maximum context length is 131072 tokens (70000 in the messages, 65536 in the completion)"
+    )
+    async with answering(refusing_if(b"65536", words)) as server:
+        assert (await new_agent(server.url).call({**HELLO, "max_tokens": 65536}))[0] == 200
+    assert server.seen[1].body == {**HELLO, "max_tokens": 8192}
+
+
+@pytest.mark.parametrize(
+    ("api", "mark", "words"),
+    [
+        (
+            RESPONSES,
+            b'"summary"',
+            "Your organization must be verified to generate reasoning summaries",
+        ),
+        (RESPONSES, b'"namespace"', "unknown variant `namespace`, expected `function`"),
+        (CHAT, b'"high"', "Function tools with reasoning_effort are not supported"),
+    ],
+)
+async def test_a_setting_that_is_refused_is_left_out_from_then_on(new_agent, api, mark, words):
+    tools = [{"type": "namespace", "name": "n", "tools": [{"type": "custom", "name": "t"}]}]
+    call = {
+        "model": "m",
+        "input": [],
+        "tools": tools,
+        "reasoning": {"summary": "auto"},
+        "stream": True,
+    }
+    good = GOOD_CHAT if api == CHAT else sse({"type": "response.completed", "response": {}})
+    async with answering(lambda seen: error(400, words) if mark in seen.data else good) as server:
+        agent = new_agent(server.url, api, RESPONSES, effort="high")
+        assert [(await agent.call(call))[0] for _ in range(2)] == [200, 200]
+    assert len(server.seen) == 3
+
+
+async def test_a_call_that_is_cancelled_costs_what_it_had_used(new_agent):
+    async def endless(request):
+        response = web.StreamResponse()
+        await response.prepare(request)
+        start = {"type": "message_start", "message": {"usage": {"input_tokens": 500_000}}}
+        await response.write(sse(start, {"type": "content_block_stop", "index": 0}))
+        await asyncio.Future()
+
+    seen = []
+    async with answering(endless) as server:
+        agent = new_agent(server.url, MESSAGES, model=v1.ModelDescription(prices=[{"input": 2}]))
+        agent.caller.hooks.reply_reader = lambda _: seen.append
+        calling = asyncio.create_task(agent.call())
+        await until(lambda: seen)
+        calling.cancel()
+        assert await until(agent.caller.take_cost) == 1

@@ -67,6 +67,15 @@ CASES = {
     "xAI": (400, body("This model's maximum prompt length is 131072"), OVERFLOW),
     "Groq": (400, body("Please reduce the length of the messages or completion"), OVERFLOW),
     "Kimi": (400, body("Your request exceeded model token limit: 262144"), OVERFLOW),
+    "Groq, too large": (413, body("Request too large on tokens per minute (TPM)"), OVERFLOW),
+    "OpenAI, too large": (429, body("Request too large on tokens per min (TPM)"), OVERFLOW),
+    "Groq, bad call": (
+        400,
+        body("Failed to call a function.", code="tool_use_failed"),
+        Code.SERVER,
+    ),
+    "xAI, key": (400, '{"error": "Incorrect API key provided"}', Code.AUTH),
+    "an echo": (422, body("Invalid", input="the context window"), Code.INVALID_REQUEST),
     "a gateway's page": (502, "<html>\n<h1>Bad Gateway</h1></html>", Code.SERVER),
     "a wrong field": (400, body("Unknown parameter: 'x'."), Code.INVALID_REQUEST),
 }

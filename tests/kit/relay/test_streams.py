@@ -12,6 +12,7 @@ from omniloop.kit.relay.formats import PROVIDER_FORMATS
 from omniloop.kit.relay.formats.anthropic_reply import AnthropicReader, AnthropicWriter
 from omniloop.kit.relay.formats.framing import AwsChunks, ServerSentEvents
 from omniloop.kit.relay.formats.neutral import Request
+from omniloop.kit.relay.formats.reader import estimated_tokens
 from omniloop.kit.relay.streams import ReplyStream, TranslatedStream
 from omniloop.testing import Reasoning, Reply, Text, ToolCall, delivery
 from omniloop.testing import request as scripted
@@ -278,3 +279,44 @@ def test_no_reply_makes_the_relay_raise(events):
         for stream in (direct(api), translating(api)):
             through(stream, sse(*events))
             assert stream.reader.error or stream.reader.is_complete
+
+
+@pytest.mark.parametrize(
+    ("last", "expected"),
+    [
+        ({"choices": [{"usage": {"prompt_tokens": 50, "cached_tokens": 40}}]}, (10, 40, 0, 0)),
+        (
+            {"usage": {"prompt_tokens": 5, "completion_tokens": 5, "total_tokens": 810}},
+            (5, 0, 805, 0),
+        ),
+        (
+            {
+                "usage": {
+                    "prompt_tokens": 1,
+                    "cost": 1,
+                    "is_byok": True,
+                    "cost_details": {"upstream_inference_cost": 20},
+                }
+            },
+            (1, 0, 0, 21),
+        ),
+    ],
+    ids=["Moonshot", "xAI", "OpenRouter with the user's own key"],
+)
+def test_usage_is_read_as_each_provider_states_it(last, expected):
+    stream = direct(CHAT)
+    through(stream, sse(chunk("stop", content="Hi"), last, "[DONE]"))
+    used = stream.reader.bill.tokens
+    assert (
+        used.input_tokens,
+        used.cache_read_tokens,
+        used.output_tokens,
+        used.cost_usd,
+    ) == expected
+
+
+def test_content_may_be_a_list_and_an_image_is_not_guessed_by_its_bytes():
+    parts = [{"type": "thinking", "thinking": [{"text": "Hm"}]}, {"type": "text", "text": "Hi"}]
+    thought, said = as_message(CHAT, sse(chunk("stop", content=parts)))["content"]
+    assert (thought["thinking"], said["text"]) == ("Hm", "Hi")
+    assert estimated_tokens(b'"' + b"AbC+" * 300_000 + b'"') == 1500

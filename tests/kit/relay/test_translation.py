@@ -250,3 +250,46 @@ async def test_openrouter_gets_its_signed_reasoning_back_whole_and_its_cost_is_b
 
     details = server.seen[1].body["messages"][1]["reasoning_details"]
     assert details == [{**piece, "text": "Hm", "signature": "signed"}]
+
+
+AFTER_A_TOOL = {
+    **CODEX_CALL,
+    "tools": [{"type": "function", "name": "f", "parameters": SCHEMA}],
+    "input": [
+        {"role": "user", "content": "One"},
+        {"role": "assistant", "content": "Looking."},
+        {"type": "function_call", "call_id": "c", "name": "f", "arguments": "{}"},
+        {"type": "function_call_output", "call_id": "c", "output": "Found"},
+        {"role": "user", "content": "A steer"},
+    ],
+}
+
+
+async def test_each_provider_gets_a_tools_history_in_the_form_that_it_takes(new_agent):
+    async def sent(api, name):
+        body = await sent_for(new_agent, api, name, call=AFTER_A_TOOL)
+        check_request(api, body)
+        return body
+
+    llama, nova = [
+        (await sent(Api.BEDROCK, name))["messages"]
+        for name in ("meta.llama3-3-70b-instruct-v1:0", "us.amazon.nova-pro-v1:0")
+    ]
+    assert [[*block] for message in llama[1:] for block in message["content"]] == [
+        ["toolUse"],
+        ["toolResult"],
+    ]
+    assert "A steer" in json.dumps(llama)
+    assert ["cachePoint" in message["content"][-1] for message in nova] == [True, False, False]
+    gemini = [await sent(Api.GOOGLE, name) for name in ("gemini-3.5-flash", "gemini-2.5-flash")]
+    assert [json.dumps(body).count('"id": "c"') for body in gemini] == [2, 0]
+    assert (await sent(CHAT, "kimi-k3"))["messages"][2]["reasoning_content"] == ""
+
+
+async def test_a_history_never_ends_with_the_model_and_the_default_effort_is_one_it_takes(
+    new_agent,
+):
+    broken_off = {**CODEX_CALL, "input": CODEX_CALL["input"][:3]}
+    body = await sent_for(new_agent, MESSAGES, "claude-opus-5-5", call=broken_off)
+    assert body["messages"][-1]["role"] == "user"
+    assert (await sent_for(new_agent, CHAT, "gpt-5-pro"))["reasoning_effort"] == "high"

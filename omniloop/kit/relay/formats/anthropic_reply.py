@@ -43,7 +43,7 @@ class AnthropicReader(ReplyReader):
         self._signatures: dict[int, str] = {}
 
     def is_opening(self, event: Json) -> bool:
-        return event.get("type") == "message_start"
+        return event.get("type") in ("message_start", "ping")
 
     def mend(self, event: Json) -> list[Json] | None:
         match event:

@@ -76,7 +76,9 @@ class CompletionsReader(ReplyReader):
         self._envelope = self._envelope or event
         if delta := choice.get("delta"):
             yield from self._delta(delta)
-        if usage := event.get("usage"):
+        if usage := event.get("usage") or choice.get(
+            "usage"
+        ):  # The second is where Moonshot has it.
             bill = openai_bill(usage, "prompt", "completion")
             if total_tokens(bill.tokens):
                 self._note_bill(bill)
@@ -96,9 +98,13 @@ class CompletionsReader(ReplyReader):
         for detail in delta.get("reasoning_details") or ():
             _add_detail(self._unsealed.setdefault("details", []), detail)
         self._refusal += delta.get("refusal") or ""
-        if isinstance(text := delta.get("content"), str) and text:
-            yield from self._seal()
-            yield Text(text)
+        content: str | list[Json] = delta.get("content") or []
+        parts: list[Json] = [{"text": content}] if isinstance(content, str) else content
+        for part in parts:  # Mistral's reasoning models send a list.
+            yield from (Thought(each["text"]) for each in part.get("thinking", ()))
+            if part.get("text"):
+                yield from self._seal()
+                yield Text(part["text"])
         for call in delta.get("tool_calls") or ():
             if call["index"] not in self._started:
                 self._started.add(call["index"])

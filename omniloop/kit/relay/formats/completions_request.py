@@ -16,9 +16,10 @@ from omniloop.kit.relay.formats.neutral import (
     ToolCall,
     ToolResult,
 )
+from omniloop.kit.relay.formats.responses_request import OPENAIS_OWN
 from omniloop.vocabulary import Api
 
-_OPENAIS_OWN = ("openai", "azure")
+_WANTING_REASONING = ("deepseek", "moonshot")  # They refuse an earlier reply without the field.
 
 
 def write(request: Request, model: v1.ModelDescription) -> Json:
@@ -44,7 +45,7 @@ def write(request: Request, model: v1.ModelDescription) -> Json:
         if request.tool_choice != "auto":
             body["tool_choice"] = request.tool_choice
     if request.max_tokens:
-        name = "max_completion_tokens" if model.provider in _OPENAIS_OWN else "max_tokens"
+        name = "max_completion_tokens" if model.provider in OPENAIS_OWN else "max_tokens"
         body[name] = request.max_tokens
     if request.wants_reasoning and model.provider == "openrouter":
         body["reasoning"] = {"effort": request.effort or "medium"}
@@ -96,8 +97,8 @@ def _reply(parts: list[Part], model: v1.ModelDescription) -> Json | None:
                 call = {"id": names.short_call_id(call_id), "type": "function", **for_next_call}
                 message.setdefault("tool_calls", []).append({**call, "function": function})
                 for_next_call = {}
-    if model.provider == "deepseek" and "tool_calls" in message:
-        message.setdefault("reasoning_content", "")  # It refuses an earlier call without this.
+    if any(maker in f"{model.provider} {model.catalogue_id}" for maker in _WANTING_REASONING):
+        message.setdefault("reasoning_content", "")
     return message if message["content"] or "tool_calls" in message else None
 
 

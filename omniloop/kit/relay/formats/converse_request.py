@@ -23,6 +23,7 @@ _CACHE_POINT = {"cachePoint": {"type": "default"}}
 
 def write(request: Request, model: v1.ModelDescription) -> Json:
     """Writes the request for a provider. The model's name goes in the URL."""
+    name = model.catalogue_id or request.model
     messages: list[Json] = []
     for message in request.messages:
         parts = message.parts if request.tools else map(_as_text, message.parts)
@@ -31,6 +32,9 @@ def write(request: Request, model: v1.ModelDescription) -> Json:
             messages[-1]["content"] += content
         elif content:
             messages.append({"role": message.role, "content": content})
+    if not (is_claude(name) or "nova" in name):
+        for written in messages:
+            written["content"] = _only_tools(written["content"])
     body: Json = {"messages": messages}
     if request.system:
         body["system"] = [{"text": text} for text in request.system]
@@ -49,12 +53,11 @@ def write(request: Request, model: v1.ModelDescription) -> Json:
     if model.cache_marks:
         marked = [message["content"] for message in messages if message["role"] == "user"][-2:]
         for blocks in filter(None, (body.get("system"), *marked)):
-            blocks.append(_CACHE_POINT)
+            if is_claude(name) or "toolResult" not in blocks[0]:  # Nova refuses one after a result.
+                blocks.append(_CACHE_POINT)
     if request.max_tokens or model.max_output_tokens:
         body["inferenceConfig"] = {"maxTokens": anthropic_request.output_limit(request, model)}
-    if is_claude(model.catalogue_id or request.model) and (
-        thinking := anthropic_request.thinking(request, model)
-    ):
+    if is_claude(name) and (thinking := anthropic_request.thinking(request, model)):
         body["additionalModelRequestFields"] = thinking
     return body
 
@@ -64,6 +67,14 @@ def _as_text(part: Part) -> Part:
     if isinstance(part, ToolCall):
         return Text(f"[Called {part.name} with {part.arguments}]")
     return Text(f"[The tool answered: {part.text}]") if isinstance(part, ToolResult) else part
+
+
+def _only_tools(content: list[Json]) -> list[Json]:
+    """Llama and others refuse a message that has both text and tool blocks."""
+    tools = [block for block in content if "toolUse" in block or "toolResult" in block]
+    if tools and "toolResult" in tools[-1]:
+        tools[-1]["toolResult"]["content"] += content[len(tools) :]
+    return tools or content
 
 
 def _write_part(part: Part) -> Iterator[Json]:

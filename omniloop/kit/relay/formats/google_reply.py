@@ -52,7 +52,7 @@ class GoogleReader(ReplyReader):
             if signature := part.get("thoughtSignature"):
                 yield Seal(Api.GOOGLE, signature)
             self._calls += 1
-            yield CallStart(self._calls, self._ids.take(None), call["name"])
+            yield CallStart(self._calls, self._ids.take(call.get("id")), call["name"])
             yield CallArguments(self._calls, json.dumps(call.get("args", {}), ensure_ascii=False))
         elif "text" in part:
             yield Thought(part["text"]) if part.get("thought") else Text(part["text"])

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from omniloop import v1
 from omniloop.kit.native import Json
+from omniloop.kit.relay.formats import names
 from omniloop.kit.relay.formats.anthropic_request import THINKING_BUDGETS
 from omniloop.kit.relay.formats.neutral import (
     Part,
@@ -34,6 +35,9 @@ def write(request: Request, model: v1.ModelDescription) -> Json:
             contents.append({"role": "model", "parts": list(_reply_parts(message.parts))})
         else:
             contents += _user_contents(message.parts, tool_of_call)
+    if _is_early(request, model):
+        for part in (part for content in contents for part in content["parts"]):
+            (part.get("functionCall") or part.get("functionResponse") or {}).pop("id", None)
     body: Json = {"contents": [content for content in contents if content["parts"]]}
     if request.system:
         body["systemInstruction"] = {"parts": [{"text": "\n\n".join(request.system)}]}
@@ -55,10 +59,15 @@ def write(request: Request, model: v1.ModelDescription) -> Json:
     return {**body, "generationConfig": config}
 
 
+def _is_early(request: Request, model: v1.ModelDescription) -> bool:
+    """Models before Gemini 3 take no thinking level, and no id for a call."""
+    return "gemini-2" in (model.catalogue_id or request.model)
+
+
 def _effort(request: Request, model: v1.ModelDescription) -> Json:
     if not request.effort:
         return {}
-    if "gemini-2" in (model.catalogue_id or request.model):  # These take no level.
+    if _is_early(request, model):
         return {"thinkingBudget": min(THINKING_BUDGETS[request.effort], _MOST_THINKING_TOKENS)}
     return {
         "thinkingLevel": request.effort.upper() if request.effort in ("low", "medium") else "HIGH"
@@ -77,17 +86,19 @@ def _reply_parts(parts: list[Part]) -> Iterator[Json]:
             case ToolCall():
                 signature = signature or (_UNSIGNED if is_first_call else "")
                 signed = {"thoughtSignature": signature} if signature else {}
-                yield {"functionCall": {"name": part.name, "args": part.input}, **signed}
+                call = {"id": names.call_id(part.id), "name": part.name, "args": part.input}
+                yield {"functionCall": call, **signed}
                 signature, is_first_call = "", False
 
 
 def _user_contents(parts: list[Part], tool_of_call: dict[str, str]) -> Iterator[Json]:
-    """Results go by themselves and in the order of their calls, which is how Gemini pairs them."""
+    """Results go by themselves and in the order of their calls, by which early models pair them."""
     order = {call_id: position for position, call_id in enumerate(tool_of_call)}
     results = [part for part in parts if isinstance(part, ToolResult)]
     results.sort(key=lambda result: order.get(result.call_id, 0))
     responses = (
         {
+            "id": names.call_id(result.call_id),
             "name": tool_of_call.get(result.call_id, "unknown"),
             "response": {"error" if result.is_error else "output": result.text},
         }

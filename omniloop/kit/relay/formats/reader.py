@@ -1,6 +1,7 @@
 """What the readers of the five APIs' replies have in common."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import ClassVar
@@ -12,8 +13,9 @@ from omniloop.kit.relay.errors import ProviderError, error_in_stream
 from omniloop.kit.relay.formats.names import DistinctIds
 from omniloop.kit.relay.formats.neutral import Bill, Piece, Stop
 
-BYTES_PER_TOKEN = 4
-
+_BYTES_PER_TOKEN = 4
+_TOKENS_PER_IMAGE = 1500
+_BASE64 = re.compile(rb"[A-Za-z0-9+/]{5000,}")
 _LARGEST_COUNT = 2**48
 _OUTPUT_LIMITS = ("max_tokens", "max_output_tokens", "length")
 _FAILING_STOPS = {
@@ -45,10 +47,10 @@ class ReplyReader(ABC):
         self.is_complete = False
         self.events_seen = 0
         self._ids = DistinctIds(request)
-        self._request_bytes = len(request)
+        self._request = request
 
     def is_opening(self, event: Json) -> bool:
-        """Tells whether an event only announces the reply, so that a retry could replace it."""
+        """Tells if an event only announces the reply or is a ping, so a retry can replace it."""
         return False
 
     def mend(self, event: Json) -> list[Json] | None:
@@ -65,8 +67,9 @@ class ReplyReader(ABC):
 
     def _estimate(self) -> v1.Usage:
         """Guesses the usage that a server did not state. Such servers stream a token at a time."""
-        input_tokens = self._request_bytes // BYTES_PER_TOKEN
-        tokens = v1.Usage(input_tokens=input_tokens, output_tokens=self.events_seen)
+        tokens = v1.Usage(
+            input_tokens=estimated_tokens(self._request), output_tokens=self.events_seen
+        )
         self.bill = Bill(tokens, is_estimated=True)
         return tokens
 
@@ -86,6 +89,12 @@ class ReplyReader(ABC):
         self.error = error_in_stream(json.dumps({"error": error}))
 
 
+def estimated_tokens(request: bytes) -> int:
+    """Guesses how many tokens a request has. An image has far fewer than its bytes suggest."""
+    text, images = _BASE64.subn(b"", request)
+    return len(text) // _BYTES_PER_TOKEN + images * _TOKENS_PER_IMAGE
+
+
 def count(fields: Json | None, name: str) -> int:
     """Reads a count of tokens. Servers leave some out, or give null."""
     value = (fields or {}).get(name)
@@ -95,16 +104,27 @@ def count(fields: Json | None, name: str) -> int:
 def openai_bill(usage: Json, prompt: str, completion: str) -> Bill:
     """Reads the usage of either of OpenAI's APIs, whose fields begin with these two words."""
     details = usage.get(f"{prompt}_tokens_details")
-    # The second name is DeepSeek's.
-    read = count(details, "cached_tokens") or count(usage, "prompt_cache_hit_tokens")
+    others = count(usage, "prompt_cache_hit_tokens") or count(usage, "cached_tokens")
+    read = count(details, "cached_tokens") or others  # Those are DeepSeek's and Moonshot's names.
     written = count(details, "cache_write_tokens")
-    cost = usage.get("cost")  # OpenRouter states what it has charged.
+    given, cost = count(usage, f"{prompt}_tokens"), _stated_cost(usage)
+    # xAI counts reasoning only in the total.
+    output = max(count(usage, f"{completion}_tokens"), count(usage, "total_tokens") - given)
     tokens = v1.Usage(
-        input_tokens=max(count(usage, f"{prompt}_tokens") - read - written, 0),
-        output_tokens=count(usage, f"{completion}_tokens"),
+        input_tokens=max(given - read - written, 0),
+        output_tokens=output,
         cache_read_tokens=read,
         cache_write_tokens=written,
         reasoning_tokens=count(usage.get(f"{completion}_tokens_details"), "reasoning_tokens"),
-        cost_usd=cost if isinstance(cost, int | float) and cost > 0 else None,
+        cost_usd=cost or None,
     )
     return Bill(tokens)
+
+
+def _stated_cost(usage: Json) -> float:
+    """OpenRouter states its charge. With the user's own provider key, that is only its fee."""
+    details = usage.get("cost_details") if usage.get("is_byok") else None
+    parts = (usage.get("cost"), (details or {}).get("upstream_inference_cost"))
+    return sum(
+        part for part in parts if isinstance(part, int | float) and 0 < part < _LARGEST_COUNT
+    )

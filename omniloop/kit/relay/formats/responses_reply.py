@@ -27,7 +27,7 @@ from omniloop.vocabulary import Api
 
 _CALLS = ("function_call", "custom_tool_call", "tool_search_call")
 _ENDS = ("response.completed", "response.incomplete")
-_OPENINGS = ("response.created", "response.queued", "response.in_progress")
+_OPENINGS = ("response.created", "response.queued", "response.in_progress", "keepalive")
 
 
 class ResponsesReader(ReplyReader):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import pairwise
 
 from omniloop import v1
 from omniloop.kit.native import Json
@@ -21,6 +22,8 @@ from omniloop.kit.relay.formats.neutral import (
     picture_at,
 )
 from omniloop.vocabulary import Api
+
+OPENAIS_OWN = ("openai", "azure")
 
 # A custom tool takes free text. Other APIs have only functions, so the text becomes an argument.
 _FREE_TEXT = {
@@ -48,6 +51,8 @@ def read(body: Json) -> Request:
 def write(request: Request, model: v1.ModelDescription) -> Json:
     """Writes the request for a provider, which is asked to store nothing."""
     items = [item for message in request.messages for item in _write_message(message)]
+    if model.provider in OPENAIS_OWN:
+        _add_phases(items)
     body: Json = {"model": request.model, "input": items, "stream": True, "store": False}
     if request.system:
         body["instructions"] = "\n\n".join(request.system)
@@ -71,6 +76,13 @@ def write(request: Request, model: v1.ModelDescription) -> Json:
     if request.cache_key:
         body["prompt_cache_key"] = request.cache_key
     return body
+
+
+def _add_phases(items: list[Json]) -> None:
+    """OpenAI's models do worse if they cannot tell a remark between tools from an answer."""
+    for item, following in pairwise(items):
+        if item.get("role") == "assistant":
+            item["phase"] = "final_answer" if following.get("role") == "user" else "commentary"
 
 
 def _flat_name(tool: Json) -> str:

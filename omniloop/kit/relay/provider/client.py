@@ -18,6 +18,7 @@ from omniloop.kit.redaction import Redactor
 from omniloop.kit.relay.errors import ProviderError, error_in_reply
 from omniloop.kit.relay.outgoing import Outgoing
 from omniloop.kit.relay.provider import network
+from omniloop.kit.relay.provider.clouds import UnreachableError
 from omniloop.kit.relay.provider.credentials import Credentials
 from omniloop.limits import KIB
 from omniloop.vocabulary import Api
@@ -103,7 +104,8 @@ class Providers:
         try:
             credentials = await self._credentials.headers(route, url, request.body)
         except OmniloopError as error:
-            raise CallFailedError(ProviderError(Code.AUTH, str(error))) from error
+            code = Code.TRANSPORT if isinstance(error, UnreachableError) else Code.AUTH
+            raise CallFailedError(ProviderError(code, str(error))) from error
         own_headers = {name.lower(): value for name, value in route.headers.items()}
         socks = proxy if proxy and proxy.scheme.startswith("socks") else None
         try:

@@ -1,5 +1,6 @@
 """Gets each cloud's default credentials from its vendor's own library. These calls block."""
 
+import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,11 +12,16 @@ from omniloop.install import extra_command
 
 _GOOGLE_SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 _AZURE_SCOPE = "https://cognitiveservices.azure.com/.default"
+_NETWORK_FAULT = re.compile(r"Transport|Connect|Timeout|ServiceRequest")
 _UNSTATED_SECONDS = 600
 
 
 class NoCredentialsError(OmniloopError):
     """The cloud's library is not installed, or has found nothing."""
+
+
+class UnreachableError(OmniloopError):
+    """The service that issues the credentials gave no answer."""
 
 
 @contextmanager
@@ -28,7 +34,9 @@ def _library(extra: str, cloud: str) -> Iterator[None]:
     except OmniloopError:
         raise
     except Exception as error:  # Each library has many kinds of its own, and its transport's too.
-        raise OmniloopError(f"{cloud}'s credentials cannot be had: {error}") from error
+        is_passing = isinstance(error, OSError) or _NETWORK_FAULT.search(type(error).__name__)
+        kind = UnreachableError if is_passing else OmniloopError
+        raise kind(f"{cloud}'s credentials cannot be had: {error}") from error
 
 
 def aws_credentials(profile: str) -> Any:
