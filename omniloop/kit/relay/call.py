@@ -4,6 +4,7 @@ import asyncio
 import json
 import random
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 import aiohttp
@@ -25,7 +26,7 @@ from omniloop.kit.reports import Notice
 from omniloop.models import cost_of
 from omniloop.vocabulary import Api
 
-_HOLD_SECONDS = 60
+KEEP_ALIVE_SECONDS = 60
 # An agent may answer these with another request. After any other, it would only repeat its own.
 _AGENT_CAN_MEND = (Code.CONTEXT_WINDOW_EXCEEDED, Code.INVALID_REQUEST)
 _ESTIMATED = "The provider does not say how many tokens a call has used, so the counts are guesses."
@@ -49,9 +50,26 @@ class Call:
         self._agent = caller.hooks.subagent_of(http.headers)
         self._now = asyncio.get_running_loop().time
         self._response: web.StreamResponse | None = None
+        self._has_passed_on = False
+        """The agent has part of a reply. A response that has only been kept alive has none."""
 
     async def run(self) -> web.StreamResponse:
         """Returns the response, which may have been sent already."""
+        keeping_alive = asyncio.create_task(self._keep_alive())
+        try:
+            return await self._try_until_done()
+        finally:
+            keeping_alive.cancel()
+
+    async def _keep_alive(self) -> None:
+        """Agents give up on a call that is silent for five minutes, as a slow server's can be."""
+        await asyncio.sleep(KEEP_ALIVE_SECONDS)
+        with suppress(ConnectionError):
+            while self._caller.target.engine_api != Api.BEDROCK and self._is_streamed():
+                await self._write(b": waiting\n\n", answers.STREAM_HEADERS)
+                await asyncio.sleep(KEEP_ALIVE_SECONDS)
+
+    async def _try_until_done(self) -> web.StreamResponse:
         caller = self._caller
         trouble = caller.trouble(self._agent)
         if trouble.is_final and trouble.opening != repairs.opening_of(self._draft.body):
@@ -65,12 +83,12 @@ class Call:
                 return await self._try()
             except CallFailedError as failure:
                 trouble = caller.trouble(self._agent)
-                is_unseen = self._response is None
+                is_unseen = not self._has_passed_on
                 if not (
                     is_unseen and self._draft.repair_after(failure.error, trouble.has_overflowed)
                 ):
                     self._plan_retry(failure.error)
-            if self._response is not None:
+            if self._has_passed_on or (trouble.is_final and self._response is not None):
                 return answers.hang_up(self._http)
         assert trouble.error
         if trouble.error.code in _AGENT_CAN_MEND:
@@ -93,10 +111,10 @@ class Call:
         reader, see = stream.reader, self._caller.hooks.reply_reader(self._http.headers)
         headers = answers.STREAM_HEADERS if request.translated else forwarded(reply.headers)
         is_streamed = not request.translated or self._is_streamed()
-        hold_until = self._now() + _HOLD_SECONDS
 
         async def pass_on(ready: bytes) -> None:
-            if ready and is_streamed and (self._response is not None or not reader.error):
+            if ready and is_streamed and (self._has_passed_on or not reader.error):
+                self._has_passed_on = True
                 if see:
                     see(ready)
                 await self._write(ready, headers)
@@ -106,8 +124,6 @@ class Call:
             while not (reader.is_complete or reader.error):
                 await pass_on(ready)
                 data = await self._read(reply)
-                if self._caller.heard_at > hold_until:
-                    stream.stop_holding()
                 ready = stream.feed(data) if data else stream.end()
         finally:
             # A call that is cancelled costs too. The agent must not have the end before this.

@@ -36,10 +36,6 @@ class ReplyStream:
             self._note_unreadable(error, data)
         return self._release()
 
-    def stop_holding(self) -> None:
-        """Lets pings through from now on, before the agent gives up waiting."""
-        self._has_begun = True
-
     def end(self) -> bytes:
         """Notes that the provider has closed the stream in good order."""
         reader, rest = self.reader, self._framing.rest

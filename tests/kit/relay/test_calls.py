@@ -317,3 +317,12 @@ async def test_a_call_that_is_cancelled_costs_what_it_had_used(new_agent):
         await until(lambda: seen)
         calling.cancel()
         assert await until(agent.caller.take_cost) == 1
+
+
+async def test_a_slow_call_is_kept_alive_and_can_still_be_retried(new_agent, monkeypatch):
+    monkeypatch.setattr("omniloop.kit.relay.call.KEEP_ALIVE_SECONDS", 0.01)
+    async with answering(error(429, "Wait", retry_after="0.1"), GOOD_CHAT) as server:
+        status, data = await new_agent(server.url, max_retries=1).call()
+
+    assert (status, data.startswith(b": waiting\n\n")) == (200, True)
+    assert data.replace(b": waiting\n\n", b"") == GOOD_CHAT
