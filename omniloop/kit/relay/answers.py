@@ -4,7 +4,6 @@ from aiohttp import web
 
 from omniloop.failures import Code
 from omniloop.kit.relay.errors import ProviderError
-from omniloop.kit.relay.formats.anthropic_reply import AnthropicWriter
 from omniloop.kit.relay.formats.framing import ServerSentEvents
 from omniloop.kit.relay.formats.neutral import Request
 from omniloop.kit.relay.formats.reader import estimated_tokens
@@ -44,10 +43,9 @@ def final_error(error: ProviderError, target: Target) -> web.Response:
 
 
 def whole_reply(stream: TranslatedStream) -> web.Response:
-    """Answers a translated call that was not to be streamed. Only Claude Code makes those."""
+    """Answers a translated call that was not to be streamed."""
     reader, writer = stream.reader, stream.writer
     assert reader.bill
-    assert isinstance(writer, AnthropicWriter)
     return web.json_response(writer.whole(reader.stop or "finished", reader.bill.tokens))
 
 

@@ -18,11 +18,12 @@ from omniloop.vocabulary import Api
 _NOT_FORWARDED = {
     *("host", "connection", "keep-alive", "transfer-encoding", "upgrade", "expect"),
     *("content-length", "content-encoding", "accept-encoding", "location", SUBAGENT_HEADER),
-    *("authorization", "x-api-key", "proxy-authorization", "proxy-connection"),
+    *("authorization", "x-api-key", "x-goog-api-key", "proxy-authorization", "proxy-connection"),
 }
 _MODEL_CALL = re.compile(
     r"/v1/messages|/responses|/chat/completions"
-    r"|/model/.+/(converse-stream|invoke|invoke-with-response-stream)"
+    r"|/model/.+/(converse(-stream)?|invoke(-with-response-stream)?)"
+    r"|/models/.+:streamGenerateContent"
 )
 # An agent's own limit is for its own maker's models. Above this, an unknown model might refuse it.
 _ANY_MODELS_LIMIT = 8192

@@ -63,7 +63,8 @@ class Relay:
 
     async def _serve(self, http: web.BaseRequest) -> web.StreamResponse:
         bearer = http.headers.get("authorization", "").removeprefix("Bearer ")
-        caller = self._callers.get(bearer or http.headers.get("x-api-key", ""))
+        key = http.headers.get("x-api-key") or http.headers.get("x-goog-api-key", "")
+        caller = self._callers.get(bearer or key)
         if caller is None:
             raise web.HTTPUnauthorized
         path = "/" + http.raw_path.removeprefix("/").partition("/")[2]

@@ -148,6 +148,7 @@ async def resumes(trial: Trial) -> None:
     earlier = await trial.run(answer)
     route = trial.session.route
     route.api_key = trial.key = f"sk-scripted-{new_id()}"
+    route.name += "-2"  # With a new key alone, an engine that has a relay need not resume.
     request = (await trial.run("Still here.")).request
     require(request.key == route.api_key, "The model call did not carry the route's new key.")
     require(request.model == trial.session.model, f"The model call was for {request.model!r}.")

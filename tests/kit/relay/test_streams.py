@@ -29,7 +29,6 @@ REPLY = Reply(
     ToolCall("a", {"x": 1}),
     ToolCall("b", {}),
 )
-DIRECT_WIRES = [wire for wire in WIRES if wire.api != Api.GOOGLE]
 
 
 def written(wire, reply=REPLY):
@@ -79,13 +78,13 @@ def calls_in(message):
 cuts = st.lists(st.integers(0, 10_000), max_size=30)
 
 
-@pytest.mark.parametrize("wire", DIRECT_WIRES, ids=lambda wire: type(wire).__name__)
+@pytest.mark.parametrize("wire", WIRES, ids=lambda wire: type(wire).__name__)
 @settings(max_examples=25)
 @given(cuts=cuts, line_end=st.sampled_from([b"\n", b"\r\n"]))
 def test_a_sound_reply_passes_byte_for_byte_however_it_is_cut_up(wire, cuts, line_end):
     data, stream = written(wire), direct_for(wire)
     if wire.api != Api.BEDROCK:
-        data = (b": a comment\n\n" + data).replace(b"\n", line_end)
+        data = (b": a comment\n\n" + data).replace(b"\r", b"").replace(b"\n", line_end)
 
     assert through(stream, data, cuts) == data
     tokens = stream.reader.bill.tokens
@@ -106,7 +105,7 @@ def test_a_translated_reply_is_the_same_however_it_is_cut_up(wire, cuts):
     assert message["stop_reason"] == "tool_use"
 
 
-@pytest.mark.parametrize("wire", DIRECT_WIRES, ids=lambda wire: type(wire).__name__)
+@pytest.mark.parametrize("wire", WIRES, ids=lambda wire: type(wire).__name__)
 def test_a_reply_that_stops_short_is_never_taken_for_a_whole_one(wire):
     data, stream = written(wire), direct_for(wire)
     through(stream, data[: len(data) // 2])
@@ -249,7 +248,7 @@ REFUSAL_ITEM = {"type": "message", "content": [{"type": "refusal", "refusal": "I
     ],
 )
 def test_a_reply_with_the_status_200_can_still_be_a_failure(api, data, code, words):
-    for stream in [translating(api)] + [direct(api)] * (api != Api.GOOGLE):
+    for stream in (translating(api), direct(api)):
         through(stream, data)
         assert stream.reader.error.code == code
         assert words in stream.reader.error.words

@@ -293,3 +293,9 @@ async def test_a_history_never_ends_with_the_model_and_the_default_effort_is_one
     body = await sent_for(new_agent, MESSAGES, "claude-opus-5-5", call=broken_off)
     assert body["messages"][-1]["role"] == "user"
     assert (await sent_for(new_agent, CHAT, "gpt-5-pro"))["reasoning_effort"] == "high"
+
+
+async def test_a_responses_call_need_not_be_streamed(new_agent):
+    async with answering(GOOD_CHAT) as server:
+        _, body = await new_agent(server.url, CHAT, RESPONSES).call({**CODEX_CALL, "stream": False})
+    assert json.loads(body)["output"][0]["content"][0]["text"] == "Hi"

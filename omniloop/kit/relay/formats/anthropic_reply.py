@@ -145,7 +145,6 @@ class AnthropicWriter(ReplyWriter):
         return {"type": "ping"}
 
     def whole(self, stop: Stop, usage: v1.Usage) -> Json:
-        """Returns the ended reply as one message, for a call that was not to be streamed."""
         content = [self._content(block) for block in self._blocks]
         ending = {"stop_reason": self._stop_reason(stop), "usage": _usage(usage)}
         return {**self._message(), "content": content, **ending}

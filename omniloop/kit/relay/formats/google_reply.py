@@ -1,4 +1,4 @@
-"""Reads the streamed replies of Google's Gemini API. They are always translated."""
+"""Reads the streamed replies of Google's Gemini API."""
 
 import json
 from collections.abc import Iterator
@@ -22,6 +22,8 @@ from omniloop.vocabulary import Api
 
 class GoogleReader(ReplyReader):
     """A call comes whole, in one event, and no event marks the end of the stream."""
+
+    marks = (b"finishReason", b"usageMetadata", b"error", b"promptFeedback")
 
     def __init__(self, request: bytes) -> None:
         super().__init__(request)

@@ -38,7 +38,7 @@ class ReplyReader(ABC):
     being translated, an event with none of the `marks` may skip both.
     """
 
-    marks: ClassVar[tuple[bytes, ...]] = ()
+    marks: ClassVar[tuple[bytes, ...]]
 
     def __init__(self, request: bytes) -> None:
         self.bill: Bill | None = None

@@ -148,6 +148,13 @@ class ResponsesWriter(ReplyWriter):
     def ping(self) -> Json:
         return self._event("in_progress", response=self._response("in_progress"))
 
+    def whole(self, stop: Stop, usage: v1.Usage) -> Json:
+        response = self._response("incomplete" if stop == "max_tokens" else "completed")
+        response |= {"output": [self._item(b) for b in self._blocks], "usage": _usage(usage)}
+        if stop == "max_tokens":
+            response["incomplete_details"] = {"reason": "max_output_tokens"}
+        return response
+
     def failed(self, code: str, message: str) -> Json:
         """Returns the event that fails the reply."""
         error = {"code": code, "message": message}
@@ -173,12 +180,8 @@ class ResponsesWriter(ReplyWriter):
         return [self._event("output_item.done", output_index=block.index, item=self._item(block))]
 
     def _end_events(self, stop: Stop, usage: v1.Usage) -> list[Json]:
-        status = "incomplete" if stop == "max_tokens" else "completed"
-        response = self._response(status)
-        response |= {"output": [self._item(b) for b in self._blocks], "usage": _usage(usage)}
-        if stop == "max_tokens":
-            response["incomplete_details"] = {"reason": "max_output_tokens"}
-        return [self._event(status, response=response)]
+        response = self.whole(stop, usage)
+        return [self._event(response["status"], response=response)]
 
     def _event(self, name: str, **fields: object) -> Json:
         return {"type": f"response.{name}", **fields, "sequence_number": next(self._numbers)}

@@ -58,6 +58,10 @@ class ReplyWriter(ABC):
     def ping(self) -> Json:
         """Returns an event that only shows that the provider is still there."""
 
+    @abstractmethod
+    def whole(self, stop: Stop, usage: v1.Usage) -> Json:
+        """Returns the ended reply in one piece, for a call that was not to be streamed."""
+
     def write(self, pieces: Iterable[Piece]) -> Iterator[Json]:
         """Yields the events for more pieces."""
         for piece in _joined(pieces):
