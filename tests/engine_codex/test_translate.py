@@ -157,7 +157,8 @@ def test_a_retry_discards_the_text_that_codex_abandons():
 
 def test_each_way_to_end_is_told_apart():
     failure = ending(events_of(RECORDED["failure"])).failure
-    assert (failure.code, failure.message) == ("RATE_LIMIT", "HTTP 429: Slow down")
+    # The relay has given up, and says so in a form that Codex does not retry. The kit has the code.
+    assert (failure.code, failure.message) == ("INVALID_REQUEST", "HTTP 429: Slow down")
 
     events = events_of(RECORDED["max-tokens"])
     assert ending(events).reason == v1.TURN_END_REASON_MAX_TOKENS

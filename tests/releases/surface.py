@@ -19,6 +19,7 @@ from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
+from types import FunctionType
 from unittest.mock import patch
 
 import click
@@ -172,7 +173,7 @@ def _describe_member(cls, name):
     member = inspect.getattr_static(cls, name, None)
     if isinstance(member, classmethod | staticmethod):
         return _describe_function(getattr(cls, name)) | {"on_class": True}
-    if inspect.isfunction(member):
+    if type(member) is FunctionType:  # `isinstance` would believe a wrapper's `__class__`.
         return _describe_function(member.__get__(cls))
     if hasattr(member, "__wrapped__") and not isinstance(member, property | cached_property):
         # A client's method blocks or not, according to the object that it is looked up on.

@@ -100,6 +100,7 @@ class Protocol(RuleBasedStateMachine):
         shown = self.shown.items()
         return [(s, each) for s, log in shown for each in of_kind(log, "interaction_requested")]
 
+    @precondition(lambda self: len(self.prompts) < 30)  # A session queues at most 32.
     @rule(number=picks)
     def prompt(self, number):
         session_id, text = self.session(number), f"prompt {len(self.prompts)}"

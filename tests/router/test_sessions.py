@@ -56,7 +56,7 @@ def test_a_new_session_has_the_safest_permissions_and_a_real_path(client, worksp
         ({"cwd": "/no/such/folder"}, Reason.BAD_WORKSPACE, "not a folder"),
         ({"cwd": "/\0"}, Reason.BAD_WORKSPACE, "not a folder"),
         ({"parent_id": "nope"}, Reason.SESSION_NOT_FOUND, "'nope'"),
-        ({"reasoning_effort": "max"}, Reason.INVALID_FIELD, "low, medium, high"),
+        ({"reasoning_effort": "huge"}, Reason.INVALID_FIELD, "low, medium, high"),
         ({"reasoning_effort": "low"}, Reason.NOT_SUPPORTED, "reasoning-effort"),
         ({"permissions": {"sandbox": 9}}, Reason.INVALID_FIELD, "unknown"),
         ({"title": "x" * 1001}, Reason.INVALID_FIELD, "The limit is 1,000"),
@@ -148,7 +148,7 @@ def test_a_session_takes_its_title_and_totals_from_its_turns(client, session):
     stored = client.get_session(session)
 
     assert (stored.title, stored.last_seq) == ("say one two", last.seq)
-    assert stored.usage == v1.Usage(input_tokens=30, output_tokens=15)
+    assert stored.usage == v1.Usage(input_tokens=30, output_tokens=15, unpriced_tokens=45)
 
 
 def test_a_fork_after_a_turn_with_no_checkpoint_says_what_the_model_lacks(client, session):
