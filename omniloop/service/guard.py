@@ -50,6 +50,8 @@ def _reporting(method: str, handle: Any) -> Any:
     async def call(request: object, context: Any) -> Any:
         try:
             return await handle(request, context)
+        except grpc.aio.BaseError:
+            raise  # gRPC has ended the call itself, as it does when the server stops.
         except Exception as error:
             await _as_refusal(method, error).abort(context)
 
@@ -62,6 +64,8 @@ def _reporting_stream(method: str, handle: Any) -> Any:
             async with aclosing(handle(request, context)) as responses:
                 async for response in responses:
                     yield response
+        except grpc.aio.BaseError:
+            raise
         except Exception as error:
             await _as_refusal(method, error).abort(context)
 
