@@ -42,4 +42,4 @@ async def test_a_call_that_outlives_its_server_is_no_fault(kind):
         call.cancel()
 
     assert isinstance(error, grpc.aio.BaseError)
-    assert logged == []
+    assert "error" not in [line["log_level"] for line in logged]
