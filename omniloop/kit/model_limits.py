@@ -40,6 +40,9 @@ def pi_ai_model(spec: SessionSpec) -> Json:
     limits = {"contextWindow": context_window(spec), "maxTokens": output_limit(spec)}
     fields: Json = {name: limit for name, limit in limits.items() if limit}
     compat: Json = {}
+    if spec.route.api == Api.ANTHROPIC_MESSAGES:
+        # pi-ai would send only the new messages, and count on the provider to have kept the rest.
+        compat["supportsMessageThreads"] = False
     providers = [maker]
     if spec.reasoning_effort:
         fields["reasoning"] = True

@@ -57,7 +57,7 @@ def test_what_there_is_to_choose_from(cli, client, workspace):
     assert re.search(r"^codex +Codex +[\d.]+ +\d+ +ready$", engines, re.MULTILINE)
     assert re.search(r"^in-process \(default\) +DeepSeek", engines, re.MULTILINE)
     assert re.search(
-        r"^responses/gpt-5.5 +openai-responses +codex, in-process, pi$",
+        r"^responses/gpt-5.5 +openai-responses +.*codex, in-process, pi +[\d,]+ +[\d./]+$",
         cli("models").stdout,
         re.MULTILINE,
     )
@@ -87,7 +87,7 @@ def test_doctor_shows_versions_sandboxes_routes_and_fixes(own, model):
     assert re.search(r"Problem Route keyless: .*UNSET_KEY", general)
     assert re.search(r"Version ([\d.]+) \(tested with \1\) Sandbox bubblewrap", codex)
     assert f"Route responses {model.url}/v1 " in codex
-    assert "Route anthropic not used" in codex
+    assert f"Route anthropic {model.url} " in codex
     assert "Route keyless not used" in codex
     assert dsh.endswith("is not running. Fix omniloop up")
     assert verdict == "Found 4 problems."

@@ -21,6 +21,7 @@ NAMES = {
     "codex": "Codex",
     "pi": "Pi",
 }
+EVERY_ROUTE = ROUTES_OF["pi"]
 PASTE = """(box, data) => {
     const clipboardData = new DataTransfer();
     clipboardData.items.add(new File([new Uint8Array(data)], "picture.png"));
@@ -46,8 +47,8 @@ def test_a_turn_shows_tools_an_approval_and_a_diff(page, system, engine, reposit
     set_up(page, system, engine, repository)
     page.get_by_title("Model").click()
     offered = page.get_by_role("group", name="Model").get_by_role("menuitemradio")
-    expect(offered).to_contain_text([*(f"{route}/" for route in ROUTES_OF[engine]), "own login"])
-    expect(offered).to_have_count(len(ROUTES_OF[engine]) + 1)
+    expect(offered).to_contain_text([*(f"{route}/" for route in EVERY_ROUTE), "own login"])
+    expect(offered).to_have_count(len(EVERY_ROUTE) + 1)
     page.keyboard.press("Escape")
 
     say(page, phrase)

@@ -48,6 +48,7 @@ def test_rename_fork_subagents_and_delete(own_page, own_client):
     button(page.get_by_role("dialog"), "Delete").click()
     expect(rows).to_have_count(2)
     assert {session.id for session in own_client.list_sessions()} == {other, fork}
+    expect(page.get_by_role("heading", name="New session")).to_be_visible()
     visit(page, "session", parent)
     expect(page.locator("main")).to_contain_text("does not exist any more")
 

@@ -115,7 +115,7 @@ def test_an_older_home_goes_on_on_the_engine_in_each_record(
     assert {session.engine for session in client.list_sessions()} == {engine}
     script = model.on(phrase, "Still green")
     session = by_title(client)[TASKS[0]]
-    assert session.model == ("work/gpt-4.1" if engine == "pi" else "")
+    assert session.model == "work/gpt-4.1"
     client.update_session(session.id, model=system.model_for(engine))
     assert client.prompt(session.id, phrase).result().text == "Still green"
     assert context_lines(script.requests[0])[-1]["text"] == "It is a green dot."

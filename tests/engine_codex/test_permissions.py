@@ -1,5 +1,7 @@
 """What Codex's sandbox lets a session write, where that differs from what a path's letters say."""
 
+import os
+
 import pytest
 
 from engine_codex.patch_paths import with_real_paths
@@ -67,7 +69,12 @@ async def test_two_approvals_under_one_id_are_both_refused_and_two_patches_are_t
     commands = Reply(Shell("touch a", escalate=True), Shell("touch b", escalate=True))
     codex.model.on("two patches", patches, "Done.")
     codex.model.on("two commands", commands, "Done.")
-    session = await codex.open(model="gpt-5.5", ask=True)
+    # On a route, the relay would give each call an id of its own.
+    os.environ |= {
+        "OPENAI_BASE_URL": codex.model.base_url("openai-responses"),
+        "CODEX_API_KEY": "k",
+    }
+    session = await codex.open(route=None, model="gpt-5.5", ask=True)
 
     with one_call_id("call_0"):
         await session.turn("two patches")

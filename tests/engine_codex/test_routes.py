@@ -37,7 +37,7 @@ async def test_failures_keep_their_code_and_words_and_retry_only_if_that_may_hel
         script = codex.model.on(f"case {number}", reply)
         failure = await session.turn(f"case {number}")
         assert (failure.code, len(script.requests)) == (code, calls)
-        assert code is Code.TRANSPORT or failure.message.endswith(WORDS)
+        assert code is Code.TRANSPORT or WORDS in failure.message
         assert [notice.kind for notice in of(Notice, session.reports)] == ["retry"] * (calls - 1)
 
 

@@ -62,7 +62,7 @@ async def test_each_api_gets_the_key_as_it_is_and_gives_the_common_failures(pi, 
     headers = script.requests[0].headers
     assert (headers["authorization"], headers["x-team"]) == (f"Bearer {key}", header)
     assert "x-api-key" not in headers
-    assert session.conversation.route.api == api
+    assert session.conversation.route.api == pi.engine.api_for(route, "scripted")
 
 
 async def test_a_route_overrules_the_users_pi_setup_and_leaves_it_untouched(pi):

@@ -71,9 +71,9 @@ def test_it_takes_a_model_that_the_target_can_use(start_system, workspace):
 
         responses, anthropic = system.model_for("codex"), system.model_for("pi")
         assert model_after(responses) == responses
-        assert (model_after(anthropic), model_after("native/sonnet")) == ("", "")
+        assert (model_after(anthropic), model_after("native/sonnet")) == (anthropic, "")
         client.update_settings(default_model=responses)
-        assert (model_after(anthropic), model_after(anthropic, model="native")) == (
+        assert (model_after("native/sonnet"), model_after(anthropic, model="native")) == (
             responses,
             "native",
         )

@@ -40,7 +40,8 @@ export function Composer({ session }) {
       ? call("update_session", { session_id: session.id, ...changes }).catch(toast)
       : pick(changes);
   const changeEngine = (changes) => {
-    pick({ ...options, cwd: session?.cwd ?? options.cwd, ...changes });
+    // A default that suited only the last engine, such as never asking, must not become a choice.
+    pick(session ? { ...options, cwd: session.cwd, ...changes } : changes);
     if (session) move(session.id, NEW);
     go();
   };
