@@ -11,6 +11,8 @@ from pathlib import Path
 from statistics import median
 from urllib.parse import urlsplit
 
+import uvloop
+
 from benchmarks.measure import Result, alternating, require
 from benchmarks.model import asking_for
 from omniloop import v1
@@ -106,4 +108,4 @@ async def _serve(api, base_url):
 
 
 if __name__ == "__main__":
-    asyncio.run(_serve(*sys.argv[1:]))
+    uvloop.run(_serve(*sys.argv[1:]))  # as a service does
