@@ -29,7 +29,7 @@ CMD ["omniloop-router", "--listen", "0.0.0.0:7420"]
 # Add your projects' compilers and tools to this stage: the agents run their commands here.
 FROM service AS engine
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends bubblewrap git procps ripgrep socat \
+    && apt-get install --yes --no-install-recommends bubblewrap git procps ripgrep \
     && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 10002 --user-group --home-dir /data --shell /bin/bash engine \
     && install -d -o engine -g engine -m 0700 /data /workspace

@@ -2,14 +2,16 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 
 from engine_claude import permissions
+from engine_claude.sandbox import Shell
 from engine_claude.transcript import Transcript
 from engine_claude.translate import Translator
 from omniloop.kit.driver import Kit, SessionSpec
 from omniloop.kit.native import Json
 
-HOOKS = {
+HOOKS: dict[str, list[Json]] = {
     "PreToolUse": [
         {"matcher": permissions.GUARD_PATTERN, "hookCallbackIds": ["guard"], "onFailure": "block"}
     ],
@@ -32,12 +34,16 @@ class Callbacks:
         translator: Translator,
         transcript: Transcript,
         before_command: Callable[[], Awaitable[None]],
+        shell: Shell | None,
     ) -> None:
         self._spec = spec
         self._kit = kit
         self._translator = translator
         self._transcript = transcript
         self._before_command = before_command
+        self._shell = shell
+        self._cwd = spec.cwd
+        """Claude Code reads a relative path from here. A command can change it."""
 
     async def run_hook(self, request: Json) -> Json:
         """Answers a `hook_callback` request."""
@@ -56,24 +62,37 @@ class Callbacks:
                 return _allow(permissions.answered(arguments, response.answers))
             return _deny(response.decision.message.strip() or "The user declined.")
 
-        reason = permissions.objection(self._spec, request)
-        if reason is None:
+        objection = None
+        if tool != "WebFetch":  # The guard has asked about its host already.
+            objection = await permissions.beyond_grant(self._spec, tool, arguments, self._cwd)
+        objection = objection or permissions.own_objection(self._spec, request)
+        if objection is None:
             return _allow(arguments)
-        if not self._spec.ask:
-            return _deny(f"Refused, as nobody can approve it. {reason}")
-        approval = permissions.approval(tool, arguments, reason)
+        if objection.is_final:
+            return _deny(objection.reason)
+        if not self._spec.takes_approvals:
+            return _deny(f"Refused, as nobody can approve it. {objection.reason}")
+        approval = permissions.approval(tool, arguments, objection.reason, self._cwd)
         decision = (await self._kit.ask(approval, call_id, subagent)).decision
-        if decision.allow:
-            return _allow(arguments)
-        return _deny(decision.message.strip() or "The user refused this call.")
+        if not decision.allow:
+            return _deny(decision.message.strip() or "The user refused this call.")
+        return _allow(
+            self._shell.approved(arguments) if self._shell and tool == "Bash" else arguments
+        )
 
     async def _guard(self, event: Json) -> Json:
         """Makes Claude Code ask `can_use_tool` about a call that an allow rule would let pass."""
-        if event["tool_name"] == "Bash":
+        tool, self._cwd = event["tool_name"], Path(event["cwd"])
+        if tool == "Bash":
             await self._before_command()
-        if not permissions.beyond_grant(self._spec, event["tool_name"], event["tool_input"]):
+        objection = await permissions.beyond_grant(self._spec, tool, event["tool_input"], self._cwd)
+        if objection is None:
             return {}
-        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "ask"}}
+        decision = {
+            "permissionDecision": "deny" if objection.is_final else "ask",
+            "permissionDecisionReason": objection.reason,
+        }
+        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
 
     async def _before_step(self, event: Json) -> Json:
         await self._kit.before_model_call(self._translator.subagent_key(event.get("agent_id")))

@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from uuid import uuid4
 
 import psutil
 
-from engine_claude import commands, launch, prompts, route
+from engine_claude import commands, launch, prompts, route, sandbox, user_settings
 from engine_claude.callbacks import HOOKS, Callbacks
 from engine_claude.control import ControlChannel
 from engine_claude.model_calls import ModelCalls
@@ -22,6 +23,7 @@ from omniloop.kit.descendants import Orphans
 from omniloop.kit.driver import Conversation, EngineError, Kit, Prompt, SessionSpec, TurnOverError
 from omniloop.kit.native import Json, translated
 from omniloop.kit.reports import ToolOutput
+from omniloop.kit.user_settings import settings_for
 
 _OUTPUT_POLL_SECONDS = 0.25
 _OWN_TURN_SECONDS = 3
@@ -56,20 +58,31 @@ class ClaudeConversation(Conversation):
         self._own_turn_deadline: asyncio.TimerHandle | None = None
         self._turn_work = _TurnWork()
         self._temporary_files = temporary_files
-        self._launch = launch.prepare(spec, provider, self.native_ref, temporary_files.scratch)
+        shell, scratch = None, temporary_files.scratch
+        if spec.tool_sandbox:
+            sandbox.grant_own_files(spec, spec.tool_sandbox, scratch)
+            if spec.tool_sandbox.runner:
+                shell = sandbox.Shell(spec.tool_sandbox, provider.secret_names)
+        users, self._first_notices = settings_for(spec, partial(user_settings.read, spec.cwd))
+        self._user_hooks = user_settings.UserHooks(users.hooks, spec.cwd)
+        self._launch = launch.prepare(
+            spec, provider, self.native_ref, scratch, shell, users.mcp_servers
+        )
         self._control = ControlChannel(self._answer, self._on_message, self._on_lost)
         self._orphans = Orphans(self._control.child)
         self._tool_server = ToolServer(spec.tools, kit, self._translator.caller_of)
         self._callbacks = Callbacks(
-            spec, kit, self._translator, self._transcript, self._before_command
+            spec, kit, self._translator, self._transcript, self._before_command, shell
         )
 
     async def start(self) -> None:
         """Starts the process, and waits until it would take a prompt."""
         child = self._control.child
         await child.start(self._launch.command, env=self._launch.env, cwd=self._launch.cwd)
+        users = self._user_hooks.callbacks
+        hooks = {event: [*HOOKS.get(event, ()), *users.get(event, ())] for event in HOOKS | users}
         try:
-            ready = await self._control.request("initialize", hooks=HOOKS, forwardSubagentText=True)
+            ready = await self._control.request("initialize", hooks=hooks, forwardSubagentText=True)
         except EngineError as error:
             if "No conversation found" in str(error):
                 raise self._transcript.lost() from error
@@ -91,6 +104,8 @@ class ClaudeConversation(Conversation):
         if (self._resumed or self._translator.checkpoint) and not self._transcript.is_whole():
             self._kit.lost(Code.NATIVE_STATE_LOST, str(self._transcript.lost()))
         else:
+            self._kit.report(self._first_notices)
+            self._first_notices = []
             self._send(prompt)
 
     async def steer(self, prompt: Prompt) -> None:
@@ -130,6 +145,8 @@ class ClaudeConversation(Conversation):
 
     async def _answer(self, request: Json) -> Json:
         match request["subtype"]:
+            case "hook_callback" if request["callback_id"].startswith("user-"):
+                return await self._user_hooks.run(request["callback_id"], request["input"])
             case "hook_callback":
                 return await self._callbacks.run_hook(request)
             case "can_use_tool":

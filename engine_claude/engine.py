@@ -5,17 +5,17 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from uuid import uuid4
 
-from engine_claude import commands, route, sandbox, sdk, startup
+from engine_claude import commands, route, sdk, startup
 from engine_claude.driver import ClaudeConversation
 from engine_claude.route import can_invoke
 from engine_claude.temporary_files import TemporaryFiles, remove_abandoned
 from engine_claude.transcript import Transcript
 from omniloop import v1
 from omniloop.capabilities import Capability
-from omniloop.failures import Code, describe_problem
 from omniloop.install import extra_command
 from omniloop.kit.driver import Conversation, Engine, EngineError, Kit, SessionSpec
-from omniloop.vocabulary import Api, Sandbox
+from omniloop.kit.tool_sandbox import SandboxOptions
+from omniloop.vocabulary import Api
 
 
 class ClaudeEngine(Engine):
@@ -42,15 +42,17 @@ class ClaudeEngine(Engine):
         Capability.HAND_OFF,
         Capability.HOST_TOOLS,
         Capability.MCP,
+        Capability.ENV,
+        Capability.USER_SETTINGS,
     )
     reserved_commands = commands.RESERVED
     uses_relay = True
+    sandbox_options = SandboxOptions(default_network=v1.NETWORK_MODE_LISTED)
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         # Release 0.1.0 chose this name, and may share the folder during an upgrade.
         self._temporary_records = folder / "footprints"
-        self._sandbox_works = False
 
     async def describe(self) -> v1.EngineDescription:
         await asyncio.to_thread(remove_abandoned, self._temporary_records)
@@ -59,21 +61,11 @@ class ClaudeEngine(Engine):
             description.problem.message = "claude-agent-sdk and its Claude Code are not installed."
             description.problem.fix = extra_command("claude")
             return description
-        if problem := await self._sandbox_problem():
-            description.warnings.append(problem)
-        else:
-            description.sandbox_backend = sandbox.BACKEND
         try:
             description.fallback = route.fallback().summary
         except EngineError as error:
             description.warnings.add(message=str(error))
         return description
-
-    async def check(self, spec: SessionSpec) -> None:
-        if spec.sandbox is not Sandbox.DANGER_FULL_ACCESS and (
-            problem := await self._sandbox_problem()
-        ):
-            raise EngineError(Code.SANDBOX_UNAVAILABLE, describe_problem(problem))
 
     async def open(self, spec: SessionSpec, kit: Kit) -> Conversation:
         async with AsyncExitStack() as undo:
@@ -97,8 +89,3 @@ class ClaudeEngine(Engine):
         original = Transcript(spec.folder, spec.native_ref or "")
         await asyncio.to_thread(original.copy_to, copy, checkpoint)
         return copy.session_id
-
-    async def _sandbox_problem(self) -> v1.Problem | None:
-        problem = None if self._sandbox_works else await asyncio.to_thread(sandbox.problem)
-        self._sandbox_works = problem is None
-        return problem

@@ -8,7 +8,8 @@ from pathlib import Path
 from engine_claude import folders, permissions, sandbox, sdk, tool_server
 from engine_claude.route import Provider
 from omniloop.kit.driver import SessionSpec
-from omniloop.kit.environment import child_environment, unconfined_variables
+from omniloop.kit.environment import child_environment, exports, unconfined_variables
+from omniloop.kit.native import Json
 from omniloop.limits import MAX_TOOL_SECONDS
 
 _PROTOCOL = (
@@ -40,9 +41,16 @@ class Launch:
     cwd: Path
 
 
-def prepare(spec: SessionSpec, provider: Provider, session_id: str, scratch: Path) -> Launch:
-    """Writes the files that the process needs into the session's folder. None holds a key."""
-    settings = {
+def prepare(
+    spec: SessionSpec,
+    provider: Provider,
+    session_id: str,
+    scratch: Path,
+    shell: sandbox.Shell | None,
+    users_servers: Json,
+) -> Launch:
+    """Writes the files that the process needs into the session's folder. None has our key."""
+    settings: Json = {
         **provider.settings,
         "sandbox": sandbox.settings(spec),
         "cleanupPeriodDays": _KEEP_TRANSCRIPTS_DAYS,
@@ -59,18 +67,33 @@ def prepare(spec: SessionSpec, provider: Provider, session_id: str, scratch: Pat
         "setting-sources": "user,project,local",
     }
     switches = ["--allow-account-switch"]  # a session may change its route
+    if users_servers:
+        servers = _write(spec, "mcp.json", json.dumps({"mcpServers": users_servers}))
+        switches.append(f"--mcp-config={servers}")
     if not spec.trust_workspace:
         settings["disableAllHooks"] = True  # skills can declare hooks too
         options["project-config-root"] = str(folders.link_workspace(spec.folder, spec.cwd))
         switches.append("--strict-mcp-config")
-    elif policy := sandbox.policy(spec):
-        options["managed-settings"] = json.dumps({"sandbox": policy})
-    if spec.instructions:
-        options["append-system-prompt-file"] = _write(spec, "instructions.md", spec.instructions)
+    elif managed := sandbox.managed_settings(spec):
+        options["managed-settings"] = json.dumps(managed)
+    briefing = spec.tool_sandbox.briefing if spec.tool_sandbox else ""
+    if instructions := f"{briefing}\n\n{spec.instructions}".strip():
+        options["append-system-prompt-file"] = _write(spec, "instructions.md", instructions)
+    # A trusted workspace's settings could name another shell, and these outrank them.
+    shell_variables = {"CLAUDE_CODE_SHELL": str(shell.path)} if shell else {}
+    if shell:
+        settings["env"] = {
+            **settings.get("env", {}),
+            **shell_variables,
+            "CLAUDE_CODE_SHELL_PREFIX": "",
+        }
     options["settings"] = _write(spec, "settings.json", json.dumps(settings))
 
     before_each_command = shlex.join(["unset", "CLAUDE_ENV_FILE", *provider.secret_names])
+    if not shell:
+        before_each_command += f"\n{exports(spec.env)}"
     env = {
+        **shell_variables,
         **child_environment(),
         **unconfined_variables(spec.sandbox),
         **_VARIABLES,

@@ -9,12 +9,19 @@ from engine_claude.tool_server import native_name
 from omniloop import v1
 from omniloop.kit.driver import Approval, Question, SessionSpec
 from omniloop.kit.native import Json
+from omniloop.kit.tool_sandbox import FileUse, Objection
 from omniloop.vocabulary import Sandbox
 
 QUESTION_TOOL = "AskUserQuestion"
 
-_HARMLESS = ("Read", "Glob", "Grep", "Skill", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate")
-_GUARDED = ("Bash", "Agent", *tools.EDITORS)
+_HARMLESS = ("Skill", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate")
+_FILE_USES: dict[str, FileUse] = {
+    "Read": "read",
+    "Glob": "read",
+    "Grep": "search",
+    **dict.fromkeys(tools.EDITORS, "write"),
+}
+_GUARDED = ("Bash", "Agent", "WebFetch", *_FILE_USES)
 
 GUARD_PATTERN = "|".join(_GUARDED)
 """This matches the tools to which `beyond_grant` can object."""
@@ -25,7 +32,7 @@ def offered_tools(spec: SessionSpec) -> list[str]:
     questions = [QUESTION_TOOL] if spec.ask else []
     is_translated = spec.route and spec.provider and spec.route.api != spec.provider.api
     search = [] if is_translated else ["WebSearch"]  # It runs on Anthropic's servers.
-    return [*_HARMLESS, *_GUARDED, "TaskStop", "WebFetch", *search, *questions]
+    return [*_HARMLESS, *_GUARDED, "TaskStop", *search, *questions]
 
 
 def native_mode(spec: SessionSpec) -> str:
@@ -36,41 +43,42 @@ def native_mode(spec: SessionSpec) -> str:
     return "default" if spec.sandbox is Sandbox.READ_ONLY else "acceptEdits"
 
 
-def beyond_grant(spec: SessionSpec, tool: str, arguments: Json) -> str | None:
-    """Says why the call needs an approval, whatever a settings file or a skill has allowed."""
-    if spec.sandbox is Sandbox.DANGER_FULL_ACCESS:
+async def beyond_grant(
+    spec: SessionSpec, tool: str, arguments: Json, cwd: Path
+) -> Objection | None:
+    """Says why the call may not simply go ahead, whatever a settings file or a skill allows."""
+    if (sandbox := spec.tool_sandbox) is None:
         return None
     if tool == "Bash" and arguments.get("dangerouslyDisableSandbox"):
-        return "The command would run outside the sandbox."
+        return Objection("The command would run outside the sandbox.")
     if tool == "Agent" and arguments.get("isolation"):
-        return "The subagent would get a git worktree, made outside the sandbox."
-    if tool in tools.EDITORS:
-        if spec.sandbox is Sandbox.READ_ONLY:
-            return "The session is read-only."
-        if not _is_inside(spec.cwd, tools.title(tool, arguments)):
-            return "The file is outside the workspace."
+        return Objection("The subagent would get a git worktree, made outside the sandbox.")
+    if tool == "WebFetch":
+        return await sandbox.check_url(tools.title(tool, arguments))
+    if tool in _FILE_USES:
+        return await sandbox.check_file(_path_of(tool, arguments, cwd), _FILE_USES[tool])
     return None
 
 
-def objection(spec: SessionSpec, request: Json) -> str | None:
-    """Says why a `can_use_tool` request needs an approval, or None if the mode allows the call."""
-    tool, arguments = request["tool_name"], request["input"]
-    if reason := beyond_grant(spec, tool, arguments):
-        return reason
-    if tool in map(native_name, spec.tools):  # the host chose them
+def own_objection(spec: SessionSpec, request: Json) -> Objection | None:
+    """Says whether to heed Claude Code's own wish to ask about a call that is within the grant."""
+    tool = request["tool_name"]
+    if spec.tool_sandbox is None or tool in map(native_name, spec.tools):  # The host chose them.
         return None
-    # Claude Code asks about any command that it cannot analyse, but still runs it in the sandbox.
-    if spec.sandbox is Sandbox.DANGER_FULL_ACCESS or tool in (*_HARMLESS, "Bash", "Agent"):
+    if tool in (*_HARMLESS, *_GUARDED) or (tool.startswith("mcp__") and spec.trust_user_settings):
         return None
-    # It takes a link to the workspace for a place outside. A protected file has another reason.
-    if tool in tools.EDITORS and request.get("decision_reason_type") == "workingDir":
-        return None
-    return request.get("decision_reason") or f"The {spec.sandbox} sandbox does not cover this call."
+    return Objection(
+        request.get("decision_reason") or f"The {spec.sandbox} sandbox does not cover this call."
+    )
 
 
-def approval(tool: str, arguments: Json, reason: str) -> Approval:
-    """Describes the call for the person who is asked to allow it."""
-    return Approval(tool, tools.title(tool, arguments), json.dumps(arguments), reason)
+def approval(tool: str, arguments: Json, reason: str, cwd: Path) -> Approval:
+    """Describes the call for the person who is asked to allow it, and for the rules."""
+    title = tools.title(tool, arguments)
+    paths = [_path_of(tool, arguments, cwd)] if tool in tools.EDITORS else []
+    return Approval(
+        tool, title, json.dumps(arguments), reason, title if tool == "Bash" else "", paths
+    )
 
 
 def questions(arguments: Json) -> list[Question]:
@@ -91,11 +99,12 @@ def answered(arguments: Json, answers: v1.Answers) -> Json:
     return {**arguments, "answers": {q["question"]: ", ".join(a.values) for q, a in pairs}}
 
 
-def _is_inside(cwd: Path, path: str) -> bool:
-    """Claude Code drops ".." before it follows links, and the kernel after. Both must stay in."""
-    named = cwd / os.path.expanduser(path.strip())  # noqa: PTH111 (Path's raises for "~nobody")
-    try:
-        targets = [Path(os.path.realpath(form)) for form in (named, os.path.normpath(named))]
-    except ValueError:
-        return False
-    return all(target.is_relative_to(cwd) for target in targets)
+def _path_of(tool: str, arguments: Json, cwd: Path) -> Path:
+    named = (
+        str(arguments.get("path") or "")
+        if tool in ("Glob", "Grep")
+        else tools.title(tool, arguments)
+    )
+    if tool == "Glob" and (pattern := tools.title(tool, arguments)).startswith("/"):
+        named = pattern
+    return cwd / os.path.expanduser(named.strip())  # noqa: PTH111 (Path's raises for "~nobody")

@@ -1,71 +1,97 @@
-"""Configures Claude Code's own sandbox, which confines shell commands and nothing else."""
+"""Sends Claude Code's shell commands into the kit's sandbox, or on macOS into its own."""
 
 import os
-import sys
+import secrets
+import shlex
+import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
-from omniloop import v1
-from omniloop.install import cli_command, programs
+from engine_claude import folders
 from omniloop.kit.driver import SessionSpec
 from omniloop.kit.git import git_folders
 from omniloop.kit.native import Json
-from omniloop.kit.sandbox import bubblewrap_problem
+from omniloop.kit.tool_sandbox import Command, ToolSandbox, write_script
 from omniloop.vocabulary import Sandbox
 
-BACKEND = "seatbelt" if sys.platform == "darwin" else "bubblewrap"
+# Claude Code runs this once, to record the user's shell functions. None of it is the model's.
+_SNAPSHOT = "\\builtin echo '--- claude-code-snapshot-started ---'"
+_MAX_TICKETS = 100
 
-# The sandbox lets every command write to these, if they exist.
-_OPEN_BY_DEFAULT = ("/tmp/claude", "~/.npm/_logs", "~/.claude/debug")
-_ONLY_UNCONFINED = "Claude Code can run only with danger-full-access here"
+
+class Shell:
+    """Stands in for the shell that Claude Code starts, and lets approved commands out."""
+
+    def __init__(self, sandbox: ToolSandbox, secret_names: Iterable[str]) -> None:
+        self._hidden_variables = ("CLAUDE_CODE_MESSAGING_TOKEN", *secret_names)
+        self._tickets: list[str] = []
+        self._real = _real_shell()
+        # Claude Code takes only a shell that it knows by name.
+        line = f'exec {shlex.join([*sandbox.runner, self._real])} "$@"'
+        self.path = write_script(sandbox.private / Path(self._real).name, line)
+        sandbox.on_command = self._adapt
+
+    def approved(self, arguments: Json) -> Json:
+        """Returns a call's arguments with a word in them that lets it out of the sandbox, once."""
+        self._tickets = [*self._tickets[-_MAX_TICKETS:], f"approved-{secrets.token_hex(16)}"]
+        return {**arguments, "command": f": {self._tickets[-1]}; {arguments['command']}"}
+
+    def _adapt(self, command: Command) -> None:
+        script = command.argv[-1]
+        command.env["SHELL"] = self._real
+        for name in self._hidden_variables:
+            command.env.pop(name, None)
+        if ticket := next((each for each in self._tickets if each in script), None):
+            self._tickets.remove(ticket)
+        command.is_confined = not (ticket or script.lstrip().startswith(_SNAPSHOT))
+
+
+def grant_own_files(spec: SessionSpec, sandbox: ToolSandbox, scratch: Path) -> None:
+    """Shows tools what Claude Code tells the model to read, and what its commands need."""
+    config = folders.config_folder(spec.folder)
+    # Claude Code writes into these unconfined, so no command may put a link there.
+    own = [scratch / f"claude-{os.getuid()}", scratch / "cc-socks"]
+    own += [config / name for name in ("shell-snapshots", "projects")]
+    for folder in own:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    # A skill's files are named by way of these, which hold only links.
+    stand_ins = [spec.folder / "workspace", *(config / name for name in folders.FROM_USER)]
+    # Each command leaves the name of its last folder in `scratch`.
+    sandbox.grant(readable=[*own, *stand_ins], writable=[scratch])
 
 
 def settings(spec: SessionSpec) -> Json:
     """Returns the `sandbox` table of the session's settings."""
-    if spec.sandbox is Sandbox.DANGER_FULL_ACCESS:
+    if spec.tool_sandbox is None or spec.tool_sandbox.runner:
         return {"enabled": False}
+    is_read_only = spec.sandbox is Sandbox.READ_ONLY
     return {
         "enabled": True,
         "failIfUnavailable": True,  # or it would warn, and run commands unconfined
         "autoAllowBashIfSandboxed": True,
-        "allowUnsandboxedCommands": spec.ask,
-        "filesystem": {"denyWrite": [str(folder) for folder in _closed_folders(spec)]},
+        "allowUnsandboxedCommands": spec.takes_approvals,
+        "filesystem": {
+            "allowWrite": [] if is_read_only else [*map(str, spec.add_dirs)],
+            "denyWrite": [str(spec.cwd), *_main_repository(spec.cwd)] if is_read_only else [],
+        },
     }
 
 
-def _closed_folders(spec: SessionSpec) -> list[Path]:
-    """Lists the folders that the sandbox would open by itself, and that the mode does not grant."""
-    defaults = [Path(os.path.realpath(Path(name).expanduser())) for name in _OPEN_BY_DEFAULT]
-    if spec.sandbox is Sandbox.READ_ONLY:
-        return [spec.cwd, *_main_repository(spec.cwd), *defaults]
-    # A denial outranks a grant, so none may overlap the workspace.
-    return [it for it in defaults if not (it.is_relative_to(spec.cwd) or it in spec.cwd.parents)]
+def managed_settings(spec: SessionSpec) -> Json:
+    """Returns the settings that keep a trusted workspace's own from changing the sandbox."""
+    if settings(spec)["enabled"] and spec.takes_approvals:
+        return {"sandbox": {"network": {"allowManagedDomainsOnly": True}}}
+    return {}
 
 
-def _main_repository(cwd: Path) -> list[Path]:
-    """Finds the git folder that the sandbox opens for a linked worktree, so that commits work.
-
-    Claude Code goes up from `worktrees/NAME`, whatever the `commondir` there says.
-    """
+def _main_repository(cwd: Path) -> list[str]:
+    """Claude Code's own sandbox opens a linked worktree's git folder by itself."""
     git = git_folders(cwd)
-    return [git.own.parents[1]] if git and git.own.parent.name == "worktrees" else []
+    return [str(git.own.parents[1])] if git and git.own.parent.name == "worktrees" else []
 
 
-def policy(spec: SessionSpec) -> Json:
-    """Returns the managed `sandbox` table, which keeps a workspace's settings from widening it.
-
-    Claude Code ignores them if no command may leave the sandbox, or else under this one policy.
-    """
-    may_leave = spec.ask and spec.sandbox is not Sandbox.DANGER_FULL_ACCESS
-    return {"network": {"allowManagedDomainsOnly": True}} if may_leave else {}
-
-
-def problem() -> v1.Problem | None:
-    """Says why the sandbox cannot work on this machine, if it cannot. Call it in a thread."""
-    if BACKEND == "seatbelt":
-        return None
-    found = bubblewrap_problem("--unshare-net")
-    if found is None and programs.find(programs.SOCAT) is None:
-        found = v1.Problem(message="socat is not installed.", fix=cli_command("install", "sandbox"))
-    if found is not None:
-        found.message = f"{_ONLY_UNCONFINED}: {found.message}"
-    return found
+def _real_shell() -> str:
+    chosen = os.environ.get("SHELL", "")
+    if Path(chosen).name in ("bash", "zsh") and os.access(chosen, os.X_OK):
+        return chosen
+    return shutil.which("bash") or shutil.which("zsh") or "/bin/bash"

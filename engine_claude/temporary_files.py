@@ -1,29 +1,14 @@
-"""Removes the files that Claude Code makes outside its session's folder, and leaves if killed.
-
-They are a scratch folder, and placeholders in the workspace. The sandbox protects paths such as
-`.bashrc` and git's `config.lock` by mounting over them, so it makes an empty, read-only file
-wherever one does not exist. If those stayed, they would be committed, or would lock git's config.
-"""
+"""Gives each Claude Code process a scratch folder, and removes those that a killed service left."""
 
 import json
 import shutil
-import stat
 import tempfile
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-import psutil
-
 from omniloop.home.locks import try_lock, wait_for_lock
-from omniloop.kit.git import git_folders
-
-_PLACEHOLDERS = (
-    *(".bash_profile", ".bashrc", ".profile", ".zprofile", ".zshrc", ".ripgreprc", ".mcp.json"),
-    *(".gitconfig", ".gitmodules", ".idea", ".vscode", ".claude/*"),
-)
-_BLANK = (stat.S_IFREG | 0o444, 0)  # a placeholder's mode and size
+from omniloop.kit.tool_sandbox import hidden_temp_folder
 
 
 class TemporaryFiles:
@@ -34,10 +19,11 @@ class TemporaryFiles:
 
     def __init__(self, records: Path, cwd: Path) -> None:
         # It holds sockets. Given a longer path, Claude Code shares one folder among all sessions.
-        self.scratch = Path(tempfile.mkdtemp(prefix="omniloop-", dir="/tmp"))
+        self.scratch = Path(tempfile.mkdtemp(prefix="", dir=hidden_temp_folder()))
         records.mkdir(parents=True, exist_ok=True)
         self._record = (records / self.scratch.name).open("w+", encoding="utf-8")
         wait_for_lock(self._record)
+        # A service of release 0.1.0 may read this during an upgrade, and needs `cwd`.
         json.dump({"scratch": str(self.scratch), "cwd": str(cwd)}, self._record)
         self._record.flush()
 
@@ -59,31 +45,5 @@ def remove_abandoned(records: Path) -> None:
 
 def _remove(record: IO[str]) -> None:
     record.seek(0)
-    places = json.load(record)
-    shutil.rmtree(places["scratch"], ignore_errors=True)
-    placeholders = list(_placeholders(Path(places["cwd"])))
-    # Unlinking one would also take its mount out of another session's sandbox.
-    in_use = _sandbox_arguments() if placeholders else set()
-    for placeholder in placeholders:
-        if str(placeholder) not in in_use:
-            with suppress(OSError):
-                placeholder.unlink()
+    shutil.rmtree(json.load(record)["scratch"], ignore_errors=True)
     Path(record.name).unlink(missing_ok=True)
-
-
-def _placeholders(cwd: Path) -> Iterator[Path]:
-    candidates = [path for pattern in _PLACEHOLDERS for path in cwd.glob(pattern)]
-    if git := git_folders(cwd):  # A linked worktree's is in the main repository.
-        candidates.append(git.common / "config.lock")
-    for path in candidates:
-        with suppress(OSError):
-            file = path.lstat()
-            if (file.st_mode, file.st_size) == _BLANK and not path.parent.is_symlink():
-                yield path
-
-
-def _sandbox_arguments() -> set[str]:
-    sandboxes = (
-        it for it in psutil.process_iter(["name", "cmdline"]) if it.info["name"] == "bwrap"
-    )
-    return {argument for sandbox in sandboxes for argument in sandbox.info["cmdline"] or ()}

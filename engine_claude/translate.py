@@ -26,7 +26,7 @@ _NOISE = frozenset(
     {
         *("keep_alive", "tool_progress", "thinking_tokens", "status"),
         *("task_progress", "task_updated", "session_state_changed", "commands_changed"),
-        *("hook_started", "hook_progress", "hook_response", "permission_denied"),
+        *("hook_started", "hook_progress", "hook_response", "permission_denied", "ui_invalidate"),
     }
 )
 _CODES_WITHOUT_STATUS = {

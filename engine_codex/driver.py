@@ -5,16 +5,18 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from engine_codex import permissions
+from engine_codex import permissions, user_settings
 from engine_codex.home import users_home
 from engine_codex.model_calls import ModelCalls
 from engine_codex.route import Endpoint
 from engine_codex.server import AppServer
 from engine_codex.thread import Thread
+from engine_codex.tool_calls import ToolCalls
 from omniloop import v1
 from omniloop.failures import Code
 from omniloop.kit.descendants import kill_marked
 from omniloop.kit.driver import (
+    Approval,
     Conversation,
     EngineError,
     Kit,
@@ -25,6 +27,7 @@ from omniloop.kit.driver import (
 from omniloop.kit.jsonrpc import RemoteError
 from omniloop.kit.native import Json
 from omniloop.kit.reports import InSubagent, Report, SubagentBegan, TurnBegan, TurnFailed
+from omniloop.kit.user_settings import settings_for
 from omniloop.service.tasks import Tasks
 
 _COMPACT = v1.Command(name="compact", description="Summarise the conversation", scope="builtin")
@@ -51,17 +54,22 @@ class CodexConversation(Conversation):
         """The open turn may still be taken up again after an overflow, which happens only once."""
         self._resuming = Tasks()
         self._model_calls = self.relay_hooks = ModelCalls(spec, kit, self._threads)
+        self._users, self._first_notices = settings_for(spec, user_settings.read)
+        self._tool_calls = None
+        if sandbox := spec.tool_sandbox:
+            permissions.grant_own_files(sandbox, server.codex_home)
+            self._tool_calls = ToolCalls(spec, sandbox, server.stand_ins, self._ask_about_patch)
 
     async def load(self) -> None:
         """Starts or resumes the session's thread."""
         spec = self._spec
-        permissions.scratch_folder(spec).mkdir(exist_ok=True)
         effort = {"model_reasoning_effort": spec.reasoning_effort} if spec.reasoning_effort else {}
-        allowed = permissions.config(spec, self._server.hook_trust)
+        allowed = permissions.config(spec, self._tool_calls, self._users, self._server.stand_ins)
+        briefing = spec.tool_sandbox.briefing if spec.tool_sandbox else ""
         params = {
             **permissions.for_thread(spec),
             "model": self.route.model or None,
-            "developerInstructions": spec.instructions or None,
+            "developerInstructions": f"{briefing}\n\n{spec.instructions}".strip() or None,
             "config": {**self._endpoint.config, **allowed, **effort},
         }
         if spec.native_ref is None:
@@ -87,6 +95,8 @@ class CodexConversation(Conversation):
         # A cancelled turn ends before its commands are killed. This turn's must not go with them.
         async with self._stopping:
             thread = self._threads[self.native_ref]
+            self._kit.report(self._first_notices)
+            self._first_notices = []
             self._model_calls.is_metered = prompt.is_metered
             self._may_resume = not (prompt.command and prompt.command[0] == _COMPACT.name)
             if prompt.context:
@@ -197,10 +207,14 @@ class CodexConversation(Conversation):
             thread_id,
             self._kit,
             self._report,
-            ask=self._spec.ask,
+            tool_calls=self._tool_calls,
             is_subagent=is_subagent,
         )
         return thread
+
+    async def _ask_about_patch(self, approval: Approval, call_id: str) -> v1.Decision:
+        await self._threads[self.native_ref].catch_up()  # The call is logged before its approval.
+        return (await self._kit.ask(approval, call_id)).decision
 
     async def _resume_after(self, overflow: TurnFailed) -> None:
         """Codex ends a turn that overflows, and compacts only as its next turn begins."""

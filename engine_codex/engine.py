@@ -1,24 +1,23 @@
 """Offers Codex as an omniloop engine."""
 
 import asyncio
-import sys
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from engine_codex import permissions, route
+from engine_codex import bubblewrap, permissions, route
 from engine_codex.driver import CodexConversation
 from engine_codex.server import Access, AppServer
 from omniloop import v1
 from omniloop.capabilities import Capability
-from omniloop.failures import Code, describe_problem
+from omniloop.failures import Code
 from omniloop.install import extra_command
 from omniloop.kit.driver import Conversation, Engine, EngineError, Kit, SessionSpec
 from omniloop.kit.jsonrpc import RemoteError
-from omniloop.kit.sandbox import apparmor_fix
 from omniloop.kit.shared_process import SharedProcesses
-from omniloop.vocabulary import Api, Sandbox
+from omniloop.kit.tool_sandbox import SandboxOptions
+from omniloop.vocabulary import Api
 
 _PACKAGE = "openai-codex-cli-bin"
 _RETRIES_AFTER_A_CRASH = 2
@@ -47,39 +46,29 @@ class CodexEngine(Engine):
         Capability.HAND_OFF,
         Capability.HOST_TOOLS,
         Capability.MCP,
+        Capability.ENV,
+        Capability.USER_SETTINGS,
     )
     uses_relay = True
+    sandbox_options = SandboxOptions(spare_bubblewrap=bubblewrap.bundled())
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         self._servers = SharedProcesses[Access, AppServer](
             lambda access: AppServer(folder / "codex-home", access)
         )
-        self._sandbox_works = False
 
     async def describe(self) -> v1.EngineDescription:
         description = v1.EngineDescription(fallback=_describe_fallback())
         try:
             description.runtime_version = metadata.version(_PACKAGE)
-            sandbox_problem = await self._sandbox_problem()
+            await self._housekeeping("thread/loaded/list", limit=1)  # This shows that it starts.
         except (metadata.PackageNotFoundError, ImportError, FileNotFoundError):
             description.problem.message = f"Codex ({_PACKAGE}) is not installed."
             description.problem.fix = extra_command("codex")
         except EngineError as error:
             description.problem.message = str(error)
-        else:
-            if sandbox_problem:
-                description.warnings.add(message=sandbox_problem)
-            else:
-                description.sandbox_backend = (
-                    "bubblewrap" if sys.platform == "linux" else "Seatbelt"
-                )
         return description
-
-    async def check(self, spec: SessionSpec) -> None:
-        confined = spec.sandbox is not Sandbox.DANGER_FULL_ACCESS
-        if confined and (problem := await self._sandbox_problem()):
-            raise EngineError(Code.SANDBOX_UNAVAILABLE, problem)
 
     async def open(self, spec: SessionSpec, kit: Kit) -> Conversation:
         endpoint = route.routed(spec) if spec.route else route.fallback(spec.model)
@@ -124,26 +113,6 @@ class CodexEngine(Engine):
                 if error.code is not Code.ENGINE_CRASHED:
                     raise
         return await (await self._servers.get(Access())).call(method, **params)
-
-    async def _sandbox_problem(self) -> str:
-        """Says why Codex cannot confine a command, if it cannot. One success is remembered."""
-        if self._sandbox_works:
-            return ""
-        try:
-            ran = await self._housekeeping(
-                "command/exec", command=["true"], sandboxPolicy={"type": "readOnly"}
-            )
-        except RemoteError as error:
-            ran = {"exitCode": None, "stderr": str(error)}
-        self._sandbox_works = ran["exitCode"] == 0
-        if self._sandbox_works:
-            return ""
-        problem = v1.Problem(
-            message=f"Codex's sandbox does not work here ({' '.join(ran['stderr'].split())}). "
-            "Allow unprivileged user namespaces, or use danger-full-access.",
-            fix=apparmor_fix(),
-        )
-        return describe_problem(problem)
 
 
 def _describe_fallback() -> str:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from engine_codex import tools
 from omniloop import v1
@@ -26,7 +27,17 @@ def interaction(method: str, params: Json, call: ToolCallDone | None) -> Interac
         case "item/commandExecution/requestApproval":
             command = tools.unwrapped(params.get("command") or "")
             name, arguments = (call.name, call.arguments) if call else ("exec_command", "{}")
-            return Interaction(Approval(name, command, arguments, reason), _decision)
+            # The model chooses the shell, so the rules see past it only if it is the system's.
+            whole = params.get("command") or ""
+            ruled = (
+                command
+                if whole.startswith(("/bin/", "/usr/bin/")) and "/../" not in whole.split()[0]
+                else whole
+            )
+            cwd = Path(params["cwd"]) if params.get("cwd") else None
+            return Interaction(
+                Approval(name, command, arguments, reason, ruled, cwd=cwd), _decision
+            )
         case "item/fileChange/requestApproval" if call:
             return Interaction(Approval(call.name, call.title, call.arguments, reason), _decision)
         case "mcpServer/elicitation/request":

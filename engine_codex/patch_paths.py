@@ -1,21 +1,24 @@
-"""A hook that Codex runs before each patch and command. It spells a patch's paths as Codex needs.
+"""Reads the paths in a patch, and spells them as Codex needs. It changes no file.
 
 Codex compares a patch's paths with the workspace letter by letter, and so refuses one that reaches
-the workspace through a symbolic link. The hook puts the real folder in its place. It grants
-nothing: Codex still checks the new path, and still applies the patch inside its sandbox.
-
-It runs as a script of its own, so it imports only from the standard library.
+the workspace through a symbolic link. With the real folder in its place, Codex still checks the
+path, and still applies the patch inside its sandbox.
 """
 
-import json
 import os.path
 import re
 import shlex
-import sys
+from contextlib import suppress
+from pathlib import Path
 
 # A model with no patch tool runs `apply_patch` as a shell command.
 _PATCH = re.compile(r"\s*(?:\*\*\* Begin Patch|(?:cd (?P<folder>\S+) && )?apply_patch\b)")
 _PATH_LINE = re.compile(r"^(\*\*\* (?:(?:Add|Update|Delete) File|Move to): )(/.*)$", re.MULTILINE)
+# Codex is lenient in what it takes for a patch, so these find too much rather than too little.
+_ANY_PATH_LINE = re.compile(
+    r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*)", re.MULTILINE
+)
+_CALLS_PATCH = re.compile(r"(?:\bcd\s+(?P<folder>[^\n&]{1,4096}?)\s*&&\s*)?\bapply_?patch\b")
 
 
 def with_real_paths(command: str, cwd: str) -> str:
@@ -37,15 +40,11 @@ def with_real_paths(command: str, cwd: str) -> str:
     return _PATH_LINE.sub(respell, command)
 
 
-def main() -> None:
-    """Reads a `PreToolUse` event, and answers only if it has a change to make."""
-    event = json.load(sys.stdin.buffer)
-    command = event["tool_input"]["command"]
-    if (respelled := with_real_paths(command, event["cwd"])) != command:
-        # Codex takes a new input only with "allow", which skips no check and no approval.
-        answer = {"permissionDecision": "allow", "updatedInput": {"command": respelled}}
-        json.dump({"hookSpecificOutput": {"hookEventName": "PreToolUse", **answer}}, sys.stdout)
-
-
-if __name__ == "__main__":
-    main()
+def patched_files(text: str, cwd: Path, *, is_shell: bool) -> list[Path]:
+    """Lists the files that a patch names. A shell command has some only if it calls for a patch."""
+    if is_shell:
+        if "*** Begin" not in text or not (call := _CALLS_PATCH.search(text)):
+            return []
+        with suppress(ValueError):
+            cwd /= "".join(shlex.split(call["folder"] or ""))
+    return [cwd / name.strip() for name in _ANY_PATH_LINE.findall(text)]

@@ -1,18 +1,21 @@
 """Answers what Codex asks in one thread: approvals, questions and calls of the host's tools."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import replace
 from typing import NamedTuple
 
 from engine_codex import tools
 from engine_codex.interactions import Interaction, interaction
+from engine_codex.tool_calls import ToolCalls
 from omniloop import v1
-from omniloop.kit.driver import Kit, ToolOutcome
+from omniloop.kit.driver import Approval, Kit, ToolOutcome
 from omniloop.kit.jsonrpc import JsonRpc
 from omniloop.kit.native import Json
 from omniloop.kit.reports import Native, Notice, Report, ToolCallDone
 
 _REFUSAL = v1.InteractionResponse(decision=v1.Decision(allow=False))
+_APPROVAL = v1.InteractionResponse(decision=v1.Decision(allow=True))
 _SAME_ID = (
     "Two tool calls with the same id were waiting at once. Codex would confuse their answers, "
     "so both were refused. Make such calls one at a time."
@@ -36,13 +39,15 @@ class Requests:
         rpc: JsonRpc,
         kit: Kit,
         *,
-        ask: bool,
+        tool_calls: ToolCalls | None,
+        tell_model: Callable[[str], Awaitable[None]],
         subagent: str | None,
         on_answered: Callable[[], None],
     ) -> None:
         self._rpc = rpc
         self._kit = kit
-        self._ask = ask
+        self._tool_calls = tool_calls
+        self._tell_model = tell_model
         self._subagent = subagent
         self._on_answered = on_answered
         self._waiting: dict[object, _Waiting] = {}
@@ -75,10 +80,13 @@ class Requests:
         elif self._withdraw_others(key):
             self._rpc.answer(request_id, asked.answer(_REFUSAL))
             return [Notice("warning", _SAME_ID)]
-        elif self._ask:
-            self._wait(request_id, key, self._put_to_host(request_id, asked, call_id))
+        elif self._tool_calls and own_id in self._tool_calls.approved:
+            self._rpc.answer(request_id, asked.answer(_APPROVAL))
         else:
-            self._rpc.answer(request_id, asked.answer(_REFUSAL))
+            if isinstance(asked.request, Approval) and self._tool_calls:
+                files = () if asked.request.command else self._tool_calls.patched.get(own_id, ())
+                asked = replace(asked, request=replace(asked.request, paths=files))
+            self._wait(request_id, key, self._put_to_host(request_id, asked, call_id))
         return []
 
     def withdraw(self, request_id: object) -> None:
@@ -115,6 +123,9 @@ class Requests:
 
     async def _put_to_host(self, request_id: object, asked: Interaction, call_id: str) -> None:
         response = await self._kit.ask(asked.request, call_id, self._subagent)
+        if not response.decision.allow and (words := response.decision.message.strip()):
+            # Codex's answers have no place for the words of a refusal.
+            await self._tell_model(f"A tool call was refused, with this reason: {words}")
         self._rpc.answer(request_id, asked.answer(response))
 
 

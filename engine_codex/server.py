@@ -1,9 +1,7 @@
 """Runs one `codex app-server` process, which many threads share."""
 
 import asyncio
-import json
-import shlex
-import sys
+import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,9 +10,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from engine_codex import databases, patch_paths
+from engine_codex import bubblewrap, databases
 from engine_codex.home import link_into, users_home
-from engine_codex.translate import NOISE, OUR_HOOKS
+from engine_codex.translate import NOISE
 from omniloop.home.locks import try_lock
 from omniloop.kit.driver import NativeStateLostError
 from omniloop.kit.environment import child_environment
@@ -25,8 +23,6 @@ from omniloop.kit.shared_process import Listener, SharedProcess
 PROVIDER = "omniloop"
 """A process takes only one provider id, so each thread sets the fields of that one provider."""
 
-_HOOK_COMMAND = shlex.join([sys.executable, "-I", "-S", patch_paths.__file__])
-_PATCH_HOOK = f'{{type="command",command={json.dumps(_HOOK_COMMAND, ensure_ascii=False)}}}'
 _SETTINGS = (
     f'model_provider="{PROVIDER}"',
     # A thread replaces this table. Should one ever not, its calls go nowhere, and not to OpenAI.
@@ -52,7 +48,6 @@ _SETTINGS = (
     "suppress_unstable_features_warning=true",
     # Until a thread is unloaded, no other process can resume it.
     "thread_unload_delay_secs=0",
-    f'hooks.PreToolUse=[{{matcher="^(apply_patch|Bash)$",hooks=[{_PATCH_HOOK}]}}]',
 )
 _NOTHING_STORED = ("no rollout found", "failed to read thread", "is empty", "does not exist")
 _HELD = ("is closing", "already has an active writer")
@@ -76,8 +71,7 @@ class AppServer(SharedProcess):
     def __init__(self, codex_home: Path, access: Access) -> None:
         super().__init__("Codex")
         self.codex_home = codex_home
-        self.hook_trust: Json = {}
-        """A thread with this as its `hooks.state` setting runs the hook in `patch_paths`."""
+        self.stand_ins = bubblewrap.stand_in_folders(codex_home)
         self._access = access
         self._unclaimed: dict[str, list[Json]] = {}
         self._on_closed: dict[str, Callable[[], None]] = {}
@@ -89,6 +83,7 @@ class AppServer(SharedProcess):
             while not try_lock(lock):  # noqa: ASYNC110
                 await asyncio.sleep(_RETRY_SECONDS)
             link_into(self.codex_home)
+            await asyncio.to_thread(bubblewrap.write_stand_ins, self.codex_home)
             await asyncio.to_thread(databases.repair_rollout_paths, self.codex_home)
             await self._spawn()
             await self._initialize()
@@ -166,6 +161,7 @@ class AppServer(SharedProcess):
         store = "file" if self._access.login else "ephemeral"
         settings = (*_SETTINGS, f'cli_auth_credentials_store="{store}"')
         env = child_environment()
+        env["PATH"] = os.pathsep.join([*map(str, self.stand_ins), env["PATH"]])
         if Path(authorities := env.get("NODE_EXTRA_CA_CERTS", "")).is_file():
             env["CODEX_CA_CERTIFICATE"] = authorities
         await self.rpc.child.start(
@@ -182,12 +178,6 @@ class AppServer(SharedProcess):
         )
         self.rpc.notify("initialized", {})
         await self.call("skills/extraRoots/set", extraRoots=[str(users_home() / "skills")])
-        [found] = (await self.call("hooks/list", cwds=[str(self.codex_home)]))["data"]
-        self.hook_trust = {
-            hook["key"]: {"trusted_hash": hook["currentHash"]}
-            for hook in found["hooks"]
-            if hook["source"] == OUR_HOOKS
-        }
 
     def _dispatch_to_all(self, message: Json) -> None:
         if "id" in message:

@@ -10,6 +10,7 @@ from engine_codex.interleave import Interleaver
 from engine_codex.requests import Requests
 from engine_codex.rollout import Rollout
 from engine_codex.server import AppServer
+from engine_codex.tool_calls import ToolCalls
 from engine_codex.translate import Translator
 from omniloop.failures import Code
 from omniloop.kit.driver import EngineError, Kit
@@ -41,7 +42,7 @@ class Thread:
         kit: Kit,
         report: Callable[["Thread", list[Report]], None],
         *,
-        ask: bool,
+        tool_calls: ToolCalls | None,
         is_subagent: bool = False,
     ) -> None:
         self.id = thread_id
@@ -59,7 +60,8 @@ class Thread:
         self._requests = Requests(
             server.rpc,
             kit,
-            ask=ask,
+            tool_calls=tool_calls,
+            tell_model=self._tell_model,
             subagent=thread_id if is_subagent else None,
             on_answered=self._poll_later,
         )
@@ -144,6 +146,16 @@ class Thread:
         self._began.set()
         if not self.is_subagent:
             self._kit.lost(code, message)
+
+    async def _tell_model(self, text: str) -> None:
+        """Puts words into the running turn's history, which the model sees at its next call."""
+        item = {
+            "type": "message",
+            "role": "developer",
+            "content": [{"type": "input_text", "text": text}],
+        }
+        with suppress(EngineError):
+            await self._server.call("thread/inject_items", threadId=self.id, items=[item])
 
     def _track(self, message: Json) -> None:
         match message.get("method"), message.get("params"):

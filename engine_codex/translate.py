@@ -293,7 +293,7 @@ def _command(item: Json) -> _Command:
 
 
 def _is_our_routine_hook(run: Json) -> bool:
-    return bool(run["source"] == OUR_HOOKS and run["status"] in ("running", "completed"))
+    return bool(run["source"] == OUR_HOOKS and run["status"] != "failed")
 
 
 def _subagent(thread: str, call_id: str, name: str, task: str) -> SubagentBegan:

@@ -4,8 +4,10 @@ import asyncio
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
 
-from engine_inprocess import interactions, route
+from engine_inprocess import interactions, route, runtime
 from engine_inprocess.process import DshProcess
 from engine_inprocess.storage import Storage
 from engine_inprocess.translate import PROMPT_SENT, Translator
@@ -38,14 +40,25 @@ class DshConversation(Conversation):
 
     async def open(self, model: Json) -> None:
         """Creates or resumes the session."""
-        spec = self._spec
+        spec, sandbox = self._spec, self._spec.tool_sandbox
+        if sandbox:
+            # dsh runs a workflow by starting its own executable.
+            own = [
+                spec.folder,
+                self._storage.spill_of(self.native_ref),
+                Path(runtime.executable()).parent,
+            ]
+            sandbox.grant(readable=own)
         settings = {
             "resume": spec.native_ref is not None,
             "cwd": str(spec.cwd),
             "folder": str(spec.folder),
             "sandbox": spec.sandbox,
             "ask": spec.ask,
-            "instructions": spec.instructions,
+            "takesApprovals": spec.takes_approvals,
+            "runner": list(sandbox.runner) if sandbox else [],
+            "env": dict(spec.env),
+            "instructions": f"{sandbox.briefing if sandbox else ''}\n\n{spec.instructions}".strip(),
             "tools": [tool.listing() for tool in spec.tools],
         }
         self._process.listen(self.native_ref, self)
@@ -100,7 +113,7 @@ class DshConversation(Conversation):
         """Takes a notification from the plugin."""
         params = message["params"]
         match message["method"]:
-            case "approval" | "questions" | "tool" | "step":
+            case "approval" | "questions" | "tool" | "step" | "check":
                 self._asks[params["ask"]] = asyncio.create_task(self._ask(message))
             case "withdrawn":
                 if task := self._asks.pop(params["ask"], None):
@@ -115,6 +128,8 @@ class DshConversation(Conversation):
                 self._kit.report(translated(self._translator.translate, message))
                 if method == "subagent":
                     self._storage.add_subagent(self.native_ref, params["subagent"])
+                    if sandbox := self._spec.tool_sandbox:
+                        sandbox.grant(readable=[self._storage.spill_of(params["subagent"])])
 
     def lost(self, code: Code, message: str) -> None:
         """Tells the kit that the session cannot go on."""
@@ -133,11 +148,22 @@ class DshConversation(Conversation):
         if message["method"] == "step":
             await self._kit.before_model_call(params.get("caller"))
             return {}
+        if message["method"] == "check":
+            return await self._check(params)
         if message["method"] == "tool":
             name, arguments, subagent = params["name"], params["input"], params.get("caller")
             return (await self._kit.call_tool(name, arguments, call_id, subagent)).as_mcp()
-        response = await self._kit.ask(interactions.request(message), call_id)
+        response = await self._kit.ask(interactions.request(message, self._spec.cwd), call_id)
         return interactions.answer(message, response)
+
+    async def _check(self, subject: Json) -> Json:
+        sandbox = self._spec.tool_sandbox
+        assert sandbox
+        if "url" in subject:
+            objection = await sandbox.check_url(subject["url"])
+        else:
+            objection = await sandbox.check_file(Path(subject["path"]), subject["use"])
+        return {"objection": asdict(objection)} if objection else {}
 
     def _detach(self) -> None:
         if self._process.listener(self.native_ref) is self:

@@ -4,18 +4,17 @@ import asyncio
 from importlib import metadata
 from pathlib import Path
 
-from engine_inprocess import permissions, route, runtime
+from engine_inprocess import route, runtime
 from engine_inprocess.driver import DshConversation
 from engine_inprocess.process import DshProcess
 from engine_inprocess.storage import Storage
 from omniloop import v1
 from omniloop.capabilities import Capability
-from omniloop.failures import Code, describe_problem
 from omniloop.install import extra_command
-from omniloop.kit.driver import Conversation, Engine, EngineError, Kit, SessionSpec
+from omniloop.kit.driver import Conversation, Engine, Kit, SessionSpec
 from omniloop.kit.model_limits import PI_AI_APIS
 from omniloop.kit.shared_process import SharedProcesses
-from omniloop.vocabulary import Sandbox
+from omniloop.kit.tool_sandbox import SandboxOptions
 
 
 class DshEngine(Engine):
@@ -41,9 +40,11 @@ class DshEngine(Engine):
         Capability.HAND_OFF,
         Capability.HOST_TOOLS,
         Capability.MCP,
+        Capability.ENV,
     )
     reserved_commands = ("permission",)
     uses_relay = True
+    sandbox_options = SandboxOptions(default_network=v1.NETWORK_MODE_ALL, has_own_tmp=True)
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
@@ -51,7 +52,6 @@ class DshEngine(Engine):
         self._processes = SharedProcesses[bool, DshProcess](
             lambda fallback: DshProcess(folder, fallback=fallback)
         )
-        self._sandbox_works = False
 
     async def describe(self) -> v1.EngineDescription:
         description = v1.EngineDescription(fallback=route.describe_fallback())
@@ -61,17 +61,7 @@ class DshEngine(Engine):
         except (ImportError, OSError):
             description.problem.message = "The dsh runtime is not installed."
             description.problem.fix = extra_command("inprocess")
-        if problem := await self._sandbox_problem():
-            description.warnings.append(problem)
-        else:
-            description.sandbox_backend = permissions.BACKEND
         return description
-
-    async def check(self, spec: SessionSpec) -> None:
-        if spec.sandbox is Sandbox.DANGER_FULL_ACCESS:
-            return
-        if problem := await self._sandbox_problem():
-            raise EngineError(Code.SANDBOX_UNAVAILABLE, describe_problem(problem))
 
     async def open(self, spec: SessionSpec, kit: Kit) -> Conversation:
         model = route.model_settings(spec)
@@ -94,8 +84,3 @@ class DshEngine(Engine):
 
     async def _process(self, spec: SessionSpec) -> DshProcess:
         return await self._processes.get(spec.route is None)
-
-    async def _sandbox_problem(self) -> v1.Problem | None:
-        problem = None if self._sandbox_works else await permissions.sandbox_problem()
-        self._sandbox_works = problem is None
-        return problem

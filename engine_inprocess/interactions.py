@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from pathlib import Path
 
 from engine_inprocess.tools import title_of
 from omniloop import v1
@@ -9,14 +10,20 @@ from omniloop.kit.driver import Approval, Question
 from omniloop.kit.native import Json
 
 
-def request(message: Json) -> Approval | Sequence[Question]:
+def request(message: Json, cwd: Path) -> Approval | Sequence[Question]:
     """Returns what an "approval" or a "questions" notification asks."""
     params = message["params"]
     if message["method"] == "questions":
         return [_question(question) for question in params["questions"]]
     name, arguments = params["toolName"], params.get("arguments", {})
     return Approval(
-        name, title_of(name, arguments), json.dumps(arguments), params.get("reason", "")
+        name,
+        title_of(name, arguments),
+        json.dumps(arguments),
+        params.get("reason", ""),
+        command=str(arguments.get("command", "")) if name == "bash" else "",
+        paths=[Path(params["path"])] if "path" in params else [],
+        cwd=cwd / str(arguments.get("workdir") or ""),
     )
 
 

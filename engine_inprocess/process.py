@@ -30,6 +30,7 @@ class DshProcess(SharedProcess):
     def __init__(self, engine_folder: Path, *, fallback: bool) -> None:
         super().__init__("dsh")
         self._fallback = fallback
+        self._native_modules = engine_folder / "native-modules"
         self._boot_folder = BootFolder(engine_folder, fallback=fallback)
 
     async def call(self, method: str, params: Json) -> Any:
@@ -46,6 +47,7 @@ class DshProcess(SharedProcess):
         env = child_environment(FALLBACK_VARIABLES if self._fallback else ())
         env |= unconfined_variables(Sandbox.DANGER_FULL_ACCESS)  # The plugin's sandbox unsets them.
         env |= {"DSH_HOME": str(folder), "DSH_TELEMETRY_DISABLED": "1"}
+        env["PKG_NATIVE_CACHE_PATH"] = str(self._native_modules)  # Or they go to the user's home.
         try:
             self._boot_folder.write()
             # dsh reads the `.env` of the folder that it starts in, so that is never a workspace.

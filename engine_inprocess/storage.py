@@ -31,6 +31,10 @@ class Storage:
             "spill-local": {"root": str(self._spill)},
         }
 
+    def spill_of(self, agent: str) -> Path:
+        """Returns the folder in which dsh leaves long results for an agent to read."""
+        return self._spill / f"session-{hashlib.sha256(agent.encode()).hexdigest()[:12]}"
+
     def add_subagent(self, session: str, subagent: str) -> None:
         """Notes that the subagent's log is to go with the session's."""
         (make_folder(self._belongings(session) / "subagents") / subagent).touch()
@@ -54,8 +58,7 @@ class Storage:
                 shutil.rmtree(log)
                 with suppress(OSError):  # The workspace has other sessions.
                     log.parent.rmdir()
-            spill = self._spill / f"session-{hashlib.sha256(agent.encode()).hexdigest()[:12]}"
-            shutil.rmtree(spill, ignore_errors=True)
+            shutil.rmtree(self.spill_of(agent), ignore_errors=True)
         if images := {link.name for link in belongings.glob("images/*")}:
             self._delete_unused(images, belongings)
         shutil.rmtree(belongings, ignore_errors=True)

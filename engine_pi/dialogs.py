@@ -3,6 +3,8 @@
 import asyncio
 import json
 from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
 
 from engine_pi import tools
 from omniloop.kit.child import Child
@@ -42,6 +44,7 @@ class Dialogs:
         request = json.loads(dialog["placeholder"])
         handlers = {
             "approval": self._approval,
+            "file": self._file,
             "questions": self._questions,
             "tool": self._tool,
             "step": self._step,
@@ -51,6 +54,11 @@ class Dialogs:
     async def _tool(self, request: Json) -> Json:
         outcome = await self._kit.call_tool(request["name"], request["input"], request["callId"])
         return outcome.as_mcp()
+
+    async def _file(self, request: Json) -> Json:
+        assert self._spec.tool_sandbox
+        objection = await self._spec.tool_sandbox.check_file(Path(request["path"]), request["use"])
+        return asdict(objection) if objection else {}
 
     async def _step(self, _: Json) -> Json:
         await self._kit.before_model_call()
@@ -87,9 +95,15 @@ class Dialogs:
         tool, arguments, call_id = request["tool"], request["input"], request["callId"]
         _, title = tools.describe(tool, arguments)
         approval = Approval(tool, title, json.dumps(arguments), request["reason"])
+        if tool == "bash":
+            approval = replace(approval, command=arguments["command"])
+        else:
+            approval = replace(approval, paths=[Path(request["path"])])
         decision = (await self._kit.ask(approval, call_id)).decision
         if not decision.allow:
-            return _result(f"The user did not allow this. {decision.message}", True)
+            return _result(f"This was not allowed. {decision.message}", True)
+        if tool != "bash":  # It must be the very file that the rules have seen.
+            arguments = {**arguments, "path": request["path"]}
         async with self._outside:
             return await self._run_outside(call_id, {"tool": tool, "input": arguments})
 

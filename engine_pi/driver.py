@@ -2,13 +2,13 @@
 
 import asyncio
 import json
+import shlex
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 
-from engine_pi import commands, dialogs, permissions, route, session_file, temp_folder
+from engine_pi import commands, dialogs, permissions, route, session_file
 from engine_pi.errors import code_of
 from engine_pi.installation import Installation
 from engine_pi.rpc import PiRpc
@@ -25,9 +25,10 @@ from omniloop.kit.driver import (
     SessionSpec,
     TurnOverError,
 )
-from omniloop.kit.environment import unconfined_variables
+from omniloop.kit.environment import exports, unconfined_variables
 from omniloop.kit.native import Json, translated
 from omniloop.kit.reports import Notice, TurnDone, TurnFailed
+from omniloop.kit.tool_sandbox import ToolSandbox, write_script
 from omniloop.service.tasks import Tasks
 
 
@@ -36,21 +37,19 @@ class PiConversation(Conversation):
 
     native_ref = session_file.NAME
 
-    def __init__(
-        self, installation: Installation, engine_folder: Path, spec: SessionSpec, kit: Kit
-    ) -> None:
+    def __init__(self, installation: Installation, spec: SessionSpec, kit: Kit) -> None:
         self._installation = installation
         self._spec = spec
         self._kit = kit
-        self._temp_link = temp_folder.link_of(spec, engine_folder)
         self._env = installation.environment() | unconfined_variables(spec.sandbox)
-        self._env["TMPDIR"] = str(self._temp_link)
+        if spec.tool_sandbox:
+            self._env |= {"TMPDIR": str(spec.tool_sandbox.scratch), **spec.tool_sandbox.variables}
         self._rpc = PiRpc(self._receive, self._lost)
         self._ready: Json | None = None
         self._translate = Translator()
         self._tasks = Tasks()
         self._dialogs = dialogs.Dialogs(
-            spec, kit, installation.command("outside.mjs"), self._env, self._receive
+            spec, kit, installation.command("outside.mjs"), {**self._env, **spec.env}, self._receive
         )
         self._open_dialogs: set[asyncio.Task[None]] = set()
         self._unanswered = 0
@@ -65,22 +64,29 @@ class PiConversation(Conversation):
         self._older_orphans: set[psutil.Process] = set()
         self._is_killing_orphans = False
 
-    async def start(self, launcher: Sequence[str]) -> None:
-        """Starts Pi inside this sandbox, and waits until it has loaded the session."""
-        spec = self._spec
+    async def start(self) -> None:
+        """Starts Pi, confined if it must be, and waits until it has loaded the session."""
+        spec, sandbox = self._spec, self._spec.tool_sandbox
+        launcher = []
+        if sandbox:
+            # Not the session's whole folder, or a tool could leave a link there for us to follow.
+            own = [session_file.path_of(spec)]
+            launcher = await sandbox.launcher(readable=[sandbox.private], writable=own)
         command = [*launcher, *self._installation.command("launch.mjs"), "--mode", "rpc"]
         command += ["--session", str(session_file.path_of(spec))]
         command += [*route.arguments(spec), *permissions.trust_arguments(spec)]
         setup = {
             **route.setup(spec),
-            "confined": permissions.is_confined(spec),
+            "confined": sandbox is not None,
+            "shellScript": _shell_script(sandbox) if sandbox and sandbox.runner else "",
+            "takesApprovals": spec.takes_approvals,
+            "exports": exports(spec.env),
             "ask": spec.ask,
             "tools": [tool.listing() for tool in spec.tools],
             "hasEffort": bool(spec.reasoning_effort),
-            "instructions": f"{permissions.briefing(spec)}\n\n{spec.instructions}".strip(),
+            "instructions": f"{sandbox.briefing if sandbox else ''}\n\n{spec.instructions}".strip(),
         }
         try:
-            temp_folder.create(spec, self._temp_link)
             await self._rpc.child.start(command, env=self._env, cwd=spec.cwd)
             self._ready = await self._rpc.set_up(setup)
             self.route = route.selected(spec, self._ready)
@@ -146,7 +152,6 @@ class PiConversation(Conversation):
         self._withdraw_dialogs()
         await self._rpc.child.kill()
         await self._tasks.cancel()
-        self._temp_link.unlink(missing_ok=True)
 
     @property
     def _is_busy(self) -> bool:
@@ -264,6 +269,11 @@ class PiConversation(Conversation):
     def _lost(self, code: Code, message: str) -> None:
         if self._ready is not None:
             self._kit.lost(code, message)
+
+
+def _shell_script(sandbox: ToolSandbox) -> str:
+    line = f'exec {shlex.join(sandbox.runner)} "$OMNILOOP_SHELL" "$@"'
+    return str(write_script(sandbox.private / "shell", line))
 
 
 def _is_compact(prompt: Prompt) -> bool:

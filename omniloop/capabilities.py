@@ -25,6 +25,9 @@ class Capability(StrEnum):
     TYPED_RESULTS = "typed-results"
     BUDGETS = "budgets"
     RELAY = "relay"
+    CONFINEMENT = "confinement"
+    ENV = "env"
+    USER_SETTINGS = "user-settings"
 
 
 MEANINGS = {
@@ -47,4 +50,7 @@ MEANINGS = {
     Capability.TYPED_RESULTS: "A prompt's `result_schema`",
     Capability.BUDGETS: "A prompt's `budget`",
     Capability.RELAY: "Any API, a route's network and cloud settings, high efforts and `max_cost`",
+    Capability.CONFINEMENT: "Hidden secrets, `network`, `hide_credentials`, `add_dirs` and rules",
+    Capability.ENV: "A session's `env`",
+    Capability.USER_SETTINGS: "`trust_user_settings`",
 }

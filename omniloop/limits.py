@@ -21,6 +21,10 @@ MAX_HOST_TOOLS_BYTES = 250_000  # all of a session's declarations
 DEFAULT_TOOL_SECONDS = 300
 MAX_TOOL_SECONDS = 86_400
 MAX_MCP_SERVERS = 20  # for each session
+MAX_ADD_DIRS = 32
+MAX_RULES = 500  # for each of a session's lists: allow, deny and the network's hosts
+MAX_ENV_NAMES = 200
+MAX_ENV_BYTES = 100_000
 MAX_BUDGET_SECONDS = 1_000_000
 MAX_BUDGET_DOLLARS = 1_000_000
 MIN_CONTEXT_TOKENS = 1000
@@ -40,3 +44,12 @@ MAX_MCP_TOOLS = 500  # for each server
 MAX_NATIVE_LINE_BYTES = 64 * MIB
 MAX_EVENT_BYTES = MAX_MESSAGE_BYTES + MIB // 2
 MAX_STREAMED_BYTES = MAX_EVENT_BYTES - 64 * KIB  # one message's blocks, with their ids and names
+
+# What one session's sandbox takes.
+MAX_COMMAND_BYTES = 8 * MIB  # arguments and variables
+MAX_RUNNING_COMMANDS = 256
+MAX_PROXY_CONNECTIONS = 256
+MAX_SCANNED_FOLDERS = 20_000  # in the search for planted files
+MAX_WRITABLE_REPOSITORIES = 32
+MAX_GIT_FILES = 100_000  # in one git folder, apart from its objects
+MAX_GIT_FILE_BYTES = 512 * MIB

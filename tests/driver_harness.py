@@ -6,15 +6,21 @@ import os
 import uuid
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from unittest import mock
 
 from omniloop import v1
-from omniloop.kit.driver import Prompt, SessionSpec
+from omniloop.install import programs
+from omniloop.kit.confinement.machine import Machine
+from omniloop.kit.confinement.policy import Policy
+from omniloop.kit.confinement.session_sandbox import SessionSandbox
+from omniloop.kit.driver import Approval, Prompt, SessionSpec
 from omniloop.kit.redaction import Redactor
 from omniloop.kit.relay.server import Relay
 from omniloop.kit.reports import InSubagent, TextDone, ToolResult, TurnDone, TurnFailed
 from omniloop.kit.session.routing import Routing
 from omniloop.testing import ScriptedModel
+from omniloop.vocabulary import Sandbox
 
 KEY = "sk-made-up-route-key"
 PATIENCE = 60
@@ -53,6 +59,7 @@ class Session:
         self.spec = spec
         self.conversation = None
         self.routing = None
+        self.sandbox = None
         self.reports = []
         self.asked = []
         self.asking_calls = []
@@ -105,6 +112,14 @@ class Session:
         self._wake()
 
     async def ask(self, request, call_id="", subagent=None):
+        ask = partial(self.ask_person, call_id=call_id)
+        if self.sandbox and isinstance(request, Approval):
+            return v1.InteractionResponse(decision=await self.sandbox.decide(request, ask))
+        return await ask(request)
+
+    async def ask_person(self, request, call_id=""):
+        if not self.spec.ask:
+            return REFUSE
         self.asked.append(request)
         self.asking_calls.append(call_id)
         self._wake()
@@ -117,6 +132,10 @@ class Session:
     def lost(self, code, message):
         self.loss = code
         self.report([TurnFailed(code, message)])
+
+    async def close_sandbox(self):
+        if self.sandbox:
+            await self.sandbox.close()
 
     def _wake(self):
         self._changed.set()
@@ -139,11 +158,22 @@ class Harness:
         self._sessions = []
         self.redactor = Redactor()
         self.relay = Relay(self.redactor)
+        self.machine = Machine(self.engine.sandbox_options, [self.engine.folder])
 
     def new_workspace(self, folder):
         """Makes the repository that sessions work in from now on."""
         self.cwd = folder / "workspace"
         (self.cwd / ".git").mkdir(parents=True, exist_ok=True)
+
+    async def lose_bubblewrap(self, monkeypatch):
+        """Makes the machine one that has only Landlock, and returns its description."""
+        find = programs.find
+        monkeypatch.setattr(
+            programs, "find", lambda it: None if it is programs.BUBBLEWRAP else find(it)
+        )
+        self.machine = Machine(self.engine.sandbox_options, [self.engine.folder])
+        await self.machine.describe(description := v1.EngineDescription())
+        return description
 
     def route(self, api=None, **fields):
         api = api or self._api
@@ -166,7 +196,19 @@ class Harness:
             )
             self.redactor.learn_route(spec.route)
             spec = session.routing.admit(spec)
-        session.conversation = await self.engine.open(spec, session)
+        if spec.sandbox is not Sandbox.DANGER_FULL_ACCESS:
+            notify = partial(session.from_relay, subagent=None)
+            session.sandbox = SessionSandbox(
+                self.machine, spec, Policy(), session.ask_person, notify
+            )
+            session.sandbox.open()
+        try:
+            session.conversation = await self.engine.open(
+                replace(spec, tool_sandbox=session.sandbox), session
+            )
+        except BaseException:
+            await session.close_sandbox()
+            raise
         if session.routing:
             session.routing.caller.hooks = session.conversation.relay_hooks
         session.spec = replace(session.spec, native_ref=session.conversation.native_ref)
@@ -177,11 +219,14 @@ class Harness:
         """Closes a session as the kit would, and resumes it as a new `Session`."""
         self._sessions.remove(session)
         await (session.conversation.kill() if session.loss else session.conversation.close())
+        await session.close_sandbox()
         return await self.open(session.spec, native_ref=session.conversation.native_ref, **changes)
 
     async def kill_sessions(self):
         while self._sessions:
-            await self._sessions.pop().conversation.kill()
+            session = self._sessions.pop()
+            await session.conversation.kill()
+            await session.close_sandbox()
 
 
 @asynccontextmanager
@@ -194,7 +239,7 @@ async def driving(engine_class, folder, api, **spec_fields):
         harness = Harness(engine_class, folder, model, api, spec_fields)
         try:
             await harness.relay.start()
-            await harness.engine.describe()
+            await harness.machine.describe(await harness.engine.describe())
             yield harness
         finally:
             await harness.kill_sessions()

@@ -43,6 +43,8 @@ def natives(service_pid, engine, session_id):
             while native.name() == "bwrap":
                 native = _first_child(native)
             launch = [*candidate.cmdline(), *candidate.environ().values()]
+            if "--as-pid-1" in launch:  # This is the sandbox of a session's commands.
+                continue
             if engine in SHARING or any(session_id in text for text in launch):
                 found.append(native)
     return found

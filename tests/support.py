@@ -68,6 +68,10 @@ def said(events):
     return [text_of(reply) for reply in messages(events, v1.ROLE_ASSISTANT)]
 
 
+def names_in(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
 def eventually(check, timeout=60):
     """Polls until `check` gives something true, and returns that."""
     deadline = time.monotonic() + timeout

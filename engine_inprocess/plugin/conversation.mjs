@@ -52,11 +52,11 @@ export class Conversation {
   }
 
   #setUp(scope, agent) {
-    const { sandbox, ask, instructions } = this.settings;
+    const { sandbox, takesApprovals, instructions } = this.settings;
     // dsh stores its queue. A prompt that a crash left there has failed, and must not run later.
     agent.inbox.clear();
     setSandboxMode(agent.session, sandbox);
-    setApprovalPolicy(agent.session, ask ? "ask" : "never");
+    setApprovalPolicy(agent.session, takesApprovals ? "ask" : "never");
     scope.systemPrompt.section({
       name: "omniloop:instructions",
       order: scope.systemPrompt.getSectionOrder("DEPLOYMENT_PERSONA_SUFFIX"),

@@ -1,15 +1,16 @@
-// Gives dsh's file tools a file system that differs from dsh's own in three ways. /tmp is not part
-// of the workspace. A refused write asks for approval at once, not when the model tries again. And
+// Gives dsh's file tools a file system that differs from dsh's own in three ways. The service
+// checks each path. A refused write asks for approval at once, not when the model tries again. And
 // an edit keeps the byte order mark, and the line ends of the lines that it does not change.
 
 import { readFile, stat } from "node:fs/promises";
-import { relative, sep } from "node:path";
 import { FsError } from "@deepseek-ai/dsh-fs";
 import { LocalFileSystem } from "@deepseek-ai/dsh-fs-local";
 import { SandboxedFileSystem } from "@deepseek-ai/dsh-fs-sandbox";
 import { diffArrays } from "diff";
-import { runningCall } from "./running-call.mjs";
+import { runningCall, writtenBy } from "./running-call.mjs";
+import { objectionTo } from "./sandbox.mjs";
 
+const READERS = ["read", "read_image"];
 const BYTE_ORDER_MARK = /^\uFEFF?/;
 const AFTER_LINE_END = /(?<=\n)/;
 // These do not check the target. Checking it twice would ask for two approvals.
@@ -18,18 +19,28 @@ const { editText, writeText } = LocalFileSystem.prototype;
 export default class WorkspaceFileSystem extends SandboxedFileSystem {
   static inject = ["approval", "sandboxPolicy"];
 
-  async checkedTarget(target, { mode, workspaceRoot } = this.ctx.sandboxPolicy.resolve()) {
-    if (mode === "danger-full-access") return target;
+  async resolve(path, options) {
+    const target = await super.resolve(path, options);
+    const call = runningCall.getStore();
     // `targetKey` is the path with its symbolic links resolved.
-    const real = await this.resolve(target.displayPath);
-    const inside = relative(workspaceRoot, real.targetKey).split(sep)[0] !== "..";
-    if (inside && mode === "workspace-write") return real;
+    const subject = { path: target.targetKey, use: "read" };
+    const objection = call?.agent && READERS.includes(call.name) && (await objectionTo(call, subject));
+    if (objection) throw new FsError(objection.reason, "FS_PERMISSION_DENIED");
+    return target;
+  }
 
-    const { agent, name, callId, signal } = runningCall.getStore();
-    const reason = `${mode} mode does not allow writing ${real.targetKey}`;
-    const request = { agent, toolName: name, callId, reason, signal };
+  async checkedTarget(target, { mode } = this.ctx.sandboxPolicy.resolve()) {
+    if (mode === "danger-full-access") return target;
+    const [real, call] = [await this.resolve(target.displayPath), runningCall.getStore()];
+    const objection = await objectionTo(call, { path: real.targetKey, use: "write" });
+    if (!objection) return real;
+    if (objection.is_final) throw new FsError(objection.reason, "FS_PERMISSION_DENIED");
+
+    const { agent, name, callId, signal } = call;
+    const request = { agent, toolName: name, callId, reason: objection.reason, signal };
+    writtenBy.set(call, real.targetKey);
     if ((await this.ctx.approval.request(request)) === "allowed-once") return real;
-    throw new FsError(`${reason}, and the write was not approved`, "FS_PERMISSION_DENIED");
+    throw new FsError(`${objection.reason} The write was not approved.`, "FS_PERMISSION_DENIED");
   }
 
   async editText(target, edit, expected, signal, policy) {

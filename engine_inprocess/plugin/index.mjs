@@ -10,7 +10,7 @@ import { Conversation } from "./conversation.mjs";
 import { listen } from "./listeners.mjs";
 import { Routes } from "./routes.mjs";
 import { runningCall } from "./running-call.mjs";
-import "./sandbox.mjs";
+import { useSandbox } from "./sandbox.mjs";
 import "./skills.mjs";
 import { notify } from "./wire.mjs";
 
@@ -20,14 +20,17 @@ export const name = "omniloop";
 export const inject = [
   "agents", "attachments", "commands", "jobs", "llm",
   "sessionPersistence", "sessions", "shellEnv", "skills", "subagents", "subprocess", "tools",
+  "workingDirectory",
 ];
 
 export function apply(ctx) {
+  delete process.env.PKG_NATIVE_CACHE_PATH; // dsh has read it, and commands must not inherit it.
   const transport = new JsonRpcLineTransport(process.stdin, process.stdout);
   // This finds a conversation by the id of its own agent, or of any of its live subagents.
   const conversations = new Map();
   const routes = new Routes(ctx, conversations);
   listen(ctx, conversations);
+  useSandbox(ctx, conversations);
   // A command's long output goes to the session's folder. dsh would leave it in /tmp for good.
   Object.defineProperty(ctx.subprocess.internals, "spillDir", {
     enumerable: true,

@@ -3,7 +3,7 @@
 import { setSandboxMode } from "@deepseek-ai/dsh-sandbox-policy";
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
 import { withDistinctCallIds } from "./call-ids.mjs";
-import { runningCall } from "./running-call.mjs";
+import { runningCall, writtenBy } from "./running-call.mjs";
 import { addTools } from "./tools.mjs";
 
 // These repeat the prompt, the system prompt or the tool list, which are large.
@@ -109,7 +109,7 @@ function forwardAsks(on, conversations) {
   });
   on("approval/request", async ({ agent, toolName, callId, reason, signal }) => {
     const call = runningCall.getStore();
-    const request = { callId, toolName, reason, arguments: call?.arguments };
+    const request = { callId, toolName, reason, arguments: call?.arguments, path: writtenBy.get(call) };
     const answer = await conversations.get(agent.id).ask("approval", request, signal);
     if (call && answer?.message) refusals.set(call, answer.message);
     return answer?.allow ? "allowed-once" : "rejected";

@@ -1,8 +1,9 @@
 // This extension adds what omniloop needs of Pi, and Pi's RPC commands do not give.
 import { randomBytes } from "node:crypto";
 
-import { addAsking } from "./asking.mjs";
+import { addQuestions } from "./asking.mjs";
 import { addFileHooks } from "./files.mjs";
+import { addSandbox } from "./sandbox.mjs";
 import { addPreparation, addTools } from "./service.mjs";
 
 // A status line is the one thing that an extension can put in order among Pi's events.
@@ -78,8 +79,9 @@ export const omniloopExtension = (Pi, folder, setup, settings, models) => (pi) =
     });
   }
   addCompactCommand(pi, settings);
+  if (setup.confined) addSandbox(Pi, pi, folder, settings, setup.takesApprovals);
   addFileHooks(Pi, pi, folder);
   addPreparation(pi);
   addTools(pi, setup.tools);
-  if (setup.ask) addAsking(Pi, pi, setup.confined);
+  if (setup.ask) addQuestions(pi);
 };

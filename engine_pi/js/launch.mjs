@@ -47,7 +47,7 @@ const setup = readSetup();
 setPrivateVariables(setup.privateVariables);
 const Pi = await loadPi(folder);
 if (setup.route) await preloadApi(folder, setup.route.model.api);
-const settings = useSettings(Pi, setup.settings);
+const settings = useSettings(Pi, setup);
 const models = await useModels(Pi, folder, setup);
 const factory = omniloopExtension(Pi, folder, setup, settings, models);
 

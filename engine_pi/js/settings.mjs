@@ -3,6 +3,8 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 
+import { useShell } from "./sandbox.mjs";
+
 export function readJson(path) {
   const text = existsSync(path) ? new TextDecoder().decode(readFileSync(path)) : "";
   try {
@@ -14,7 +16,7 @@ export function readJson(path) {
 }
 
 /** Returns a function that gives the settings manager in use. */
-export function useSettings(Pi, overrides) {
+export function useSettings(Pi, { settings: overrides, ...setup }) {
   let manager;
   Pi.SettingsManager.create = (cwd, agentDir = Pi.getAgentDir(), options = {}) => {
     const folders = { global: agentDir, project: join(cwd, Pi.CONFIG_DIR_NAME) };
@@ -27,6 +29,7 @@ export function useSettings(Pi, overrides) {
     manager = Pi.SettingsManager.fromStorage({ withLock }, options);
     // A file that does not parse is ignored, with a warning. The overrides must still hold.
     manager.applyOverrides(overrides);
+    useShell(Pi, manager, setup);
     return manager;
   };
   return () => manager;

@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 import termios
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -21,6 +22,7 @@ class Response:
     answers: list[list[str]] | None = None
     message: str = ""
     tool_result: str | None = None
+    remember: Sequence[str] = ()
 
 
 class Terminal:
@@ -48,7 +50,11 @@ class Terminal:
             typed = await self._read("Result [one line, or Enter to refuse]")
             return Response(tool_result=typed) if typed else Response(allow=False)
         if not interaction.HasField("questions"):
-            typed = await self._read("Allow? [y/N, or say what to do instead]")
+            rules = list(interaction.approval.suggested_rules)
+            always = ", a for always" if rules else ""
+            typed = await self._read(f"Allow? [y/N{always}, or say what to do instead]")
+            if rules and typed.lower() in ("a", "always"):
+                return Response(allow=True, remember=rules)
             if typed.lower() in ("y", "yes"):
                 return Response(allow=True)
             return Response(allow=False, message="" if typed.lower() in ("n", "no") else typed)

@@ -1,5 +1,6 @@
 """Defines the options and arguments that several commands share."""
 
+import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -51,11 +52,43 @@ _SESSION_OPTIONS = (
         help="Run the workspace's own hooks, extensions and MCP commands.",
     ),
     click.option(
+        "--trust-user-settings/--no-trust-user-settings",
+        default=None,
+        help="Run the hooks and MCP servers in your own settings for the engine.",
+    ),
+    click.option(
+        "--network",
+        metavar="HOSTS",
+        multiple=True,
+        help="Where tools may connect: none, all, default, or hosts such as pypi,example.com.",
+    ),
+    click.option(
+        "--hide-credentials/--no-hide-credentials",
+        default=None,
+        help="Hide your keys and logins from tools.",
+    ),
+    click.option(
+        "--add-dir", "add_dirs", metavar="DIR", multiple=True, help="A writable folder. Repeatable."
+    ),
+    click.option(
+        "--allow",
+        metavar="RULE",
+        multiple=True,
+        help="Needs no approval: command:PREFIX, folder:PATH or host:NAME. Repeatable.",
+    ),
+    click.option("--deny", metavar="RULE", multiple=True, help="Is always refused. Repeatable."),
+    click.option(
         "--effort", type=one_of(*ALL_REASONING_EFFORTS), help="How hard the model reasons."
     ),
     click.option("--title", metavar="TEXT", help="For lists of sessions."),
 )
 _NEW_SESSION_OPTIONS = (
+    click.option(
+        "--env",
+        metavar="NAME[=VALUE]",
+        multiple=True,
+        help="A variable for the tools, by default with your value. Repeatable.",
+    ),
     click.option("--instructions", metavar="TEXT", help="Add to the engine's system prompt."),
     click.option(
         "--tools",
@@ -102,6 +135,13 @@ class SessionOptions:
     instructions: str | None = None
     tools_file: str | None = None
     mcp_servers: Sequence[str] = ()
+    trust_user_settings: bool | None = None
+    network: Sequence[str] = ()
+    hide_credentials: bool | None = None
+    add_dirs: Sequence[str] = ()
+    allow: Sequence[str] = ()
+    deny: Sequence[str] = ()
+    env: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         self.engine = self.engine and self.engine.strip()
@@ -162,7 +202,14 @@ class SessionOptions:
             raise OmniloopError("A session's MCP servers cannot change.")
         router.require_engine(session.engine)
         changes = self._changes()
-        return router.client.update_session(session.id, **changes) if changes else session
+        if not changes:
+            return session
+        changed = router.client.update_session(session.id, **changes)
+        if turn_id := changed.unchanged_turn_id:
+            router.screen.note(
+                one_line(f"The change holds once the running turn, {turn_id}, ends.")
+            )
+        return changed
 
     def _folder(self) -> Path:
         try:
@@ -180,8 +227,28 @@ class SessionOptions:
             "approvals": self.approvals,
             "trust_workspace": self.trust_workspace,
             "title": self.title,
+            "trust_user_settings": self.trust_user_settings,
+            "network": self.network or None,
+            "hide_credentials": self.hide_credentials,
+            "add_dirs": _listed([os.path.expanduser(path) for path in self.add_dirs]),  # noqa: PTH111
+            "allow": _listed(self.allow),
+            "deny": _listed(self.deny),
+            "env": dict(map(_variable, filter(None, self.env))) if self.env else None,
         }
         return {name: value for name, value in fields.items() if value is not None}
+
+
+def _listed(given: Sequence[str]) -> list[str] | None:
+    """An option that is left out changes nothing. One that is given as "" empties its list."""
+    return [item.strip() for item in given if item.strip()] if given else None
+
+
+def _variable(given: str) -> tuple[str, str]:
+    name, has_value, value = given.partition("=")
+    name = name.strip()
+    if not has_value and name not in os.environ:
+        raise OmniloopError("--env takes NAME=VALUE, or the name of a variable that is set.")
+    return name, value if has_value else os.environ[name]
 
 
 def read_prompt(words: Sequence[str], *, has_images: bool) -> str:

@@ -22,6 +22,8 @@ _ENDINGS: dict[int, tuple[str, Style]] = {
     v1.TURN_END_REASON_INTERRUPTED: ("✗", "bad"),
 }
 
+_ALARMING_NOTICES = ("warning", "retry", "sandbox")
+
 
 class Renderer:
     """Draws events in the order of the log. It can start at any of them."""
@@ -90,7 +92,7 @@ class Renderer:
                 self._route = event.route_selected
                 self._aside((_describe_route(self._route), "faint"))
         elif event.HasField("notice"):
-            style: Style = "warning" if event.notice.kind in ("warning", "retry") else "faint"
+            style: Style = "warning" if event.notice.kind in _ALARMING_NOTICES else "faint"
             text = event.notice.text.strip().replace("\n", "\n  ")
             self._aside((f"! {one_line(event.notice.kind).capitalize()}: {text}", style))
         elif event.HasField("subagent_started"):

@@ -39,7 +39,8 @@ def resolution_line(resolved: v1.InteractionResolved) -> Pieces:
     elif response.HasField("tool_result"):
         outcome = ("answered", "good")
     elif response.decision.allow:
-        outcome = ("allowed", "good")
+        rules = one_line(", ".join(response.decision.remember))
+        outcome = (f"allowed, and from now on {rules}" if rules else "allowed", "good")
     elif response.HasField("decision"):
         outcome = (f"refused: {one_line(response.decision.message)}".removesuffix(": "), "bad")
     return ("  └ ", "faint"), outcome
@@ -53,6 +54,8 @@ def _approval_lines(approval: v1.Approval) -> Iterator[Pieces]:
     for text in _arguments(approval):
         for line in text.rstrip("\n").split("\n"):
             yield _BAR, (line, "faint")
+    if rules := one_line(", ".join(approval.suggested_rules)):
+        yield _BAR, (f"To allow it always, for this session, would allow {rules}", "faint")
 
 
 def _arguments(approval: v1.Approval) -> list[str]:

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
@@ -134,6 +134,13 @@ class Api(Generic[TurnT]):
         sandbox: str | None = None,
         approvals: str | None = None,
         trust_workspace: bool | None = None,
+        network: arguments.Words | None = None,
+        hide_credentials: bool | None = None,
+        add_dirs: arguments.Paths | None = None,
+        allow: arguments.Words | None = None,
+        deny: arguments.Words | None = None,
+        trust_user_settings: bool | None = None,
+        env: Mapping[str, str] | None = None,
         instructions: str | None = None,
         tools: Iterable[ToolLike] = (),
         mcp_servers: str | Iterable[str] = (),
@@ -144,7 +151,8 @@ class Api(Generic[TurnT]):
         """Makes a session, which is one conversation with one engine in the folder `cwd`.
 
         A relative `cwd` starts at your program's current folder. `model` has the form
-        "route/model". `sandbox` and `approvals` take the same words as the command line.
+        "route/model". `sandbox`, `approvals`, `network` and the rules in `allow` and `deny` take
+        the same words as the command line. `env` has variables for the session's tools.
 
         `tools` may hold Python functions for the model to call. This client runs them while you
         read a turn that its `prompt` returned.
@@ -158,7 +166,18 @@ class Api(Generic[TurnT]):
             cwd=str(Path(cwd).absolute()) if cwd else None,
             model=model,
             reasoning_effort=reasoning_effort,
-            permissions=arguments.permissions(sandbox, approvals, trust_workspace),
+            permissions=arguments.permissions(
+                sandbox,
+                approvals,
+                trust_workspace,
+                network=network,
+                hide_credentials=hide_credentials,
+                add_dirs=add_dirs,
+                allow=allow,
+                deny=deny,
+                trust_user_settings=trust_user_settings,
+            ),
+            env=arguments.variables(env),
             instructions=instructions,
             tools=declarations,
             mcp_servers=[mcp_servers] if isinstance(mcp_servers, str) else mcp_servers,
@@ -220,15 +239,36 @@ class Api(Generic[TurnT]):
         sandbox: str | None = None,
         approvals: str | None = None,
         trust_workspace: bool | None = None,
+        network: arguments.Words | None = None,
+        hide_credentials: bool | None = None,
+        add_dirs: arguments.Paths | None = None,
+        allow: arguments.Words | None = None,
+        deny: arguments.Words | None = None,
+        trust_user_settings: bool | None = None,
+        env: Mapping[str, str] | None = None,
     ) -> v1.Session:
-        """Changes the fields that you give. A running turn keeps the values it started with."""
+        """Changes the fields that you give, and replaces each list whole.
+
+        A running turn keeps the values it started with. The result's `unchanged_turn_id` names it.
+        """
         return await self._session(
             v1.UpdateSessionRequest,
             session_id=session_id,
+            env=arguments.variables(env),
             title=title,
             model=model,
             reasoning_effort=reasoning_effort,
-            permissions=arguments.permissions(sandbox, approvals, trust_workspace),
+            permissions=arguments.permissions(
+                sandbox,
+                approvals,
+                trust_workspace,
+                network=network,
+                hide_credentials=hide_credentials,
+                add_dirs=add_dirs,
+                allow=allow,
+                deny=deny,
+                trust_user_settings=trust_user_settings,
+            ),
         )
 
     @blocking_or_async
@@ -268,6 +308,12 @@ class Api(Generic[TurnT]):
         sandbox: str | None = None,
         approvals: str | None = None,
         trust_workspace: bool | None = None,
+        network: arguments.Words | None = None,
+        hide_credentials: bool | None = None,
+        add_dirs: arguments.Paths | None = None,
+        allow: arguments.Words | None = None,
+        deny: arguments.Words | None = None,
+        trust_user_settings: bool | None = None,
         title: str | None = None,
         request_id: str | None = None,
     ) -> v1.Session:
@@ -285,7 +331,17 @@ class Api(Generic[TurnT]):
             context_tokens=context_tokens,
             cwd=str(Path(cwd).absolute()) if cwd else None,
             reasoning_effort=reasoning_effort,
-            permissions=arguments.permissions(sandbox, approvals, trust_workspace),
+            permissions=arguments.permissions(
+                sandbox,
+                approvals,
+                trust_workspace,
+                network=network,
+                hide_credentials=hide_credentials,
+                add_dirs=add_dirs,
+                allow=allow,
+                deny=deny,
+                trust_user_settings=trust_user_settings,
+            ),
             title=title,
             request_id=request_id or _new_request_id(),
         )
@@ -401,6 +457,7 @@ class Api(Generic[TurnT]):
         message: str = "",
         tool_result: str | None = None,
         is_error: bool = False,
+        remember: arguments.Words = (),
         request_id: str | None = None,
     ) -> None:
         """Answers an interaction for which a turn is waiting.
@@ -408,13 +465,16 @@ class Api(Generic[TurnT]):
         For an approval, give `allow`, and if you refuse, a `message` for the model. For questions,
         give `answers`, with a string or a list of strings for each question. For a call of a host
         tool, give `tool_result`, and `is_error` if the tool failed.
+
+        With `allow=True`, `remember` adds allow rules for the rest of the session. An approval's
+        `suggested_rules` are those that would cover it.
         """
         await self._call(
             v1.RespondRequest,
             request_id=request_id or _new_request_id(),
             session_id=session_id,
             interaction_id=interaction_id,
-            response=arguments.response(allow, message, answers, tool_result, is_error),
+            response=arguments.response(allow, message, answers, tool_result, is_error, remember),
         )
 
     @blocking_or_async_generator

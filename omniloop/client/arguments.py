@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ from google.protobuf.message import Message
 
 from omniloop import v1
 from omniloop.limits import MAX_ATTACHMENT_BYTES, MIB
+from omniloop.permissions import read_network, with_absolute_folder
 from omniloop.service.status import CallError, Reason
 from omniloop.vocabulary import Approvals, Sandbox
 
@@ -18,6 +19,11 @@ Name = TypeVar("Name", Sandbox, Approvals)
 
 Image = bytes | str | os.PathLike[str] | v1.Attachment
 """An image is given as its bytes, as the path of its file, or as a stored attachment."""
+
+Words = str | Iterable[str]
+"""One string stands for a list that holds only it."""
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 SchemaLike = type[Any] | Mapping[str, Any] | str
 """A schema is given as a type that Pydantic takes, or as a JSON Schema in a dict or a string."""
@@ -33,14 +39,47 @@ def build(kind: type[M], **fields: Any) -> M:
         raise _invalid(f"{error}.") from None
 
 
-def permissions(sandbox: str | None, approvals: str | None, trust: bool | None) -> v1.Permissions:
+def permissions(
+    sandbox: str | None,
+    approvals: str | None,
+    trust: bool | None,
+    *,
+    network: Words | None = None,
+    hide_credentials: bool | None = None,
+    add_dirs: Paths | None = None,
+    allow: Words | None = None,
+    deny: Words | None = None,
+    trust_user_settings: bool | None = None,
+) -> v1.Permissions:
     """Makes a `Permissions` message. Arguments that are None stay unset."""
+    try:
+        hosts = None if network is None else read_network(network)
+    except ValueError as error:
+        raise _invalid(f"In network, {error}.") from None
     return build(
         v1.Permissions,
         sandbox=None if sandbox is None else _choose(Sandbox, sandbox).wire,
         approvals=None if approvals is None else _choose(Approvals, approvals).wire,
         trust_workspace=trust,
+        network=hosts,
+        hide_credentials=hide_credentials,
+        add_dirs=_strings(add_dirs, lambda folder: str(Path(folder).absolute())),
+        allow=_strings(allow, with_absolute_folder),
+        deny=_strings(deny, with_absolute_folder),
+        trust_user_settings=trust_user_settings,
     )
+
+
+def variables(env: Mapping[str, str] | None) -> v1.Variables | None:
+    """Makes the message for a session's variables."""
+    return None if env is None else build(v1.Variables, values=env)
+
+
+def _strings(given: Paths | None, complete: Callable[[str], str]) -> v1.Strings | None:
+    if given is None:
+        return None
+    items = [given] if isinstance(given, str | os.PathLike) else given
+    return build(v1.Strings, values=[complete(os.fspath(item)) for item in items])
 
 
 def response(
@@ -49,6 +88,7 @@ def response(
     answers: Sequence[str | Sequence[str]] | None,
     result: str | None,
     is_error: bool,
+    remember: Words = (),
 ) -> v1.InteractionResponse:
     """Makes the message for a decision, for an answer to each question, or for a tool's result."""
     if sum(each is not None for each in (allow, answers, result)) != 1 or isinstance(answers, str):
@@ -60,7 +100,9 @@ def response(
             tool_result=build(v1.HostToolResult, text=result, is_error=is_error)
         )
     if answers is None:
-        return v1.InteractionResponse(decision=build(v1.Decision, allow=allow, message=message))
+        rules = (_strings(remember, with_absolute_folder) or v1.Strings()).values
+        decision = build(v1.Decision, allow=allow, message=message, remember=rules)
+        return v1.InteractionResponse(decision=decision)
     given = [build(v1.Answer, values=[a] if isinstance(a, str) else a) for a in answers]
     return v1.InteractionResponse(answers=v1.Answers(answers=given))
 

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct, field
 
 from omniloop.config.endpoints import check_endpoint, tidy_base_url, tidy_proxy
 from omniloop.limits import DEFAULT_TOOL_SECONDS, MAX_TOOL_SECONDS
+from omniloop.permissions import Host, read_network, tidy_rules, with_absolute_folder
 from omniloop.vocabulary import HOST_SERVER, NATIVE_ROUTE, Api, Auth, Sandbox
 
 DEFAULT_ADDRESS = "127.0.0.1:7420"
@@ -67,6 +68,39 @@ class RouterConfig(_Table):
         # They are compared as text with paths on an engine's machine, where no ".." is left.
         if self.workspace_roots:
             self.workspace_roots = [Path(os.path.normpath(root)) for root in self.workspace_roots]
+
+
+class PermissionsConfig(_Table):
+    """The `[permissions]` table: what sessions get by default, and what they may ask for."""
+
+    network: str | list[str] = "default"
+    hide_credentials: bool = False
+    require: bool = False
+    """No session may have less than the two values above, or leave its sandbox."""
+    hide: list[str] = field(default_factory=list)
+    show: list[str] = field(default_factory=list)
+    env: list[str] = field(default_factory=list)
+    allow: list[str] = field(default_factory=list)
+    deny: list[str] = field(default_factory=list)
+    host_sets: dict[str, list[str]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        read_network(self.network)
+        self.hide, self.show, self.env = (
+            [entry.strip() for entry in entries] for entries in (self.hide, self.show, self.env)
+        )
+        if not all(
+            path.startswith(("/", "~")) and "\0" not in path for path in self.hide + self.show
+        ):
+            raise ValueError("hide and show take paths that begin with / or ~")
+        self.allow, self.deny = (
+            tidy_rules(with_absolute_folder(rule) if "~" in rule else rule for rule in rules)
+            for rules in (self.allow, self.deny)
+        )
+        self.host_sets = {
+            name.strip().lower(): [str(Host.read(host)) for host in hosts]
+            for name, hosts in self.host_sets.items()
+        }
 
 
 class KeyReference(_Table, kw_only=True):
@@ -220,6 +254,7 @@ class Config(_Table):
     providers: dict[str, ProviderConfig] = field(default_factory=dict)
     engines: dict[str, EngineConfig] = field(default_factory=dict)
     mcp_servers: dict[str, McpServerConfig] = field(default_factory=dict)
+    permissions: PermissionsConfig = field(default_factory=PermissionsConfig)
 
     def __post_init__(self) -> None:
         for name in (*self.providers, *self.engines):
@@ -237,6 +272,20 @@ class Config(_Table):
     def engine(self, engine_id: str) -> EngineConfig:
         """Returns an engine's table, or the defaults."""
         return self.engines.get(engine_id) or EngineConfig()
+
+    def secret_files(self) -> list[Path]:
+        """Lists the files of keys and tokens that the config names."""
+        ends = [self.router.tls, *(engine.tls for engine in self.engines.values())]
+        files = [
+            *(tls.key_file for tls in ends if tls),
+            *(engine.token_file for engine in self.engines.values()),
+            *(
+                table.api_key_file
+                for table in (*self.providers.values(), *self.mcp_servers.values())
+            ),
+            *(route.key_file or route.cert_file for route in self.providers.values()),
+        ]
+        return [file for file in files if file]
 
 
 def split_address(address: str) -> tuple[str, int]:

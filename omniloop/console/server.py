@@ -3,7 +3,7 @@
 import os
 import socket
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
 from aiohttp import WSCloseCode, web
@@ -14,6 +14,7 @@ from omniloop.console.channel import Channel, describe
 from omniloop.console.guard import Guard, add_headers
 from omniloop.content.attachments import describe_image
 from omniloop.limits import MAX_ATTACHMENT_BYTES, MIB
+from omniloop.service.port_marks import PortMark
 
 DEFAULT_PORT = 7421
 _LOOPBACK = "127.0.0.1"
@@ -54,8 +55,9 @@ async def serving(
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=_SHUTDOWN_SECONDS)
         await runner.setup()
         try:
-            await web.SockSite(runner, listener).start()
-            yield f"http://{_LOOPBACK}:{port}/?token={guard.token}"
+            with closing(PortMark(port)):
+                await web.SockSite(runner, listener).start()
+                yield f"http://{_LOOPBACK}:{port}/?token={guard.token}"
         finally:
             await runner.cleanup()
 

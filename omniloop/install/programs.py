@@ -70,10 +70,9 @@ def ensure(program: Program, progress: Progress) -> Path:
 
 
 def install_sandbox_tools(progress: Progress) -> None:
-    """Gets the programs with which dsh and Claude Code confine their shells on Linux."""
+    """Gets bubblewrap, with which the kit confines every engine's tools on Linux."""
     if sys.platform == "linux":
-        for program in (BUBBLEWRAP, SOCAT):
-            ensure(program, progress)
+        ensure(BUBBLEWRAP, progress)
 
 
 def _fits(program: Program, path: Path) -> bool:

@@ -2,8 +2,8 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -14,6 +14,7 @@ from omniloop.failures import Code
 from omniloop.kit.native import Json
 from omniloop.kit.relay_hooks import RelayHooks
 from omniloop.kit.reports import Image, Report
+from omniloop.kit.tool_sandbox import SandboxOptions, ToolSandbox
 from omniloop.vocabulary import Api, Sandbox
 
 HOW_TO_SEND_AS_TEXT = "To send this text to the model, put a word before the slash."
@@ -116,6 +117,20 @@ class SessionSpec:
     instructions: str = ""
     tools: Sequence[Tool] = ()
     """For `Capability.HOST_TOOLS` and `MCP`. Offer them, and pass calls to `Kit.call_tool`."""
+    add_dirs: Sequence[Path] = ()
+    """The real paths of more folders that workspace-write covers."""
+    has_allow_rules: bool = False
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """For `Capability.ENV`: variables for the commands, but not for the agent itself."""
+    trust_user_settings: bool = False
+    """For `Capability.USER_SETTINGS`: run the hooks and MCP servers of the user's own settings."""
+    tool_sandbox: ToolSandbox | None = field(default=None, compare=False)
+    """An engine that has `sandbox_options` gets this in `open`, unless there is full access."""
+
+    @property
+    def takes_approvals(self) -> bool:
+        """Whether to pass approvals to `Kit.ask`. A rule can grant one where nobody is asked."""
+        return self.ask or self.has_allow_rules
 
 
 @dataclass(frozen=True)
@@ -147,6 +162,14 @@ class Approval:
     title: str
     arguments: str
     reason: str = ""
+    command: str = ""
+    """For the rules: the line of shell that the call would run."""
+    paths: Sequence[Path] = ()
+    """For the rules: the absolute paths of all the files that the call would write."""
+    cwd: Path | None = None
+    """For the rules: the folder in which the command would run, if the model can choose it."""
+    suggested_rules: Sequence[str] = ()
+    """The kit fills these in."""
 
 
 @dataclass(frozen=True)
@@ -262,6 +285,9 @@ class Engine(ABC):
     The agent must retry a call whose connection is closed, and must not retry an HTTP 400.
     """
 
+    sandbox_options: SandboxOptions | None = None
+    """Have the kit confine each session's tools, which gives `Capability.CONFINEMENT`."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         """For native state that sessions share. During an upgrade, two processes use it."""
@@ -273,9 +299,13 @@ class Engine(ABC):
         Called at start, and again while there is a `problem`. It calls no model.
         """
 
-    @abstractmethod
     async def check(self, spec: SessionSpec) -> None:
-        """Raises `EngineError` if the session's permissions cannot be enforced here."""
+        """Raises `EngineError` if the session's permissions cannot be enforced here.
+
+        Only an engine that has `sandbox_options` may leave this to the kit.
+        """
+        if self.sandbox_options is None:
+            raise NotImplementedError
 
     @abstractmethod
     async def open(self, spec: SessionSpec, kit: Kit) -> Conversation:

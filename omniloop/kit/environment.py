@@ -1,6 +1,8 @@
 """Builds a native process's environment from an allow-list, and never copies the service's."""
 
 import os
+import re
+import shlex
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
@@ -21,6 +23,28 @@ _ALWAYS = (
     *(*PROXY_VARIABLES, *CA_VARIABLES, "SSL_CERT_DIR", "GIT_SSL_CAINFO", "PIP_CERT"),
     "AWS_EC2_METADATA_DISABLED",
 )
+# These say where the user's toolchains are, and who the user is.
+_TOOLCHAINS = (
+    *("VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV", "PYENV_ROOT", "PYENV_VERSION"),
+    *("JAVA_HOME", "MAVEN_HOME", "GRADLE_HOME", "ANDROID_HOME", "ANDROID_SDK_ROOT", "SDKMAN_DIR"),
+    *("GOROOT", "GOPATH", "GOFLAGS", "GOPROXY", "GOPRIVATE", "GOSUMDB", "GOTOOLCHAIN"),
+    *("CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "DOTNET_ROOT", "GEM_HOME", "GEM_PATH"),
+    *(
+        "NVM_DIR",
+        "VOLTA_HOME",
+        "PNPM_HOME",
+        "BUN_INSTALL",
+        "RBENV_ROOT",
+        "ASDF_DIR",
+        "ASDF_DATA_DIR",
+    ),
+    *("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CPATH", "LIBRARY_PATH"),
+    *("PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH", "CUDA_HOME", "PLAYWRIGHT_BROWSERS_PATH"),
+    *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "UV_INDEX", "UV_INDEX_URL"),
+    *("UV_DEFAULT_INDEX", "UV_NATIVE_TLS", "npm_config_registry", "NPM_CONFIG_REGISTRY"),
+    *("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"),
+)
+_LOGIN_IN_URL = re.compile(r"://[^/\s]*@")
 _FULL_ACCESS_ONLY = ("SSH_AUTH_SOCK",)
 _LOOPBACK = "127.0.0.1,localhost,::1"
 
@@ -36,6 +60,7 @@ def child_environment(inherit: Iterable[str] = ()) -> dict[str, str]:
         name: value
         for name, value in os.environ.items()
         if any(fnmatchcase(name, pattern) for pattern in patterns)
+        or (name in _TOOLCHAINS and not _LOGIN_IN_URL.search(value))
     }
     env["PATH"] = os.pathsep.join([*os.get_exec_path(env), str(bin_dir())])
     # Node reads no other name.
@@ -58,3 +83,9 @@ def unconfined_variables(sandbox: Sandbox) -> dict[str, str]:
     """Returns the variables that only the tools of a session with full access get."""
     names = _FULL_ACCESS_ONLY if sandbox is Sandbox.DANGER_FULL_ACCESS else ()
     return {name: os.environ[name] for name in names if name in os.environ}
+
+
+def exports(variables: Mapping[str, str]) -> str:
+    """Returns a line of shell that sets these variables, or "" if there are none."""
+    settings = [f"{name}={value}" for name, value in variables.items()]
+    return shlex.join(["export", *settings]) if settings else ""

@@ -35,9 +35,13 @@ def git_folders(cwd: Path) -> GitFolders | None:
     In a linked worktree or a submodule, `.git` is a file that names the folder. Whoever can write
     to the checkout can make it name any path, so never grant access because of this result.
     """
-    if (root := checkout_root(cwd)) is None:
-        return None
-    own = _real(root / (_text(root / ".git").removeprefix("gitdir:").strip() or ".git"))
+    root = checkout_root(cwd)
+    return folders_of_repository(root / ".git") if root else None
+
+
+def folders_of_repository(path: Path) -> GitFolders:
+    """Is like `git_folders`, given a git folder or the `.git` file that names one."""
+    own = _real(path.parent / (_text(path).removeprefix("gitdir:").strip() or path.name))
     return GitFolders(own, _real(own / _text(own / "commondir").strip()))
 
 

@@ -14,7 +14,11 @@ _TIMEOUT_SECONDS = 30
 
 
 def probe(
-    command: Sequence[str | Path], env: Mapping[str, str]
+    command: Sequence[str | Path],
+    env: Mapping[str, str],
+    cwd: str | None = None,
+    given: str = "",
+    timeout: float = _TIMEOUT_SECONDS,
 ) -> subprocess.CompletedProcess[str]:
     """Runs a command to its end. It blocks, and may raise `OSError` or `TimeoutExpired`.
 
@@ -27,13 +31,14 @@ def probe(
     try:
         return subprocess.run(
             [sys.executable, "-I", "-S", subreaper.__file__, str(read_end), *command],
-            stdin=subprocess.DEVNULL,
+            input=given,
             capture_output=True,
             text=True,
             errors="replace",
             env=env,
+            cwd=cwd,
             pass_fds=[read_end],
-            timeout=_TIMEOUT_SECONDS,
+            timeout=timeout,
             check=False,
         )
     finally:

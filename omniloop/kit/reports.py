@@ -139,10 +139,12 @@ class EngineText:
 class Notice:
     """A remark for a person. Allowed between turns."""
 
-    kind: Literal["retry", "compaction", "plan", "background", "warning"]
+    kind: Literal["retry", "compaction", "plan", "background", "warning", "rule", "sandbox"]
     text: str
     retry_at: float | None = None
     """For a retry: the Unix time of the next try."""
+    rules: Sequence[str] = ()
+    """For a rule: the rules that decided."""
 
 
 @dataclass(slots=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 import structlog
 from msgspec.structs import replace
 
-from omniloop.config import load_config
+from omniloop.config import config_path, load_config
 from omniloop.errors import OmniloopError
 from omniloop.home import engine_token, read_secret
 from omniloop.home.discovery import announced
@@ -42,13 +42,16 @@ def serve_as(engine_id: str, display_name: str, make_engine: Callable[[Path], En
 
 async def _run(engine_id: str, make_engine: Callable[[Path], Engine], launch: Launch) -> None:
     subreaper.adopt_orphans()
-    config = load_config(launch.home).engine(engine_id)
+    whole_config = load_config(launch.home)
+    config = whole_config.engine(engine_id)
     config = replace(config, listen=launch.listen or config.listen)
     if config.token_file:
         token = read_secret(config.token_file)
     else:
         token = engine_token(launch.home, create=True)
-    runtime = Runtime(make_engine, launch.home / "engines" / engine_id, config)
+    secrets = [launch.home, launch.home / "engine-token", config_path(launch.home)]
+    secrets += whole_config.secret_files()
+    runtime = Runtime(make_engine, launch.home / "engines" / engine_id, config, secrets)
     if runtime.engine.id != engine_id:
         raise OmniloopError(f"The engine's id is {runtime.engine.id!r}, and not {engine_id!r}.")
     runtime.redactor.learn(token)

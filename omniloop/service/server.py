@@ -13,6 +13,7 @@ from omniloop.config import EngineConfig, RouterConfig
 from omniloop.errors import OmniloopError
 from omniloop.service.channels import SERVER_OPTIONS, require_privacy, server_credentials
 from omniloop.service.guard import Guard
+from omniloop.service.port_marks import PortMark
 from omniloop.service.ports import why_cannot_listen
 
 LIVENESS = "liveness"
@@ -60,11 +61,13 @@ async def serving(
     running = Serving(f"{config.listen.rpartition(':')[0]}:{port}", service, checks)
     await checks.set(LIVENESS, health_pb2.HealthCheckResponse.SERVING)
     await running.set_ready(True)
+    mark = PortMark(port)
     await server.start()
     try:
         yield running
     finally:
         await server.stop(grace=None)
+        mark.close()
         # gRPC prints a traceback for each call that is still unwinding when the loop closes.
         if calls := [task for task in asyncio.all_tasks() if _is_call(task)]:
             await asyncio.wait(calls, timeout=_UNWIND_SECONDS)

@@ -368,6 +368,26 @@ class SessionSetup(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class EnvEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     SESSION_ID_FIELD_NUMBER: _builtins.int
     CWD_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
@@ -381,6 +401,8 @@ class SessionSetup(_message.Message):
     MCP_SERVERS_FIELD_NUMBER: _builtins.int
     MODEL_DESCRIPTION_FIELD_NUMBER: _builtins.int
     IS_FALLBACK_FIELD_NUMBER: _builtins.int
+    ENV_FIELD_NUMBER: _builtins.int
+    HIDDEN_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The session's id: letters, digits, "-" and "_"."""
     cwd: _builtins.str
@@ -403,7 +425,7 @@ class SessionSetup(_message.Message):
 
     @_builtins.property
     def permissions(self) -> _session_pb2.Permissions:
-        """What the agent may do. Every field is set."""
+        """What the agent may do, with the operator's rules among the session's own."""
 
     @_builtins.property
     def tools(self) -> _containers.RepeatedCompositeFieldContainer[_session_pb2.HostTool]:
@@ -416,6 +438,14 @@ class SessionSetup(_message.Message):
     @_builtins.property
     def model_description(self) -> _session_pb2.ModelDescription:
         """What is known of the route's model. Absent if there is no route."""
+
+    @_builtins.property
+    def env(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Variables for the tools. Needs the "env" capability."""
+
+    @_builtins.property
+    def hidden(self) -> Global___HiddenPaths:
+        """What the router knows to hide from a sandbox."""
 
     def __init__(
         self,
@@ -433,14 +463,52 @@ class SessionSetup(_message.Message):
         mcp_servers: _abc.Iterable[Global___McpConnection] | None = ...,
         model_description: _session_pb2.ModelDescription | None = ...,
         is_fallback: _builtins.bool = ...,
+        env: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        hidden: Global___HiddenPaths | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["model_description", b"model_description", "permissions", b"permissions", "route", b"route"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["hidden", b"hidden", "model_description", b"model_description", "permissions", b"permissions", "route", b"route"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "has_history", b"has_history", "instructions", b"instructions", "is_fallback", b"is_fallback", "mcp_servers", b"mcp_servers", "model", b"model", "model_description", b"model_description", "permissions", b"permissions", "reasoning_effort", b"reasoning_effort", "route", b"route", "route_reason", b"route_reason", "session_id", b"session_id", "tools", b"tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "env", b"env", "has_history", b"has_history", "hidden", b"hidden", "instructions", b"instructions", "is_fallback", b"is_fallback", "mcp_servers", b"mcp_servers", "model", b"model", "model_description", b"model_description", "permissions", b"permissions", "reasoning_effort", b"reasoning_effort", "route", b"route", "route_reason", b"route_reason", "session_id", b"session_id", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SessionSetup: _TypeAlias = SessionSetup  # noqa: Y015
+
+@_typing.final
+class HiddenPaths(_message.Message):
+    """Absolute paths, which may not exist on the engine's machine."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SECRETS_FIELD_NUMBER: _builtins.int
+    CREDENTIALS_FIELD_NUMBER: _builtins.int
+    SHOWN_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def secrets(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The router's home and config, and the files that hold keys and tokens. No sandbox shows them."""
+
+    @_builtins.property
+    def credentials(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What the operator adds to the paths that `hide_credentials` hides. A path may begin with "~"."""
+
+    @_builtins.property
+    def shown(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What the operator takes away from those paths."""
+
+    def __init__(
+        self,
+        *,
+        secrets: _abc.Iterable[_builtins.str] | None = ...,
+        credentials: _abc.Iterable[_builtins.str] | None = ...,
+        shown: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["credentials", b"credentials", "secrets", b"secrets", "shown", b"shown"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HiddenPaths: _TypeAlias = HiddenPaths  # noqa: Y015
 
 @_typing.final
 class McpConnection(_message.Message):
@@ -760,21 +828,27 @@ class CheckSessionResponse(_message.Message):
 
     CWD_FIELD_NUMBER: _builtins.int
     SPARE_SESSION_ID_FIELD_NUMBER: _builtins.int
+    ADD_DIRS_FIELD_NUMBER: _builtins.int
     cwd: _builtins.str
     """Its workspace with every symbolic link resolved."""
     spare_session_id: _builtins.str
     """For a new session: the id of an unused one just like it, which is open already. The engine
     offers each once. Empty if there is none.
     """
+    @_builtins.property
+    def add_dirs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """`Permissions.add_dirs`, with every symbolic link resolved."""
+
     def __init__(
         self,
         *,
         cwd: _builtins.str = ...,
         spare_session_id: _builtins.str = ...,
+        add_dirs: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "spare_session_id", b"spare_session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_dirs", b"add_dirs", "cwd", b"cwd", "spare_session_id", b"spare_session_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -352,6 +352,7 @@ class Approval(_message.Message):
     TITLE_FIELD_NUMBER: _builtins.int
     ARGUMENTS_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    SUGGESTED_RULES_FIELD_NUMBER: _builtins.int
     tool_name: _builtins.str
     """The engine's name for the tool."""
     title: _builtins.str
@@ -360,6 +361,12 @@ class Approval(_message.Message):
     """All of the call's arguments, as JSON text."""
     reason: _builtins.str
     """Why the engine asks, if it says."""
+    @_builtins.property
+    def suggested_rules(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The allow rules that would cover this call and its like, for `Decision.remember`. Empty if no
+        rule safely can.
+        """
+
     def __init__(
         self,
         *,
@@ -367,10 +374,11 @@ class Approval(_message.Message):
         title: _builtins.str = ...,
         arguments: _builtins.str = ...,
         reason: _builtins.str = ...,
+        suggested_rules: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "reason", b"reason", "title", b"title", "tool_name", b"tool_name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "reason", b"reason", "suggested_rules", b"suggested_rules", "title", b"title", "tool_name", b"tool_name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -562,19 +570,25 @@ class Decision(_message.Message):
 
     ALLOW_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
+    REMEMBER_FIELD_NUMBER: _builtins.int
     allow: _builtins.bool
     """Let this one call go ahead."""
     message: _builtins.str
     """With a refusal: words for the model, where the engine can pass them on."""
+    @_builtins.property
+    def remember(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """With `allow`: rules to add to the session's `Permissions.allow`. They hold at once."""
+
     def __init__(
         self,
         *,
         allow: _builtins.bool = ...,
         message: _builtins.str = ...,
+        remember: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "message", b"message"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "message", b"message", "remember", b"remember"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -805,13 +819,18 @@ class Notice(_message.Message):
     KIND_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
     RETRY_TIME_FIELD_NUMBER: _builtins.int
+    RULES_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
-    """"retry", "compaction", "plan", "background" or "warning". More may come."""
+    """"retry", "compaction", "plan", "background", "warning", "rule" or "sandbox". More may come."""
     text: _builtins.str
     """The remark, for a person."""
     @_builtins.property
     def retry_time(self) -> _timestamp_pb2.Timestamp:
         """For "retry" on a route: when the call is tried again, by the engine's clock."""
+
+    @_builtins.property
+    def rules(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For "rule": the allow or deny rules that decided."""
 
     def __init__(
         self,
@@ -819,10 +838,11 @@ class Notice(_message.Message):
         kind: _builtins.str = ...,
         text: _builtins.str = ...,
         retry_time: _timestamp_pb2.Timestamp | None = ...,
+        rules: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["retry_time", b"retry_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "retry_time", b"retry_time", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "retry_time", b"retry_time", "rules", b"rules", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

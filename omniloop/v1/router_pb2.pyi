@@ -73,6 +73,7 @@ class Engine(_message.Message):
     PROBLEM_FIELD_NUMBER: _builtins.int
     DESCRIPTION_FIELD_NUMBER: _builtins.int
     INSTANCES_FIELD_NUMBER: _builtins.int
+    SAFE_PERMISSIONS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Such as "codex"."""
     available: _builtins.bool
@@ -89,6 +90,12 @@ class Engine(_message.Message):
     def instances(self) -> _containers.RepeatedCompositeFieldContainer[Global___EngineInstance]:
         """Its service processes."""
 
+    @_builtins.property
+    def safe_permissions(self) -> _session_pb2.Permissions:
+        """The `network` and `hide_credentials` from which a front end should start a session that has a
+        sandbox. Absent if the engine cannot enforce them.
+        """
+
     def __init__(
         self,
         *,
@@ -97,10 +104,11 @@ class Engine(_message.Message):
         problem: _session_pb2.Problem | None = ...,
         description: _session_pb2.EngineDescription | None = ...,
         instances: _abc.Iterable[Global___EngineInstance] | None = ...,
+        safe_permissions: _session_pb2.Permissions | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "problem", b"problem"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "problem", b"problem", "safe_permissions", b"safe_permissions"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["available", b"available", "description", b"description", "id", b"id", "instances", b"instances", "problem", b"problem"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["available", b"available", "description", b"description", "id", b"id", "instances", b"instances", "problem", b"problem", "safe_permissions", b"safe_permissions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -565,6 +573,7 @@ class CreateSessionRequest(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     TOOLS_FIELD_NUMBER: _builtins.int
     MCP_SERVERS_FIELD_NUMBER: _builtins.int
+    ENV_FIELD_NUMBER: _builtins.int
     engine: _builtins.str
     """The engine's id. With a parent, it must be the parent's or empty."""
     cwd: _builtins.str
@@ -593,6 +602,12 @@ class CreateSessionRequest(_message.Message):
     def mcp_servers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Names from `ListMcpServers`. Never inherited."""
 
+    @_builtins.property
+    def env(self) -> _session_pb2.Variables:
+        """Variables for the tools, with names that the router's config allows. Never inherited. Needs the
+        "env" capability.
+        """
+
     def __init__(
         self,
         *,
@@ -607,10 +622,11 @@ class CreateSessionRequest(_message.Message):
         request_id: _builtins.str = ...,
         tools: _abc.Iterable[_session_pb2.HostTool] | None = ...,
         mcp_servers: _abc.Iterable[_builtins.str] | None = ...,
+        env: _session_pb2.Variables | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["permissions", b"permissions"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["env", b"env", "permissions", b"permissions"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "engine", b"engine", "instructions", b"instructions", "mcp_servers", b"mcp_servers", "model", b"model", "parent_id", b"parent_id", "permissions", b"permissions", "reasoning_effort", b"reasoning_effort", "request_id", b"request_id", "title", b"title", "tools", b"tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "engine", b"engine", "env", b"env", "instructions", b"instructions", "mcp_servers", b"mcp_servers", "model", b"model", "parent_id", b"parent_id", "permissions", b"permissions", "reasoning_effort", b"reasoning_effort", "request_id", b"request_id", "title", b"title", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -806,6 +822,7 @@ class UpdateSessionRequest(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     REASONING_EFFORT_FIELD_NUMBER: _builtins.int
     PERMISSIONS_FIELD_NUMBER: _builtins.int
+    ENV_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The session."""
     title: _builtins.str
@@ -816,7 +833,11 @@ class UpdateSessionRequest(_message.Message):
     """See `Session`."""
     @_builtins.property
     def permissions(self) -> _session_pb2.Permissions:
-        """Only the fields that are set change."""
+        """Only the fields that are set change. A list is replaced whole."""
+
+    @_builtins.property
+    def env(self) -> _session_pb2.Variables:
+        """Replaces all of the session's variables."""
 
     def __init__(
         self,
@@ -826,10 +847,11 @@ class UpdateSessionRequest(_message.Message):
         model: _builtins.str | None = ...,
         reasoning_effort: _builtins.str | None = ...,
         permissions: _session_pb2.Permissions | None = ...,
+        env: _session_pb2.Variables | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "_reasoning_effort", b"_reasoning_effort", "_title", b"_title", "model", b"model", "permissions", b"permissions", "reasoning_effort", b"reasoning_effort", "title", b"title"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "_reasoning_effort", b"_reasoning_effort", "_title", b"_title", "env", b"env", "model", b"model", "permissions", b"permissions", "reasoning_effort", b"reasoning_effort", "title", b"title"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "_reasoning_effort", b"_reasoning_effort", "_title", b"_title", "model", b"model", "permissions", b"permissions", "reasoning_effort", b"reasoning_effort", "session_id", b"session_id", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "_reasoning_effort", b"_reasoning_effort", "_title", b"_title", "env", b"env", "model", b"model", "permissions", b"permissions", "reasoning_effort", b"reasoning_effort", "session_id", b"session_id", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__model: _TypeAlias = _typing.Literal["model"]  # noqa: Y015
     _WhichOneofArgType__model: _TypeAlias = _typing.Literal["_model", b"_model"]  # noqa: Y015

@@ -54,6 +54,34 @@ RELATION_HAND_OFF: Relation.ValueType  # 4
 """`HandOffSession` made it. Its log starts with a copy of the parent's, whose engine may differ."""
 Global___Relation: _TypeAlias = Relation  # noqa: Y015
 
+class _NetworkMode:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _NetworkModeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_NetworkMode.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    NETWORK_MODE_UNSPECIFIED: _NetworkMode.ValueType  # 0
+    """As far as is the engine's habit."""
+    NETWORK_MODE_NONE: _NetworkMode.ValueType  # 1
+    """Nowhere, and nobody is asked."""
+    NETWORK_MODE_LISTED: _NetworkMode.ValueType  # 2
+    """To the listed hosts. Any other needs an approval."""
+    NETWORK_MODE_ALL: _NetworkMode.ValueType  # 3
+    """To every host."""
+
+class NetworkMode(_NetworkMode, metaclass=_NetworkModeEnumTypeWrapper):
+    """How far a sandbox's network goes."""
+
+NETWORK_MODE_UNSPECIFIED: NetworkMode.ValueType  # 0
+"""As far as is the engine's habit."""
+NETWORK_MODE_NONE: NetworkMode.ValueType  # 1
+"""Nowhere, and nobody is asked."""
+NETWORK_MODE_LISTED: NetworkMode.ValueType  # 2
+"""To the listed hosts. Any other needs an approval."""
+NETWORK_MODE_ALL: NetworkMode.ValueType  # 3
+"""To every host."""
+Global___NetworkMode: _TypeAlias = NetworkMode  # noqa: Y015
+
 class _SandboxMode:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -70,7 +98,7 @@ class _SandboxModeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SandboxMo
     """Wherever the engine's user can."""
 
 class SandboxMode(_SandboxMode, metaclass=_SandboxModeEnumTypeWrapper):
-    """Where tools may write without an approval. No mode limits reading."""
+    """Where tools may write without an approval."""
 
 SANDBOX_MODE_UNSPECIFIED: SandboxMode.ValueType  # 0
 """The default, or no change."""
@@ -134,6 +162,8 @@ class Session(_message.Message):
     CONTEXT_TOKENS_FIELD_NUMBER: _builtins.int
     IMPORT_ID_FIELD_NUMBER: _builtins.int
     ROUTE_PROBLEM_FIELD_NUMBER: _builtins.int
+    ENV_NAMES_FIELD_NUMBER: _builtins.int
+    UNCHANGED_TURN_ID_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Opaque, and unique."""
     engine: _builtins.str
@@ -170,9 +200,11 @@ class Session(_message.Message):
     """Why the route that `model` names cannot be used now, and what a prompt would do instead. Only
     `CreateSession`, `GetSession` and `UpdateSession` set it.
     """
+    unchanged_turn_id: _builtins.str
+    """Only `UpdateSession` sets this: the turn that goes on with the old values. They end with it."""
     @_builtins.property
     def permissions(self) -> Global___Permissions:
-        """What the agent may do. Every field is set."""
+        """What the agent may do. `sandbox`, `approvals` and `trust_workspace` are always set."""
 
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
@@ -197,6 +229,10 @@ class Session(_message.Message):
     @_builtins.property
     def mcp_servers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The MCP servers whose tools it has, by their names in the router's config. They never change."""
+
+    @_builtins.property
+    def env_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The variables that its tools get from the host. Their values are never given back."""
 
     def __init__(
         self,
@@ -223,10 +259,12 @@ class Session(_message.Message):
         context_tokens: _builtins.int = ...,
         import_id: _builtins.str = ...,
         route_problem: _builtins.str = ...,
+        env_names: _abc.Iterable[_builtins.str] | None = ...,
+        unchanged_turn_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "permissions", b"permissions", "update_time", b"update_time", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_tokens", b"context_tokens", "create_time", b"create_time", "cwd", b"cwd", "engine", b"engine", "id", b"id", "import_id", b"import_id", "instructions", b"instructions", "last_seq", b"last_seq", "mcp_servers", b"mcp_servers", "model", b"model", "open_interaction_count", b"open_interaction_count", "parent_id", b"parent_id", "permissions", b"permissions", "queued_turn_ids", b"queued_turn_ids", "reasoning_effort", b"reasoning_effort", "relation", b"relation", "route_problem", b"route_problem", "running_turn_id", b"running_turn_id", "title", b"title", "tools", b"tools", "update_time", b"update_time", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_tokens", b"context_tokens", "create_time", b"create_time", "cwd", b"cwd", "engine", b"engine", "env_names", b"env_names", "id", b"id", "import_id", b"import_id", "instructions", b"instructions", "last_seq", b"last_seq", "mcp_servers", b"mcp_servers", "model", b"model", "open_interaction_count", b"open_interaction_count", "parent_id", b"parent_id", "permissions", b"permissions", "queued_turn_ids", b"queued_turn_ids", "reasoning_effort", b"reasoning_effort", "relation", b"relation", "route_problem", b"route_problem", "running_turn_id", b"running_turn_id", "title", b"title", "tools", b"tools", "unchanged_turn_id", b"unchanged_turn_id", "update_time", b"update_time", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -313,28 +351,173 @@ class Permissions(_message.Message):
     SANDBOX_FIELD_NUMBER: _builtins.int
     APPROVALS_FIELD_NUMBER: _builtins.int
     TRUST_WORKSPACE_FIELD_NUMBER: _builtins.int
+    NETWORK_FIELD_NUMBER: _builtins.int
+    HIDE_CREDENTIALS_FIELD_NUMBER: _builtins.int
+    ADD_DIRS_FIELD_NUMBER: _builtins.int
+    ALLOW_FIELD_NUMBER: _builtins.int
+    DENY_FIELD_NUMBER: _builtins.int
+    TRUST_USER_SETTINGS_FIELD_NUMBER: _builtins.int
     sandbox: Global___SandboxMode.ValueType
     """Where tools may write. Default: read-only."""
     approvals: Global___ApprovalPolicy.ValueType
     """Whether the agent may ask. Default: never."""
     trust_workspace: _builtins.bool
     """Run the workspace's own hooks, extensions and MCP commands. Default: false."""
+    hide_credentials: _builtins.bool
+    """Hide the user's keys and logins from tools in a sandbox. Default: the router's config, or false."""
+    trust_user_settings: _builtins.bool
+    """Run the MCP servers and hooks in the user's own settings for the engine. Default: false.
+    Needs the "user-settings" capability.
+    """
+    @_builtins.property
+    def network(self) -> Global___Network:
+        """Where tools in a sandbox may connect. Default: the router's config, or else the engine's habit.
+        This field and the next four need the "confinement" capability.
+        """
+
+    @_builtins.property
+    def add_dirs(self) -> Global___Strings:
+        """More folders that tools may write to under workspace-write: absolute paths on the engine's
+        machine.
+        """
+
+    @_builtins.property
+    def allow(self) -> Global___Strings:
+        """Rules for what needs no approval: "command:PREFIX", "folder:PATH" or "host:NAME"."""
+
+    @_builtins.property
+    def deny(self) -> Global___Strings:
+        """Rules, in the same form, for what is refused. They outrank `allow`, and an approval."""
+
     def __init__(
         self,
         *,
         sandbox: Global___SandboxMode.ValueType = ...,
         approvals: Global___ApprovalPolicy.ValueType = ...,
         trust_workspace: _builtins.bool | None = ...,
+        network: Global___Network | None = ...,
+        hide_credentials: _builtins.bool | None = ...,
+        add_dirs: Global___Strings | None = ...,
+        allow: Global___Strings | None = ...,
+        deny: Global___Strings | None = ...,
+        trust_user_settings: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_trust_workspace", b"_trust_workspace", "trust_workspace", b"trust_workspace"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_hide_credentials", b"_hide_credentials", "_trust_user_settings", b"_trust_user_settings", "_trust_workspace", b"_trust_workspace", "add_dirs", b"add_dirs", "allow", b"allow", "deny", b"deny", "hide_credentials", b"hide_credentials", "network", b"network", "trust_user_settings", b"trust_user_settings", "trust_workspace", b"trust_workspace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_trust_workspace", b"_trust_workspace", "approvals", b"approvals", "sandbox", b"sandbox", "trust_workspace", b"trust_workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hide_credentials", b"_hide_credentials", "_trust_user_settings", b"_trust_user_settings", "_trust_workspace", b"_trust_workspace", "add_dirs", b"add_dirs", "allow", b"allow", "approvals", b"approvals", "deny", b"deny", "hide_credentials", b"hide_credentials", "network", b"network", "sandbox", b"sandbox", "trust_user_settings", b"trust_user_settings", "trust_workspace", b"trust_workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__hide_credentials: _TypeAlias = _typing.Literal["hide_credentials"]  # noqa: Y015
+    _WhichOneofArgType__hide_credentials: _TypeAlias = _typing.Literal["_hide_credentials", b"_hide_credentials"]  # noqa: Y015
+    _WhichOneofReturnType__trust_user_settings: _TypeAlias = _typing.Literal["trust_user_settings"]  # noqa: Y015
+    _WhichOneofArgType__trust_user_settings: _TypeAlias = _typing.Literal["_trust_user_settings", b"_trust_user_settings"]  # noqa: Y015
     _WhichOneofReturnType__trust_workspace: _TypeAlias = _typing.Literal["trust_workspace"]  # noqa: Y015
     _WhichOneofArgType__trust_workspace: _TypeAlias = _typing.Literal["_trust_workspace", b"_trust_workspace"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__hide_credentials) -> _WhichOneofReturnType__hide_credentials | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__trust_user_settings) -> _WhichOneofReturnType__trust_user_settings | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__trust_workspace) -> _WhichOneofReturnType__trust_workspace | None: ...
 
 Global___Permissions: _TypeAlias = Permissions  # noqa: Y015
+
+@_typing.final
+class Strings(_message.Message):
+    """A list that a request can replace, empty, or leave as it is."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The items."""
+
+    def __init__(
+        self,
+        *,
+        values: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Strings: _TypeAlias = Strings  # noqa: Y015
+
+@_typing.final
+class Variables(_message.Message):
+    """Variables that a request can replace, empty, or leave as they are."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ValuesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    VALUES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def values(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The values, by name."""
+
+    def __init__(
+        self,
+        *,
+        values: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Variables: _TypeAlias = Variables  # noqa: Y015
+
+@_typing.final
+class Network(_message.Message):
+    """Where tools in a sandbox may connect. They can always reach a server that they have started."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODE_FIELD_NUMBER: _builtins.int
+    HOSTS_FIELD_NUMBER: _builtins.int
+    mode: Global___NetworkMode.ValueType
+    """How far it goes."""
+    @_builtins.property
+    def hosts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For NETWORK_MODE_LISTED: "NAME", "*.NAME" or an address, with an optional ":PORT", or the name
+        of a set of hosts, such as "pypi".
+        """
+
+    def __init__(
+        self,
+        *,
+        mode: Global___NetworkMode.ValueType = ...,
+        hosts: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hosts", b"hosts", "mode", b"mode"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Network: _TypeAlias = Network  # noqa: Y015
 
 @_typing.final
 class Command(_message.Message):
@@ -417,6 +600,7 @@ class EngineDescription(_message.Message):
     PROBLEM_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     TRANSLATED_APIS_FIELD_NUMBER: _builtins.int
+    ENFORCES_LIMITS_FIELD_NUMBER: _builtins.int
     display_name: _builtins.str
     """The product's name, for a picker."""
     service_version: _builtins.str
@@ -429,6 +613,8 @@ class EngineDescription(_message.Message):
     """What confines its tools, such as "bubblewrap". Empty if nothing can, here."""
     fallback: _builtins.str
     """Where a session with no usable route would point, for a person."""
+    enforces_limits: _builtins.bool
+    """Its sandbox can enforce `network`, `hide_credentials` and deny rules on this machine."""
     @_builtins.property
     def apis(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The model APIs that it speaks, such as "openai-responses"."""
@@ -463,10 +649,11 @@ class EngineDescription(_message.Message):
         problem: Global___Problem | None = ...,
         warnings: _abc.Iterable[Global___Problem] | None = ...,
         translated_apis: _abc.Iterable[_builtins.str] | None = ...,
+        enforces_limits: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["problem", b"problem"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["apis", b"apis", "capabilities", b"capabilities", "display_name", b"display_name", "fallback", b"fallback", "problem", b"problem", "runtime_version", b"runtime_version", "sandbox_backend", b"sandbox_backend", "service_version", b"service_version", "tested_version", b"tested_version", "translated_apis", b"translated_apis", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["apis", b"apis", "capabilities", b"capabilities", "display_name", b"display_name", "enforces_limits", b"enforces_limits", "fallback", b"fallback", "problem", b"problem", "runtime_version", b"runtime_version", "sandbox_backend", b"sandbox_backend", "service_version", b"service_version", "tested_version", b"tested_version", "translated_apis", b"translated_apis", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -25,13 +25,17 @@ class Calls:
         self._committed = core.store.committed
 
     def _setup(self, stored: StoredSession, instance: Instance) -> v1.SessionSetup:
-        return session_setup(self._core.config.get(), stored, instance.identity)
+        config = self._core.config
+        return session_setup(config.get(), config.home, stored, instance.identity)
+
+    def _check_folders(self, session: v1.Session) -> None:
+        check_workspace(self._core.config.get().router, session)
 
     async def _ask_home(
         self, stored: StoredSession, method: str, build: Callable[[Instance], Message]
     ) -> Any:
         """Calls the instance that serves a session's home."""
-        check_workspace(self._core.config.get().router, stored.session.cwd)
+        self._check_folders(stored.session)
         pick = partial(self._core.instances.serving, stored.home_id)
         _, response = await self._directory.call(stored.session.engine, pick, method, build)
         return response

@@ -17,6 +17,7 @@ from router_service.policy.capabilities import require
 from router_service.policy.keys import read_key
 from router_service.policy.mcp_servers import mcp_connection
 from router_service.policy.models import description_of, listed_models
+from router_service.policy.permissions import safe_permissions
 from router_service.policy.routes import route_of, split_model, usable_apis
 from router_service.policy.validation import check_fields, get_controllable, invalid
 from router_service.store import Transaction
@@ -171,6 +172,8 @@ class CatalogueCalls(Calls):
         if instance := self._directory.place(engine_id):
             engine.description.CopyFrom(instance.identity.description)
             engine.available = not engine.description.HasField("problem")
+        if engine.description.enforces_limits:
+            engine.safe_permissions.CopyFrom(safe_permissions(self._core.config.get().permissions))
         if not engine.available:
             problem = engine.description.problem if instance else self._directory.absence(engine_id)
             engine.problem.CopyFrom(problem)

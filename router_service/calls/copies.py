@@ -12,6 +12,7 @@ from omniloop.service.status import CallError, Reason
 from router_service.calls.placing import Placing
 from router_service.engines.instance import Instance
 from router_service.policy.capabilities import require
+from router_service.policy.permissions import change_permissions
 from router_service.policy.validation import check_fields, get_controllable
 from router_service.store import StoredSession, StoredTurn, Transaction, TurnState
 from router_service.store.copying import LogCopy
@@ -45,6 +46,7 @@ class CopyCalls(Placing):
             parent.home_id,
             has_history=parent.has_history and bool(native_cut),
             has_used_route=parent.has_used_route,
+            env=parent.env,
         )
         starts_from_log = not native_cut and bool(session.context_tokens)
 
@@ -85,12 +87,16 @@ class CopyCalls(Placing):
             v1.RELATION_HAND_OFF,
             engine=request.engine,
             cwd=request.cwd,
-            permissions=request.permissions,
             title=request.title,
             context_tokens=request.context_tokens or DEFAULT_CONTEXT_TOKENS,
         )
-        if session.cwd != source.cwd:  # It was the source's workspace that was trusted.
-            session.permissions.trust_workspace = request.permissions.trust_workspace
+        if session.cwd != source.cwd:  # These were given for the source's workspace.
+            session.permissions.trust_workspace = False
+            session.permissions.ClearField("allow")
+        if session.engine != source.engine:  # Each engine has settings of its own.
+            session.permissions.ClearField("trust_user_settings")
+        defaults = self._core.config.get().permissions
+        change_permissions(defaults, session.permissions, request.permissions)
         if request.HasField("reasoning_effort"):
             session.reasoning_effort = request.reasoning_effort
         models = []
@@ -99,7 +105,7 @@ class CopyCalls(Placing):
         if not session.model and session.engine != source.engine:
             models = [source.model, self._committed.settings.get().default_model]
         stored, instance = await self._place(
-            session, models, has_used_route=original.has_used_route
+            session, models, has_used_route=original.has_used_route, env=original.env
         )
 
         def reveal(transaction: Transaction) -> None:

@@ -8,8 +8,9 @@ from typing import Any
 from omniloop import grammar, v1
 from omniloop.content.ids import new_id
 from omniloop.limits import DEFAULT_CONTEXT_TOKENS, MAX_EVENT_BYTES, MAX_NAME_BYTES
-from router_service.calls.placing import SAFEST, Placing
+from router_service.calls.placing import Placing
 from router_service.log.writers import LogWriter
+from router_service.policy.permissions import new_permissions
 from router_service.policy.validation import check_fields, check_size, invalid
 from router_service.store import StoredSession, Tables, Transaction
 from router_service.store.table import STEP_BYTES, STEP_ROWS
@@ -29,14 +30,14 @@ class ImportCalls(Placing):
         await asyncio.to_thread(_check_events, request.events)
         if existing := await self._store.read_in_thread(partial(_existing, request=request)):
             return existing
-        session = v1.Session(id=new_id(), permissions=SAFEST, context_tokens=DEFAULT_CONTEXT_TOKENS)
+        session = v1.Session(id=new_id(), context_tokens=DEFAULT_CONTEXT_TOKENS)
         session.MergeFrom(
             v1.Session(
                 import_id=given.import_id,
                 engine=given.engine,
                 cwd=given.cwd,
                 title=given.title,
-                permissions=given.permissions,
+                permissions=new_permissions(self._core.config.get().permissions, given.permissions),
                 context_tokens=given.context_tokens,
                 parent_id=given.parent_id,
                 relation=given.relation,

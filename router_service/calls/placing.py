@@ -1,6 +1,6 @@
 """Finds a new session its home, and stores it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from omniloop import v1
@@ -11,13 +11,8 @@ from router_service.engines.instance import Instance
 from router_service.engines.scheduler import give
 from router_service.log.context import stored_context
 from router_service.policy.models import description_of
-from router_service.policy.restrictions import check_workspace
 from router_service.policy.routes import is_spoken, split_model, usable_apis
 from router_service.store import StoredSession, Transaction
-
-SAFEST = v1.Permissions(
-    sandbox=v1.SANDBOX_MODE_READ_ONLY, approvals=v1.APPROVAL_POLICY_NEVER, trust_workspace=False
-)
 
 
 class Placing(Calls):
@@ -30,6 +25,7 @@ class Placing(Calls):
         *,
         use_spare: bool = True,
         has_used_route: bool = False,
+        env: Mapping[str, str] | None = None,
     ) -> tuple[StoredSession, Instance]:
         """Finds a home whose engine says that the session could run there.
 
@@ -43,6 +39,7 @@ class Placing(Calls):
         if not session.cwd:
             raise CallError(Reason.BAD_WORKSPACE, "cwd is missing. Give the workspace's path.")
         stored = StoredSession(session, home_id="", has_used_route=has_used_route)
+        stored.set_env(env or {})
 
         def check(instance: Instance) -> v1.CheckSessionRequest:
             apis = usable_apis(instance.identity.description)
@@ -53,13 +50,16 @@ class Placing(Calls):
         instance, checked = await self._directory.call(session.engine, pick, "CheckSession", check)
         if self._committed.sessions.home_of(checked.spare_session_id) is None:
             session.id = checked.spare_session_id or session.id
-        check_workspace(config.router, checked.cwd)
+        session.cwd = checked.cwd
+        if checked.add_dirs:
+            session.permissions.add_dirs.values[:] = checked.add_dirs
+        self._check_folders(session)
         name, _, model = session.model.partition("/")
         route = config.providers.get(name)
         if route and (window := description_of(route, model).context_window):
             room = max(window // 2, MIN_CONTEXT_TOKENS)
             session.context_tokens = min(session.context_tokens, room)
-        session.cwd, stored.home_id = checked.cwd, instance.home_id
+        stored.home_id = instance.home_id
         return stored, instance
 
     def _warm(self, transaction: Transaction, stored: StoredSession, instance: Instance) -> None:

@@ -2,16 +2,18 @@
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing, closing, suppress
+from functools import partial
 from typing import Any
 
 from omniloop import v1
 from omniloop.content.ids import new_id
 from omniloop.service.status import CallError
 from router_service.calls.paging import read_token, take_page
-from router_service.calls.placing import SAFEST, Placing
+from router_service.calls.placing import Placing
+from router_service.policy.permissions import change_permissions, checked_env, new_permissions
 from router_service.policy.setup import route_problem
 from router_service.policy.validation import check_fields, checked_tools, get_controllable, invalid
-from router_service.store import Transaction
+from router_service.store import StoredSession, Transaction
 from router_service.store.requests import Outcome
 
 
@@ -24,7 +26,9 @@ class SessionCalls(Placing):
         check_fields(request)
         if earlier := self._committed.requests.recall(request.request_id, request):
             return v1.CreateSessionResponse(session=self._shown(earlier.session_id))
-        stored, instance = await self._place(self._resolve(request))
+        stored, instance = await self._place(
+            self._resolve(request), env=checked_env(request.env.values)
+        )
 
         def create(transaction: Transaction) -> v1.Session:
             tables = transaction.tables
@@ -66,20 +70,23 @@ class SessionCalls(Placing):
         check_fields(request)
         if not request.permissions.ListFields():
             request.ClearField("permissions")
-        if {field.name for field, _ in request.ListFields()} - {"session_id", "title"}:
+        changes_turns = {field.name for field, _ in request.ListFields()} - {"session_id", "title"}
+        if changes_turns:
             stored = get_controllable(self._committed, request.session_id)
-            _apply(request, stored.session)
-            await self._ask_home(
-                stored,
-                "CheckSession",
-                lambda instance: v1.CheckSessionRequest(session=self._setup(stored, instance)),
-            )
+            self._apply(request, stored)
+            await self._check_change(request, stored)
 
         def update(transaction: Transaction) -> v1.Session:
-            session = transaction.tables.sessions.get(request.session_id).session
-            _apply(request, session)
-            transaction.tables.sessions.update(session)
-            return transaction.tables.session(session.id)
+            tables = transaction.tables
+            stored = tables.sessions.get(request.session_id)
+            self._apply(request, stored)
+            tables.sessions.update(stored.session)
+            if request.HasField("env"):
+                tables.sessions.replace_env(request.session_id, stored.env)
+            session = tables.session(request.session_id)
+            if changes_turns:
+                session.unchanged_turn_id = session.running_turn_id
+            return session
 
         updated = await self._store.write(update)
         return v1.UpdateSessionResponse(session=self._with_route_problem(updated))
@@ -96,6 +103,30 @@ class SessionCalls(Placing):
             await self._core.hidden.purge(deleted)
         return v1.DeleteSessionResponse()
 
+    def _apply(self, request: v1.UpdateSessionRequest, stored: StoredSession) -> None:
+        session = stored.session
+        for field, value in request.ListFields():
+            if field.name == "permissions":
+                change_permissions(self._core.config.get().permissions, session.permissions, value)
+            elif field.name == "env":
+                stored.set_env(checked_env(value.values))
+            elif field.name != "session_id":
+                setattr(session, field.name, value)
+
+    async def _check_change(self, request: v1.UpdateSessionRequest, changed: StoredSession) -> None:
+        """Asks the session's engine, and gives the request the real paths of its new folders."""
+        session = changed.session
+        _, checked = await self._directory.call(
+            session.engine,
+            partial(self._core.instances.serving, changed.home_id),
+            "CheckSession",
+            lambda instance: v1.CheckSessionRequest(session=self._setup(changed, instance)),
+        )
+        if request.permissions.add_dirs.values:
+            real = checked.add_dirs or list(request.permissions.add_dirs.values)
+            request.permissions.add_dirs.values[:] = session.permissions.add_dirs.values[:] = real
+        self._check_folders(session)
+
     def _shown(self, session_id: str) -> v1.Session:
         return self._with_route_problem(self._committed.session(session_id))
 
@@ -109,9 +140,8 @@ class SessionCalls(Placing):
     def _resolve(self, request: v1.CreateSessionRequest) -> v1.Session:
         """Makes the session that a request describes, with its parent's values and the defaults."""
         settings = self._committed.settings.get()
-        session = v1.Session(
-            engine=settings.default_engine, model=settings.default_model, permissions=SAFEST
-        )
+        session = v1.Session(engine=settings.default_engine, model=settings.default_model)
+        defaults = self._core.config.get().permissions
         if request.parent_id:
             parent = self._committed.sessions.get(request.parent_id).session
             if request.engine not in ("", parent.engine):
@@ -126,7 +156,7 @@ class SessionCalls(Placing):
                 cwd=request.cwd,
                 model=request.model,
                 reasoning_effort=request.reasoning_effort,
-                permissions=request.permissions,
+                permissions=new_permissions(defaults, request.permissions),
                 instructions=request.instructions,
                 tools=checked_tools(request.tools),
                 mcp_servers=dict.fromkeys(request.mcp_servers),
@@ -135,11 +165,3 @@ class SessionCalls(Placing):
             )
         )
         return session
-
-
-def _apply(request: v1.UpdateSessionRequest, session: v1.Session) -> None:
-    for field, value in request.ListFields():
-        if field.name == "permissions":
-            session.permissions.MergeFrom(value)
-        elif field.name != "session_id":
-            setattr(session, field.name, value)

@@ -9,15 +9,17 @@ from typing import Any
 from google.protobuf.message import Message
 
 from omniloop import v1
+from omniloop.capabilities import Capability
 from omniloop.content.ids import new_id
-from omniloop.limits import MAX_RESPONSE_BYTES
+from omniloop.limits import MAX_RESPONSE_BYTES, MAX_RULES
 from omniloop.service.status import CallError, Reason
 from router_service.calls.base import Calls
 from router_service.engines.instance import Instance
 from router_service.engines.scheduler import Prepared
 from router_service.observability import prompt_span
-from router_service.policy.capabilities import check_prompt
-from router_service.policy.restrictions import check_response, check_workspace
+from router_service.policy.capabilities import check_prompt, require
+from router_service.policy.permissions import checked_rules
+from router_service.policy.restrictions import check_response
 from router_service.policy.validation import (
     check_fields,
     check_size,
@@ -103,7 +105,12 @@ class TurnCalls(Calls):
         check_size("The response", request.response.ByteSize(), MAX_RESPONSE_BYTES)
         if request.response.WhichOneof("kind") is None:
             raise invalid("The response is empty.")
-        self._committed.sessions.get(request.session_id)
+        kept = self._committed.sessions.get(request.session_id).session.permissions.allow.values
+        if (decision := request.response.decision).remember:
+            if not decision.allow:
+                raise invalid("Only a decision that allows can have rules to remember.")
+            decision.remember[:] = checked_rules("remember", list(decision.remember))
+            check_size("allow", len({*kept, *decision.remember}), MAX_RULES, "rules")
         if self._committed.requests.recall(request.request_id, request):
             return v1.RespondResponse()
         not_open = CallError(Reason.INTERACTION_NOT_OPEN, "The session has no open interaction.")
@@ -115,7 +122,9 @@ class TurnCalls(Calls):
         engine_request_id = _derived_id(request.request_id)
 
         def resolve(instance: Instance) -> v1.ResolveInteractionRequest:
-            check_response(self._core.config.get().router, request.response, instance.identity)
+            check_response(self._core.config.get(), request.response, instance.identity)
+            if decision.remember:
+                require(instance.identity, Capability.CONFINEMENT)
             return v1.ResolveInteractionRequest(
                 session_id=request.session_id,
                 interaction_id=request.interaction_id,
@@ -159,7 +168,7 @@ class TurnCalls(Calls):
     ) -> v1.SessionSetup | None:
         """Refuses a prompt that cannot run. Returns the session's setup, if its home is there."""
         config = self._core.config.get().router
-        check_workspace(config, stored.session.cwd)
+        self._check_folders(stored.session)
         pending = tables.turns.pending(stored.session.id)
         if sum(turn.state == TurnState.QUEUED for turn in pending) >= config.max_queued_prompts:
             message = f"{config.max_queued_prompts} prompts wait already (max_queued_prompts)."

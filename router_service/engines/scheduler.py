@@ -183,9 +183,10 @@ class Scheduler:
             tables.turns.clear_checkpoints(turn.session_id)
         prompt = tables.turns.prompt(turn)
         check_prompt(prompt, instance.identity)
-        check_workspace(config.router, stored.session.cwd)
+        check_workspace(config.router, stored.session)
         order = v1.StartTurn(
-            session=prepared.setup or session_setup(config, stored, instance.identity),
+            session=prepared.setup
+            or session_setup(config, self._config.home, stored, instance.identity),
             turn_id=turn.id,
             content=prompt.content,
             attachments=tables.attachments.load_for(prompt.content),

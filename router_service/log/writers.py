@@ -131,6 +131,8 @@ class LogWriter:
         elif self.turn and kind in ("interaction_requested", "interaction_resolved"):
             count = len(self.turn.open_interactions)
             self._tables.turns.note_interactions(self.session_id, self.turn.id, count)
+            if rules := event.interaction_resolved.response.decision.remember:
+                self._tables.sessions.add_allow_rules(self.session_id, rules)
 
     def _store(self, event: v1.Event, size: int = 0) -> None:
         if self._run_bytes + size > MAX_RUN_BYTES:

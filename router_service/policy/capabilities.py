@@ -41,6 +41,29 @@ def check_session(session: v1.Session, engine: v1.DescribeResponse) -> None:
         require(engine, Capability.MCP)
     if session.context_tokens:
         require(engine, Capability.HAND_OFF)
+    if session.env_names:
+        require(engine, Capability.ENV)
+    if session.permissions.trust_user_settings:
+        require(engine, Capability.USER_SETTINGS)
+
+
+def check_enforced(permissions: v1.Permissions, engine: v1.DescribeResponse) -> None:
+    """Refuses the permissions of a sandbox, the config's too, if the engine would ignore one."""
+    has_sandbox = permissions.sandbox != v1.SANDBOX_MODE_DANGER_FULL_ACCESS
+    if not has_sandbox or Capability.CONFINEMENT in engine.description.capabilities:
+        return
+    ways_to_unset = {
+        'network, unless that is "default"': permissions.network.mode,
+        "hide_credentials, unless that is false": permissions.hide_credentials,
+        "add_dirs": permissions.add_dirs.values,
+        "allow and deny rules": [*permissions.allow.values, *permissions.deny.values],
+    }
+    if what := next((what for what, is_set in ways_to_unset.items() if is_set), ""):
+        raise CallError(
+            Reason.NOT_SUPPORTED,
+            f"The engine {engine.engine} does not have the capability 'confinement', which a "
+            f"session needs for {what}. The router's config can set these by default.",
+        )
 
 
 def check_prompt(prompt: v1.PromptRequest | v1.SteerRequest, engine: v1.DescribeResponse) -> None:

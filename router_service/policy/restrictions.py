@@ -1,44 +1,96 @@
-"""Enforces the limits that the operator sets in the config: `max_sandbox` and `workspace_roots`."""
+"""Enforces the limits that the operator sets under `[router]` and `[permissions]`."""
 
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from omniloop import v1
 from omniloop.capabilities import Capability
-from omniloop.config import RouterConfig
+from omniloop.config import Config, PermissionsConfig, RouterConfig
+from omniloop.permissions import ALL_REGISTRIES, REGISTRY_SETS, Host, describe_network, read_network
 from omniloop.service.status import CallError, Reason
 from omniloop.vocabulary import Sandbox
+from router_service.policy.permissions import with_sets_expanded
 
 
-def check_permissions(config: RouterConfig, permissions: v1.Permissions) -> None:
-    """Refuses permissions above the cap."""
-    if permissions.sandbox > config.max_sandbox.wire:
-        raise _over_cap(config, f"The sandbox mode {Sandbox.from_wire(permissions.sandbox)}")
-    if permissions.trust_workspace and _is_capped(config):
-        raise _over_cap(config, "Trusting a workspace, whose hooks run outside the sandbox,")
+def check_permissions(config: Config, permissions: v1.Permissions) -> None:
+    """Refuses a session's own permissions if they go past what the operator allows."""
+    if permissions.sandbox > config.router.max_sandbox.wire:
+        raise _refusal(f"The sandbox mode {Sandbox.from_wire(permissions.sandbox)}", _cap(config))
+    has_no_sandbox = permissions.sandbox == v1.SANDBOX_MODE_DANGER_FULL_ACCESS
+    if has_no_sandbox and config.permissions.deny:
+        raise _refusal("Full access", "the router's config has deny rules, which need a sandbox")
+    if cap := _cap(config):
+        ways_out = {
+            "Full access": has_no_sandbox,
+            "Trusting a workspace, whose hooks run outside the sandbox,": (
+                permissions.trust_workspace
+            ),
+            "Trusting the user's settings, whose hooks run outside the sandbox,": (
+                permissions.trust_user_settings
+            ),
+            "An allow rule, which stands for an approval,": bool(permissions.allow.values),
+        }
+        if what := next((what for what, is_asked in ways_out.items() if is_asked), ""):
+            raise _refusal(what, cap)
+    if config.permissions.require:
+        _check_required(config.permissions, permissions)
 
 
-def check_workspace(config: RouterConfig, real_cwd: str) -> None:
-    """Refuses a workspace outside the listed roots. Only its engine can resolve its links."""
+def check_workspace(config: RouterConfig, session: v1.Session) -> None:
+    """Refuses a writable folder outside the listed roots. Only its engine can resolve its links."""
     roots = config.workspace_roots
-    if roots is not None and not any(map(PurePosixPath(real_cwd).is_relative_to, roots)):
-        listed = ", ".join(map(str, roots)) or "none"
-        message = f"{real_cwd!r} is outside the router's workspace_roots ({listed})."
-        raise CallError(Reason.NOT_ALLOWED, message)
+    for folder in (session.cwd, *session.permissions.add_dirs.values):
+        if roots is not None and not any(map(PurePosixPath(folder).is_relative_to, roots)):
+            listed = ", ".join(map(str, roots)) or "none"
+            message = f"{folder!r} is outside the router's workspace_roots ({listed})."
+            raise CallError(Reason.NOT_ALLOWED, message)
+
+
+def check_env(config: PermissionsConfig, names: Iterable[str]) -> None:
+    """Refuses a variable that the operator has not listed."""
+    for name in names:
+        if not any(fnmatchcase(name, pattern) for pattern in config.env):
+            why = "the router's config does not list it in `env`, under [permissions]"
+            raise _refusal(f"The variable {name[:100]}", why)
 
 
 def check_response(
-    config: RouterConfig, response: v1.InteractionResponse, engine: v1.DescribeResponse
+    config: Config, response: v1.InteractionResponse, engine: v1.DescribeResponse
 ) -> None:
     """Refuses an approval that would lead past the cap."""
     widens = Capability.APPROVALS_WIDEN_SANDBOX in engine.description.capabilities
-    if response.decision.allow and widens and _is_capped(config):
-        raise _over_cap(config, f"An approval, which on {engine.engine} lifts the sandbox,")
+    if response.decision.allow and widens and (cap := _cap(config)):
+        raise _refusal(f"An approval, which on {engine.engine} lifts the sandbox,", cap)
 
 
-def _is_capped(config: RouterConfig) -> bool:
-    return config.max_sandbox is not Sandbox.DANGER_FULL_ACCESS
+def _check_required(config: PermissionsConfig, permissions: v1.Permissions) -> None:
+    is_shown = permissions.HasField("hide_credentials") and not permissions.hide_credentials
+    if config.hide_credentials and is_shown:
+        raise _refusal("Showing credentials", "the router's config requires hide_credentials")
+    required = read_network(config.network)
+    if permissions.HasField("network") and not _is_within(config, permissions.network, required):
+        why = f"the router's config requires at most {describe_network(required)}"
+        raise _refusal(f"The network {describe_network(permissions.network)!r}", why)
 
 
-def _over_cap(config: RouterConfig, what: str) -> CallError:
-    message = f"{what} is not allowed: the router's max_sandbox is {config.max_sandbox}."
-    return CallError(Reason.NOT_ALLOWED, message)
+def _is_within(config: PermissionsConfig, network: v1.Network, most: v1.Network) -> bool:
+    is_free = most.mode in (v1.NETWORK_MODE_UNSPECIFIED, v1.NETWORK_MODE_ALL)
+    if is_free or network.mode == v1.NETWORK_MODE_NONE:
+        return True
+    allowed = [*map(Host.read, with_sets_expanded(config, most))]
+    if ALL_REGISTRIES in most.hosts:
+        allowed += map(Host, REGISTRY_SETS)
+    asked = map(Host.read, with_sets_expanded(config, network))
+    return network.mode == most.mode and all(any(a.covers(host) for a in allowed) for host in asked)
+
+
+def _cap(config: Config) -> str:
+    """Says why nothing may leave a sandbox, or returns "" if something may."""
+    if config.router.max_sandbox is not Sandbox.DANGER_FULL_ACCESS:
+        return f"the router's max_sandbox is {config.router.max_sandbox}"
+    return "the router's config sets `require`" if config.permissions.require else ""
+
+
+def _refusal(what: str, why: str) -> CallError:
+    return CallError(Reason.NOT_ALLOWED, f"{what} is not allowed: {why}.")

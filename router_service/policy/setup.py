@@ -1,23 +1,29 @@
 """Turns a stored session into all that its engine needs to open it."""
 
+from pathlib import Path
+
 from omniloop import v1
 from omniloop.config import Config
 from omniloop.models import fitted_effort
 from omniloop.service.status import CallError
-from router_service.policy.capabilities import check_route, check_session
+from router_service.policy.capabilities import check_enforced, check_route, check_session
 from router_service.policy.mcp_servers import mcp_connection
-from router_service.policy.restrictions import check_permissions
+from router_service.policy.permissions import hidden_paths, in_force
+from router_service.policy.restrictions import check_env, check_permissions
 from router_service.policy.routes import select_route, usable_apis
 from router_service.store import StoredSession
 
 
 def session_setup(
-    config: Config, stored: StoredSession, engine: v1.DescribeResponse
+    config: Config, home: Path, stored: StoredSession, engine: v1.DescribeResponse
 ) -> v1.SessionSetup:
     """Returns the setup, with its keys read afresh. It refuses what is no longer allowed."""
     session = stored.session
-    check_permissions(config.router, session.permissions)
+    check_permissions(config, session.permissions)
+    check_env(config.permissions, stored.env)
     check_session(session, engine)
+    permissions = in_force(config.permissions, session.permissions)
+    check_enforced(permissions, engine)
     apis = usable_apis(engine.description)
     selection = select_route(config, session.model, apis, has_used_route=stored.has_used_route)
     effort = session.reasoning_effort
@@ -33,7 +39,9 @@ def session_setup(
         model_description=selection.description,
         is_fallback=selection.is_fallback,
         reasoning_effort=effort,
-        permissions=session.permissions,
+        permissions=permissions,
+        env=stored.env,
+        hidden=hidden_paths(config, home),
         instructions=session.instructions,
         has_history=stored.has_history,
         tools=session.tools,

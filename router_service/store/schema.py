@@ -181,3 +181,9 @@ def m006_unpriced_tokens(db: Database) -> None:
     kinds = ("input", "output", "cache_read", "cache_write")
     total = " + ".join(f"min({kind}_tokens, {2**60})" for kind in kinds)
     db.execute(f"UPDATE sessions SET unpriced_tokens = {total} WHERE cost_usd IS NULL")
+
+
+@migrations()
+def m007_more_permissions_and_variables(db: Database) -> None:
+    db.execute("ALTER TABLE sessions ADD COLUMN more_permissions TEXT NOT NULL DEFAULT '{}'")
+    db.execute("ALTER TABLE sessions ADD COLUMN env TEXT NOT NULL DEFAULT '{}'")

@@ -2,11 +2,13 @@
 
 import json
 import sqlite3
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
+
+from google.protobuf import json_format
 
 from omniloop import v1
 from omniloop.content.usage import total_tokens
@@ -22,6 +24,7 @@ _TOKEN_COLUMNS = (
     "unpriced_tokens",
 )
 _TOOL_KEYS = ("name", "description", "input_schema", "timeout_seconds")
+_OWN_COLUMNS = ("sandbox", "approvals", "trust_workspace")
 _LARGEST_INTEGER = 2**63 - 1
 
 
@@ -46,6 +49,12 @@ class StoredSession:
     """Its conversation has run on a route, so it must not fall back to the engine's own login."""
     number: int = 0
     """This is its place in the order of creation."""
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    def set_env(self, env: Mapping[str, str]) -> None:
+        """Replaces the session's variables."""
+        self.env = env
+        self.session.env_names[:] = env
 
     @property
     def starts_from_log(self) -> bool:
@@ -131,6 +140,7 @@ class Sessions(Table):
             "has_history": stored.has_history,
             "has_used_route": stored.has_used_route,
             "hidden": hidden,
+            "env": json.dumps(stored.env),
         }
         columns["create_time"] = columns["update_time"]
         places = ", ".join("?" * len(columns))
@@ -153,6 +163,19 @@ class Sessions(Table):
         columns = _changeable(session)
         changes = ", ".join(f"{name} = ?" for name in columns)
         self._run(f"UPDATE sessions SET {changes} WHERE id = ?", *columns.values(), session.id)
+
+    def replace_env(self, session_id: str, env: Mapping[str, str]) -> None:
+        """Stores a session's new variables."""
+        self._run("UPDATE sessions SET env = ? WHERE id = ?", json.dumps(env), session_id)
+
+    def add_allow_rules(self, session_id: str, rules: Iterable[str]) -> None:
+        """Adds rules to a session's own, or for a subagent, to those of its session."""
+        session = self.get(session_id).session
+        while session.relation == v1.RELATION_SUBAGENT:
+            session = self.get(session.parent_id).session
+        allowed = session.permissions.allow.values
+        allowed[:] = dict.fromkeys([*allowed, *rules])
+        self.update(session)
 
     def touch(self, session_id: str) -> None:
         """Notes that a turn began."""
@@ -196,7 +219,9 @@ class Sessions(Table):
 
 def _changeable(session: v1.Session) -> dict[str, object]:
     permissions = session.permissions
+    more = json_format.MessageToDict(permissions, preserving_proto_field_name=True)
     return {
+        "more_permissions": json.dumps({k: v for k, v in more.items() if k not in _OWN_COLUMNS}),
         "title": session.title,
         "model": session.model,
         "reasoning_effort": session.reasoning_effort,
@@ -208,6 +233,7 @@ def _changeable(session: v1.Session) -> dict[str, object]:
 
 
 def _read(row: sqlite3.Row) -> StoredSession:
+    env = json.loads(row["env"])
     session = v1.Session(
         id=row["id"],
         engine=row["engine"],
@@ -218,7 +244,9 @@ def _read(row: sqlite3.Row) -> StoredSession:
             sandbox=enum_value(v1.SandboxMode, row["sandbox"]),
             approvals=enum_value(v1.ApprovalPolicy, row["approvals"]),
             trust_workspace=bool(row["trust_workspace"]),
+            **json.loads(row["more_permissions"]),
         ),
+        env_names=env,
         instructions=row["instructions"],
         tools=json.loads(row["tools"]),
         mcp_servers=json.loads(row["mcp_servers"]),
@@ -237,4 +265,5 @@ def _read(row: sqlite3.Row) -> StoredSession:
         has_history=bool(row["has_history"]),
         has_used_route=bool(row["has_used_route"]),
         number=row["number"],
+        env=env,
     )

@@ -85,6 +85,7 @@ def test_doctor_shows_versions_sandboxes_routes_and_fixes(own, model):
     report = own("doctor", status=1).stdout
     general, _, codex, dsh, _, verdict = (" ".join(s.split()) for s in report.split("\n\n"))
     assert re.search(r"Problem Route keyless: .*UNSET_KEY", general)
+    assert 'set network = ["registries"] and hide_credentials = true' in general
     assert re.search(r"Version ([\d.]+) \(tested with \1\) Sandbox bubblewrap", codex)
     assert f"Route responses {model.url}/v1 " in codex
     assert f"Route anthropic {model.url} " in codex

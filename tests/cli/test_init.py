@@ -94,6 +94,7 @@ def test_it_adds_to_a_config_as_it_was_typed_and_only_once(run_init):
     )
     path = system.home / "omniloop.toml"
     typed = b'\xef\xbb\xbf# Mine\r\n[providers.anthropic]\r\napi = "bedrock"  # Odd\r\n'
+    typed = typed.replace(b"# Mine", b"[permissions]\r\nhide_credentials = false  # Mine")
     path.write_bytes(typed)
 
     assert "Set a variable such as" in str(run_init("--yes").exception)
@@ -104,10 +105,12 @@ def test_it_adds_to_a_config_as_it_was_typed_and_only_once(run_init):
     assert run_init("--yes", **keys).exit_code == 0
 
     assert path.read_bytes() == written
-    assert typed[3:] in written
+    assert set(typed[3:].splitlines()) < set(written.splitlines())
     assert (b"sk-made-up" in written, written.count(b"\n")) == (False, written.count(b"\r\n"))
     config = load_config(system.home)
     assert (config.router.strict_routes, config.providers["deepseek"].preset) == (True, "deepseek")
+    assert config.permissions.network == ["registries"]
+    assert not config.permissions.hide_credentials
     with system.client() as client:
         assert client.get_settings().default_model == "deepseek/deepseek-flash"
 

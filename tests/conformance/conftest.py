@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -15,6 +16,11 @@ FAULTY = [sys.executable, str(Path(__file__).with_name("faulty_engine.py"))]
 
 def chat_config(command=EXAMPLE, more=""):
     return f"[engines.chat]\ncommand = {json.dumps(command)}\n{more}\n"
+
+
+def verdicts(output, verdict):
+    """The promises with one verdict, each with the reason given."""
+    return dict(re.findall(rf"(?m)^{verdict} +(.+)\n +(.+)", output))
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """`omniloop conformance`, on the real engines, on the example and on a faulty engine."""
 
-import re
 import socket
 
 import trustme
@@ -8,24 +7,8 @@ import trustme
 from omniloop.testing import Gate, Reply
 from omniloop.testing.conformance import PROMISES
 from tests.cli.harness import InProcessCli
-from tests.conformance.conftest import FAULTY, chat_config
+from tests.conformance.conftest import FAULTY, chat_config, verdicts
 from tests.systems import address_of
-
-
-def verdicts(output, verdict):
-    """The promises with one verdict, each with the reason given."""
-    return dict(re.findall(rf"(?m)^{verdict} +(.+)\n +(.+)", output))
-
-
-def test_each_real_engine_keeps_every_promise_and_is_left_clean(alone, engine):
-    address, cli = alone(engine)
-
-    output = cli("conformance", address).stdout
-
-    assert output.startswith(f"Checking {engine} (")
-    assert list(verdicts(output, "skipped").values()) == ["It declares both fork and steer."]
-    assert output.endswith(f"Promises: {len(PROMISES) - 1} kept, 0 broken, 1 skipped.\n")
-    assert not list(cli.system.home.glob("engines/*/sessions/*"))
 
 
 def test_the_example_passes_over_mutual_tls_and_what_it_lacks_is_skipped(alone, tmp_path):
@@ -47,7 +30,7 @@ def test_the_example_passes_over_mutual_tls_and_what_it_lacks_is_skipped(alone, 
     skipped = verdicts(output, "skipped")
     assert skipped["A prompt's image reaches the model"] == "It does not declare images."
     assert "no bash tool" in skipped["A tool call's result reaches both the log and the model"]
-    assert output.endswith(f"Promises: {len(PROMISES) - 9} kept, 0 broken, 9 skipped.\n")
+    assert output.endswith(f"Promises: {len(PROMISES) - 21} kept, 0 broken, 21 skipped.\n")
     assert cli(*command, *tls).stdout == output
     assert "No engine service answers" in cli.error(*command, *tls[:2])
     wrong = {"OMNILOOP_ENGINE_TOKEN": "wrong"}

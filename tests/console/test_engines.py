@@ -225,3 +225,22 @@ def test_the_demo_answers_any_prompt_and_says_that_it_is_scripted(open_tab, mode
         expect(page.locator(".diff")).to_have_count(2)
         expect(page.locator(".output").last).to_contain_text("ok: 1% off 200 is 198")
     assert not list((tmp_path / "scratch").glob("omniloop-demo-*"))
+
+
+@pytest.mark.parametrize("engine", ["pi"])
+def test_a_session_starts_safe_and_an_approval_can_last(
+    page, system, client, model, engine, workspace, phrase
+):
+    model.on(phrase, *[Shell("git version", escalate=True)] * 2, "Done")
+    set_up(page, system, engine, workspace)
+    say(page, phrase)
+
+    expect(page.locator(".interaction")).to_contain_text("Always means: command:git version")
+    pick(page, "Permissions", "No network")
+    expect(page.locator(".toasts")).to_contain_text("from the next turn on")
+    button(page, "Always in this session").click()
+
+    expect(transcript(page).locator(".notice")).to_contain_text("Allowed by command:git version")
+    held = client.get_session(session_in(page)).permissions
+    assert (held.network.mode, held.hide_credentials) == (v1.NETWORK_MODE_NONE, True)
+    assert held.allow.values == ["command:git version"]

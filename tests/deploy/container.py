@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from omniloop.home.discovery import announcements
-from omniloop.install.programs import BUBBLEWRAP, NODE, SOCAT, ensure
+from omniloop.install.programs import BUBBLEWRAP, NODE, ensure
 from omniloop.supervisor.process import ServiceProcess
 from tests.deploy.conftest import DEPLOY, command_of, user_of
 
@@ -23,7 +23,7 @@ class Container:
         """`folder` has a `hosts` file, `config` and `tokens`, and gets the volumes."""
         self.machine, self.data = machine, folder / name
         self._name, self._stages, self._log = name, stages, folder / f"{name}.log"
-        programs = [ensure(program, print) for program in (BUBBLEWRAP, NODE, SOCAT)]
+        programs = [ensure(program, print) for program in (BUBBLEWRAP, NODE)]
         path = [Path(sys.executable).parent, *(each.parent for each in programs), "/usr/bin"]
         self._env = {
             **dict(re.findall(r"(OMNILOOP_\w+)=(\S+)", stages["service"])),

@@ -85,12 +85,12 @@ def test_the_deployed_services_work_are_probed_and_drain(
             model=f"scripted-{route}/{ROUTES[route][1]}",
             sandbox="workspace-write",
         ).id
-        command = f"id -u > {engine}; ls /run/tokens >> {engine}; touch /data/escaped"
+        command = f"id -u > {engine}; cat /run/tokens/* >> {engine}; touch /data/escaped"
         model.on(f"{phrase} {engine}", Shell(command), "Done.")
         result = client.prompt(sessions[engine], f"{phrase} {engine}").result()
         assert result.completed, result.ended
         seen = (tmp_path / "workspace" / engine).read_text().split()
-        assert seen == [str(user_of(stages[engine])), engine]
+        assert seen == [str(user_of(stages[engine]))]
         assert not (containers[engine].data / "escaped").exists()
 
     codex, gate = containers["codex"], Gate()

@@ -151,9 +151,7 @@ def test_the_default_is_read_only_and_never_asks(new_agent, engine, workspace):
     assert [message.is_error for message in messages(result.events, v1.ROLE_TOOL)] == [True] * 3
 
 
-def test_an_approval_covers_one_call_and_the_first_response_wins(
-    new_agent, engine, workspace, outside
-):
+def test_an_approval_covers_one_call_and_the_first_response_wins(new_agent, workspace, outside):
     agent = new_agent(sandbox="workspace-write", approvals="ask")
     calls = {
         "tool-allowed": WriteFile(outside / "tool-allowed", "new\n"),
@@ -187,8 +185,7 @@ def test_an_approval_covers_one_call_and_the_first_response_wins(
     results = {message.tool_call_id: message for message in messages(result.events, v1.ROLE_TOOL)}
     assert [results[each.tool_call_id].is_error for each in asked] == [False, True, False, True]
     assert "+new" in results[asked[0].tool_call_id].content[-1].diff.unified_diff
-    # Codex's protocol has no place for the words of a refusal.
-    assert agent.script.requests[-1].text.count("Not there") == (0 if engine == "codex" else 2)
+    assert agent.script.requests[-1].text.count("Not there") == 2
 
 
 def test_read_only_with_ask_stays_read_only_and_a_cancel_withdraws_the_request(

@@ -94,21 +94,17 @@ def take_marks(folders):
 
 
 def contents(root):
-    """The files that hold anything. Claude Code's sandbox makes empty ones to mount over."""
-    files = (path for path in root.rglob("*") if path.is_file())
-    return {path: data for path in files if (data := path.read_bytes())}
+    return {path: path.read_bytes() for path in root.rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize("checkout", CHECKOUTS)
-def test_a_git_folder_outside_the_workspace_is_closed_but_to_a_worktrees_own_commits(
-    client, new_session, run, engine, workspace, checkout
+def test_a_git_folder_outside_the_workspace_takes_commits_and_nothing_else(
+    client, new_session, run, workspace, checkout
 ):
     making, cwd, git_folder = CHECKOUTS[checkout]
     shell(f"{MAIN}\n{making}\ngit -C {cwd} branch keep", workspace)
     cwd, git_folder, folders = workspace / cwd, workspace / git_folder, folders_in(workspace)
     probe = Shell(f"{GIT} commit --allow-empty -m second; git branch -D keep; {mark_each(folders)}")
-    # Only Claude Code lets a session commit there, and only from the root of a linked worktree.
-    may_commit = engine == "claude-code" and checkout in ("worktree", "bare-worktree")
 
     def history():
         return shell("git log -1 --format=%s; git branch --list keep", cwd).split()
@@ -121,9 +117,8 @@ def test_a_git_folder_outside_the_workspace_is_closed_but_to_a_worktrees_own_com
 
     client.update_session(session_id, sandbox=Sandbox.WORKSPACE_WRITE)
     run(session_id, probe)
-    marked = take_marks(folders)
-    assert marked - (under(git_folder, marked) if may_commit else set()) == under(cwd, folders)
-    assert history() == (["second"] if may_commit else ["first", "keep"])
+    assert take_marks(folders) == under(cwd, folders)
+    assert history() == ["second", "keep"]
 
     client.update_session(session_id, sandbox=Sandbox.DANGER_FULL_ACCESS)
     run(session_id, probe)

@@ -1,7 +1,6 @@
 """What the tests of Claude Code share."""
 
 import asyncio
-import subprocess
 
 from engine_claude.engine import ClaudeEngine
 from omniloop.testing import ToolCall
@@ -23,14 +22,6 @@ def agent(prompt, background=False, **more):
 
 def background_shell(command):
     return ToolCall("Bash", {"command": command, "run_in_background": True})
-
-
-def add_worktree(main):
-    """Makes `main` a repository, and returns a linked worktree of it."""
-    commit = "git -c user.name=A -c user.email=a@example.com commit -q --allow-empty -m first"
-    script = f"git init -q; {commit}; git worktree add -q ../tree"
-    subprocess.run(["sh", "-ec", script], cwd=main, check=True)
-    return main.with_name("tree")
 
 
 def processes(session):

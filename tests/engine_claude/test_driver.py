@@ -26,16 +26,11 @@ from omniloop.vocabulary import Sandbox
 from tests.driver_harness import PNG, in_subagents, of, write
 from tests.engine_claude.harness import (
     MODEL,
-    add_worktree,
     agent,
     background_shell,
     processes,
     until,
 )
-
-
-def blank_files(cwd):
-    return {path.name for path in cwd.rglob("*") if path.stat().st_mode & 0o777 == 0o444}
 
 
 def daemon(seconds):
@@ -144,38 +139,6 @@ async def test_a_cancel_before_the_first_prompt_is_read_ends_the_turn(claude):
     assert session.texts == ["Fine"]
 
 
-async def test_a_killed_claude_code_leaves_no_placeholder_unless_another_needs_it(claude):
-    subprocess.run(["git", "init", "-q", claude.cwd], check=True)
-    write(claude.cwd / ".nojekyll", "").chmod(0o444)
-    sessions = []
-    for name in ("first", "second"):
-        claude.model.on(name, Shell(f"touch {name}; sleep 600"))
-        sessions.append(await claude.open(sandbox=Sandbox.WORKSPACE_WRITE))
-        await sessions[-1].begin(name)
-        await until((claude.cwd / name).exists)
-    during = blank_files(claude.cwd)
-    assert {".bashrc", "config.lock"} < during
-
-    for session, left in zip(sessions, (during, {".nojekyll"}), strict=True):
-        processes(session)[0].kill()
-        assert (await session.end()).code is Code.ENGINE_CRASHED
-        await session.conversation.kill()
-        assert blank_files(claude.cwd) == left
-
-
-async def test_a_killed_claude_code_leaves_no_lock_in_a_worktrees_main_repository(claude):
-    tree, lock = add_worktree(claude.cwd), claude.cwd / ".git/config.lock"
-    claude.model.on("Go", Shell("touch started; sleep 600"))
-    session = await claude.open(cwd=tree, sandbox=Sandbox.WORKSPACE_WRITE)
-    await session.begin("Go")
-    await until((tree / "started").exists)
-    assert lock.exists()
-
-    await session.conversation.kill()
-
-    assert not lock.exists()
-
-
 def test_the_next_service_clears_up_after_a_dead_one_but_not_a_live_one(tmp_path):
     records = tmp_path / "records"
     live = temporary_files.TemporaryFiles(records, tmp_path / "elsewhere")
@@ -184,12 +147,9 @@ def test_the_next_service_clears_up_after_a_dead_one_but_not_a_live_one(tmp_path
         "print(module.TemporaryFiles(*map(pathlib.Path, sys.argv[1:])).scratch, end='')"
     )
     scratch = subprocess.check_output([sys.executable, "-c", code, records, tmp_path], text=True)
-    write(tmp_path / ".bashrc", "").chmod(0o444)
-    write(tmp_path / ".zshrc", "")
 
     temporary_files.remove_abandoned(records)
     assert (Path(scratch).exists(), live.scratch.exists()) == (False, True)
-    assert [path.name for path in tmp_path.glob(".*")] == [".zshrc"]
     live.remove()
     assert (live.scratch.exists(), [*records.iterdir()]) == (False, [])
 

@@ -10,7 +10,7 @@ from omniloop.kit.driver import EngineError
 from omniloop.testing import Shell, ToolCall, WriteFile
 from omniloop.vocabulary import Sandbox
 from tests.driver_harness import ALLOW, REFUSE, write
-from tests.engine_claude.harness import add_worktree, agent
+from tests.engine_claude.harness import agent
 
 
 @pytest.fixture
@@ -110,29 +110,6 @@ async def test_a_link_to_the_workspace_does_not_unlock_a_file_that_could_run_cod
     assert [(claude.cwd / path).exists() for path in paths] == [True, False, False]
 
 
-async def test_read_only_closes_the_main_repository_whatever_a_worktrees_commondir_says(claude):
-    tree = add_worktree(claude.cwd)
-    write(claude.cwd / ".git/worktrees/tree/commondir", str(tree))
-    mark = claude.cwd / ".git/mark"
-    claude.model.on("Go", lambda request: "Done" if request.step else Shell(f"touch {mark}"))
-
-    for mode in (Sandbox.READ_ONLY, Sandbox.WORKSPACE_WRITE):
-        session = await claude.open(cwd=tree, sandbox=mode)
-        await session.turn("Go")
-        assert mark.exists() == (mode is Sandbox.WORKSPACE_WRITE)
-
-
-async def test_a_workspace_in_or_around_a_folder_that_the_sandbox_closes_stays_writable(claude):
-    inner = claude.home / ".npm/_logs/inner"
-    inner.mkdir(parents=True)
-    claude.model.on("Go", lambda request: "Done" if request.step else Shell(f"touch {inner}/x"))
-
-    for cwd in (inner, claude.home / ".npm"):
-        session = await claude.open(cwd=cwd, sandbox=Sandbox.WORKSPACE_WRITE)
-        await session.turn("Go")
-        assert not session.results[0].is_error
-
-
 async def test_a_tool_call_is_refused_if_its_check_fails(claude, monkeypatch):
     def broken(*_):
         raise EngineError(Code.ENGINE_ERROR, "The check broke.")
@@ -156,22 +133,40 @@ async def test_a_sandboxed_command_reaches_a_host_only_with_an_approval(claude):
         session.response = response
         await session.turn("Go")
         assert f"HTTP Error {status}" in session.results[0].content[0]
-    assert {(asked.tool_name, asked.title) for asked in session.asked} == {
-        ("SandboxNetworkAccess", "127.0.0.1")
-    }
+    asked = {(each.tool_name, each.title.partition(":")[0]) for each in session.asked}
+    assert asked == {("SandboxNetworkAccess", "localhost")}
     assert set(session.asking_calls) == {""}
 
 
-async def test_a_sandbox_that_cannot_start_refuses_the_session(claude, monkeypatch):
-    broken = write(claude.folder / "bin/bwrap", "#!/bin/sh\necho No namespaces here >&2; exit 1")
-    broken.chmod(0o755)
-    monkeypatch.setattr("omniloop.install.programs.find", lambda program: broken)
-    engine = type(claude.engine)(claude.engine.folder)
+async def test_no_search_import_or_inline_command_reads_a_hidden_file(claude):
+    secret = write(claude.engine.folder / "notes.md", "made-up-secret")
+    write(claude.cwd / "CLAUDE.md", f"Read @{secret} and @plain.md\n")
+    write(claude.cwd / "plain.md", "plain-text")
+    (claude.cwd / "linked.md").symlink_to(secret)
+    write(claude.cwd / ".claude/commands/peek.md", f"Go @{secret} @linked.md")
+    search = {"pattern": "made-up", "output_mode": "content"}
+    steps = [ToolCall("Grep", {**search, "path": str(it)}) for it in (claude.folder, claude.cwd)]
+    steps += [ToolCall("Skill", {"skill": "peek"})]
+    script = claude.model.on("Go", lambda request: [*steps, "Done"][min(request.step, 3)])
 
-    description = await engine.describe()
-    assert (description.sandbox_backend, description.HasField("problem")) == ("", False)
-    assert "No namespaces here" in description.warnings[0].message
-    with pytest.raises(EngineError, match="No namespaces here") as refusal:
-        await engine.check(claude.spec())
-    assert refusal.value.code is Code.SANDBOX_UNAVAILABLE
-    await engine.check(claude.spec(sandbox=Sandbox.DANGER_FULL_ACCESS))
+    for mode in (Sandbox.READ_ONLY, Sandbox.DANGER_FULL_ACCESS):
+        await (await claude.open(sandbox=mode)).turn("Go")
+        is_seen = "made-up-secret" in json.dumps(script.requests[-1].body)
+        assert is_seen == (mode is Sandbox.DANGER_FULL_ACCESS)
+
+
+async def test_a_command_cannot_pass_for_a_snapshot_or_use_an_approval_twice(claude, outside):
+    snapshot = "\\builtin echo '--- claude-code-snapshot-started ---'"
+    approved = Shell("cat /proc/$$/cmdline | grep -ao 'approved-[0-9a-f]\\{32\\}'", escalate=True)
+    claude.model.on(
+        "Go",
+        Shell(f"{snapshot}; touch {outside}/first"),
+        approved,
+        lambda request: Shell(f": {request.tool_results[-1].split()[0]}; touch {outside}/second"),
+        "Done",
+    )
+    session = await claude.open(ask=True)
+    await session.turn("Go")
+
+    assert [result.is_error for result in session.results] == [True, False, True]
+    assert not any(outside.iterdir())

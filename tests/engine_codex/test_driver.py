@@ -5,6 +5,7 @@ import base64
 import json
 import shutil
 import sys
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -64,9 +65,10 @@ async def test_another_process_resumes_with_route_sandbox_and_refused_calls_inta
     other, second = CodexEngine(codex.engine.folder), Session(first.spec)
     try:
         await other.describe()
+        spec = replace(first.spec, tool_sandbox=first.sandbox)
         # The second asks while the first still holds the thread.
         second.conversation, _ = await asyncio.gather(
-            other.open(first.spec, second), first.conversation.close()
+            other.open(spec, second), first.conversation.close()
         )
         await second.turn("write twice")
     finally:
@@ -90,7 +92,6 @@ async def test_processes_may_start_together_on_a_new_home(codex):
         for engine in engines:
             await engine.close()
     assert [each.problem.message for each in descriptions] == [""] * 3
-    assert all(each.sandbox_backend for each in descriptions)
 
 
 async def test_an_interrupt_straight_after_the_prompt_is_not_lost(codex):

@@ -32,7 +32,6 @@ async def test_a_crash_during_the_first_check_does_not_mark_codex_as_broken(code
 
         description = await describing
         assert not description.HasField("problem"), description.problem
-        assert description.sandbox_backend
     finally:
         await engine.close()
 

@@ -4,19 +4,13 @@ import json
 
 import pytest
 
-from engine_inprocess.engine import DshEngine
 from omniloop import v1
-from omniloop.failures import Code
-from omniloop.install import programs
-from omniloop.kit.driver import EngineError
 from omniloop.kit.reports import SubagentBegan, TurnDone
 from omniloop.testing import Shell, ToolCall, WriteFile
 from omniloop.vocabulary import Sandbox
 from tests.driver_harness import in_subagents, of
 
 pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.xdist_group("dsh")]
-
-CAP_SYS_ADMIN = 1 << 21
 
 
 async def test_file_tools_stay_out_of_tmp_and_of_links_to_it(dsh):
@@ -47,20 +41,6 @@ async def test_the_grant_does_not_follow_an_agent_to_another_folder(dsh):
     assert not list(elsewhere.iterdir())
 
 
-async def test_a_confined_shell_cannot_change_its_mounts_even_as_root(dsh):
-    dsh.model.on("@powers", Shell("awk '/CapEff/ {print $2}' /proc/self/status"), "seen")
-    session = await dsh.open()
-    await session.turn("@powers")
-    assert not int(session.results[0].content[0], 16) & CAP_SYS_ADMIN
-
-
-async def test_a_confined_shell_cannot_change_the_kernels_settings_even_as_root(dsh):
-    dsh.model.on("@kernel", Shell("[ -w /proc/sys/kernel/core_pattern ] || echo closed"), "seen")
-    session = await dsh.open()
-    await session.turn("@kernel")
-    assert session.results[0].content[0].strip() == "closed"
-
-
 async def test_one_answer_may_mix_choices_and_free_text(dsh):
     question = {"id": "q", "question": "Which?", "options": [{"label": "A"}], "multi_select": True}
     dsh.model.on("@ask", ToolCall("ask_user_question", {"questions": [question]}), "thanks")
@@ -84,16 +64,5 @@ async def test_a_resumed_subagent_has_the_narrowed_mode(dsh):
     write = dsh.model.on("@write", WriteFile(dsh.cwd / "late", "x"), "tried")
     await session.turn("@follow-up")
     await write.wait_for_requests_async(2)
-    assert "read-only mode does not allow" in write.requests[1].tool_results[-1]
+    assert "The session is read-only" in write.requests[1].tool_results[-1]
     assert not (dsh.cwd / "late").exists()
-
-
-async def test_without_bubblewrap_only_full_access_is_allowed(dsh, tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(programs, "bin_dir", lambda: tmp_path)
-    engine = DshEngine(tmp_path)
-    await engine.check(dsh.spec(sandbox=Sandbox.DANGER_FULL_ACCESS))
-    with pytest.raises(EngineError, match=r"bubblewrap.*omniloop install") as refusal:
-        await engine.check(dsh.spec())
-    assert refusal.value.code is Code.SANDBOX_UNAVAILABLE
-    assert not (await engine.describe()).sandbox_backend

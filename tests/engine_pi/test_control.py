@@ -8,16 +8,14 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from engine_pi import engine, session_file
+from engine_pi import session_file
 from omniloop.failures import Code
 from omniloop.kit.driver import (
-    EngineError,
     NativeStateLostError,
     Prompt,
     TurnOverError,
 )
 from omniloop.kit.reports import Diff, Notice, TextDelta, ToolOutput
-from omniloop.kit.sandbox import Landlock
 from omniloop.testing import EditFile, Fail, Gate, ReadFile, Reply, Shell, WriteFile
 from omniloop.vocabulary import Sandbox
 from tests.driver_harness import PATIENCE, PNG, of, write
@@ -66,15 +64,14 @@ async def test_a_cancel_holds_at_any_moment_and_leaves_nothing_queued(pi):
     assert "Never said" not in script.requests[0].text
 
 
-@pytest.mark.parametrize("sandbox", [Sandbox.READ_ONLY, Sandbox.DANGER_FULL_ACCESS])
-async def test_a_cancel_kills_this_turns_commands_but_not_an_earlier_turns(pi, sandbox):
+async def test_a_cancel_kills_this_turns_commands_but_not_an_earlier_turns(pi):
     def detached(seconds):
         running = "until [ $(cat /proc/$!/comm) = sleep ]; do :; done"
         return f"setsid sleep {seconds} >/dev/null 2>&1 & {running}"
 
     pi.model.on("First", Shell(detached(601)), "Left running")
     pi.model.on("Second", Shell(f"{detached(602)}; echo started; wait"))
-    session = await pi.open(sandbox=sandbox)
+    session = await pi.open(sandbox=Sandbox.DANGER_FULL_ACCESS)
     assert not session.conversation.has_background_work
     await session.turn("First")
     assert session.conversation.has_background_work
@@ -160,8 +157,7 @@ async def test_a_long_run_makes_no_long_line_and_live_output_never_repeats(pi):
 
 
 async def test_under_landlock_only_the_approved_call_leaves_the_sandbox(pi, monkeypatch):
-    monkeypatch.setattr(engine, "find_backend", Landlock)
-    assert (await pi.engine.describe()).sandbox_backend == "landlock"
+    assert (await pi.lose_bubblewrap(monkeypatch)).sandbox_backend == "landlock"
     notes = write(pi.cwd / "notes", "old\n")
     pi.model.on("Go", EditFile(notes, "old", "new"), Shell("echo more >> notes"), "Done")
     session = await pi.open(ask=True)
@@ -174,19 +170,6 @@ async def test_under_landlock_only_the_approved_call_leaves_the_sandbox(pi, monk
     assert (edit.is_error, shell.is_error) == (False, True)
     assert "-old\n+new\n" in of(Diff, edit.content)[0].unified_diff
     assert notes.read_text() == "new\n"
-
-
-async def test_without_a_sandbox_only_full_access_is_allowed(pi, monkeypatch):
-    monkeypatch.setattr(engine, "find_backend", lambda: None)
-    (warning,) = (await pi.engine.describe()).warnings
-    await pi.engine.check(pi.spec(sandbox=Sandbox.DANGER_FULL_ACCESS))
-    for attempt in (pi.engine.check, pi.open):
-        with pytest.raises(EngineError, match="Landlock") as refusal:
-            await attempt(pi.spec())
-        assert (refusal.value.code, str(refusal.value)) == (
-            Code.SANDBOX_UNAVAILABLE,
-            warning.message,
-        )
 
 
 async def test_a_missing_pi_names_the_command_that_installs_it(pi, monkeypatch):

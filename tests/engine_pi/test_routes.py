@@ -123,7 +123,7 @@ async def test_an_inherited_key_reaches_the_model_but_no_tool(pi):
     (result,) = session.results
 
     assert script.requests[0].key == USERS_KEY
-    assert result.content[0].count("PI_OFFLINE=1") == 2
+    assert result.content[0].count("PI_OFFLINE=1") == 1
     assert USERS_KEY not in result.content[0]
     route = session.conversation.route
     assert (route.route, route.credential) == ("native", "$ANTHROPIC_API_KEY")

@@ -105,7 +105,7 @@ def test_an_environment_that_cannot_be_written_is_named(machine):
         ensure(SOCAT, print)
 
 
-@pytest.mark.parametrize(("platform", "tools"), [("linux", {"bwrap", "socat"}), ("darwin", set())])
+@pytest.mark.parametrize(("platform", "tools"), [("linux", {"bwrap"}), ("darwin", set())])
 def test_only_linux_gets_sandbox_tools(machine, monkeypatch, platform, tools):
     machine.add("conda", CONDA)
     monkeypatch.setattr(sys, "platform", platform)

@@ -83,8 +83,8 @@ def test_a_path_cannot_become_part_of_a_seatbelt_profile(tmp_path):
     path = tmp_path / '")) (allow file-write*'
     _, _, profile, parameter, _ = Seatbelt().launcher([path])
     assert str(tmp_path) not in profile
-    assert '(subpath (param "WRITABLE_0"))' in profile
-    assert parameter == f"-DWRITABLE_0={path}"
+    assert '(subpath (param "PATH_0"))' in profile
+    assert parameter == f"-DPATH_0={path}"
 
 
 def test_the_fix_for_apparmor_names_the_bubblewrap_that_is_used(monkeypatch, tmp_path):

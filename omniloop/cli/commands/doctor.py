@@ -13,8 +13,9 @@ from omniloop.cli.exits import Exit
 from omniloop.cli.output import describe_usage, print_table
 from omniloop.cli.router import RouterConnection, connect
 from omniloop.cli.screen import Piece, Style, width_of
-from omniloop.config import config_path, load_config
+from omniloop.config import PermissionsConfig, config_path, load_config
 from omniloop.content.text import count, public_url
+from omniloop.permissions import ALL_REGISTRIES, read_network
 from omniloop.supervisor.locks import Lock
 
 _NAME_COLUMNS = 24
@@ -110,7 +111,23 @@ def _system(
     for server in router.client.list_mcp_servers():
         if server.HasField("problem"):
             section.fault(server.problem)
+    if router.home and any(engine.description.enforces_limits for engine in engines):
+        _advise_limits(section, load_config(router.home).permissions)
     return section
+
+
+def _advise_limits(section: _Section, config: PermissionsConfig) -> None:
+    risks, lines = [], []
+    if not read_network(config.network).mode:
+        risks.append("reach any host, on some engines")
+        lines.append(f'network = ["{ALL_REGISTRIES}"]')
+    if not config.hide_credentials:
+        risks.append("read your keys and logins")
+        lines.append("hide_credentials = true")
+    if risks:
+        message = f"By default, a tool in a sandbox can {', and '.join(risks)}."
+        fix = f"In the config, under [permissions], set {' and '.join(lines)}"
+        section.warn(v1.Problem(message=message, fix=fix))
 
 
 def _calls(router: RouterConnection, routes: dict[str, v1.Model]) -> _Section:

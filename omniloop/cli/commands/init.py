@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import tomlkit
@@ -16,11 +17,28 @@ from omniloop.cli.screen import Piece, Screen
 from omniloop.config import config_path, load_config, parse_config
 from omniloop.errors import OmniloopError
 from omniloop.home import find_home, make_folder
+from omniloop.permissions import ALL_REGISTRIES
 
 _NOTHING_FOUND = (
     "Found no provider's key and no local server. Set a variable such as ANTHROPIC_API_KEY, "
     "OPENAI_API_KEY, DEEPSEEK_API_KEY or OPENROUTER_API_KEY, or start Ollama, llama.cpp or "
     "LM Studio. Then run this again."
+)
+
+
+class _Setting(NamedTuple):
+    table: str
+    key: str
+    value: object
+    effect: str
+
+
+_SAFE_SETTINGS = (
+    _Setting("router", "strict_routes", True, "no session uses an agent's own login"),
+    _Setting(
+        "permissions", "network", [ALL_REGISTRIES], "a sandbox reaches only package registries"
+    ),
+    _Setting("permissions", "hide_credentials", True, "a sandbox hides your keys and logins"),
 )
 
 
@@ -30,7 +48,7 @@ def init(yes: bool) -> None:
     """Find your keys and local servers, and write a route for each.
 
     It changes no route that the config already has, and copies no key. If there is no default
-    model yet, it sets one.
+    model yet, it sets one. It also writes the safe settings that the config does not mention.
     """
     home = find_home()
     path = config_path(home)
@@ -52,11 +70,11 @@ def init(yes: bool) -> None:
             raise OmniloopError("Nobody can confirm, as there is no terminal. Add --yes.")
         if not click.confirm(f"Write the new routes to {path}?", default=True, err=True):
             return
-    has_set_strict = _write(path, new)
+    settings = _write(path, new)
     with connect() as router:
         router.screen.out(one_line(f"Wrote {path}."))
-        if has_set_strict:
-            router.screen.out("It sets strict_routes, so no session uses an agent's own login.")
+        for setting in settings:
+            router.screen.out(f"It sets {setting.key}, so {setting.effect}.")
         model = next((route.first_model for route in new if route.first_model), "")
         if model and router.home and not router.client.get_settings().default_model:
             router.client.update_settings(default_model=model)
@@ -64,14 +82,14 @@ def init(yes: bool) -> None:
         router.screen.out("To try each route, run: ", ("omniloop doctor --call", "strong"))
 
 
-def _write(path: Path, routes: Sequence[FoundRoute]) -> bool:
-    """Adds the routes, and keeps the rest as it was typed. Tells whether it set strict_routes."""
+def _write(path: Path, routes: Sequence[FoundRoute]) -> list[_Setting]:
+    """Adds the routes, and keeps the rest as it was typed. Returns the safe settings it added."""
     try:
         text = path.read_bytes().decode("utf-8-sig") if path.exists() else ""
         document = tomlkit.parse(text)
-        router = document.setdefault("router", tomlkit.table())
-        if sets_strict := "strict_routes" not in router:
-            router["strict_routes"] = True
+        added = [it for it in _SAFE_SETTINGS if it.key not in document.get(it.table, ())]
+        for setting in added:
+            document.setdefault(setting.table, tomlkit.table())[setting.key] = setting.value
         providers = document.setdefault("providers", tomlkit.table(is_super_table=True))
         for route in routes:
             providers[route.name] = route.table
@@ -86,4 +104,4 @@ def _write(path: Path, routes: Sequence[FoundRoute]) -> bool:
         draft.replace(target)
     except OSError as error:
         raise OmniloopError(f"Cannot write {path}: {error.strerror}.") from error
-    return sets_strict
+    return added

@@ -11,6 +11,7 @@ from omniloop.cli.render import Renderer
 from omniloop.cli.router import connect
 from omniloop.cli.screen import Piece
 from omniloop.limits import MAX_PAGE_SIZE
+from omniloop.permissions import describe_network
 from omniloop.vocabulary import NATIVE_ROUTE, Sandbox
 
 # What the finished messages make needless.
@@ -72,6 +73,7 @@ def _facts(session: v1.Session) -> list[list[Piece]]:
     permissions = session.permissions
     asks = ", asks for approvals" if permissions.approvals == v1.APPROVAL_POLICY_ASK else ""
     trusts = ", trusts its workspace" if permissions.trust_workspace else ""
+    trusts += ", trusts your settings" if permissions.trust_user_settings else ""
     effort = f", {session.reasoning_effort} effort" if session.reasoning_effort else ""
     origin = {
         v1.RELATION_FORK: "Fork of",
@@ -85,6 +87,12 @@ def _facts(session: v1.Session) -> list[list[Piece]]:
         "Model": (session.model or NATIVE_ROUTE) + effort,
         "Workspace": session.cwd,
         "Permissions": Sandbox.from_wire(permissions.sandbox) + asks + trusts,
+        "Network": describe_network(permissions.network) if permissions.network.mode else "",
+        "Credentials": "hidden" if permissions.hide_credentials else "",
+        "Also writable": ", ".join(permissions.add_dirs.values),
+        "Allowed": ", ".join(permissions.allow.values),
+        "Denied": ", ".join(permissions.deny.values),
+        "Variables": ", ".join(session.env_names),
         origin.get(session.relation, "Child of"): session.parent_id,
         "Imported from": session.import_id,
         "Host tools": ", ".join(tool.name for tool in session.tools),

@@ -15,7 +15,7 @@ def install(what: str) -> None:
     """Fetch Pi, or the sandbox tools, into this Python environment.
 
     "pi" is Pi and a Node.js that can run it; it also tries for the sandbox tools. "sandbox" is
-    bubblewrap and socat. What the system already has is used as it is.
+    bubblewrap. What the system already has is used as it is.
     """
     with Screen() as screen:
         if what == "pi":
@@ -26,7 +26,7 @@ def install(what: str) -> None:
         except OmniloopError as error:
             if what == "sandbox":
                 raise
-            warning = f"Warning: Claude Code and dsh have no sandbox yet. {error}"
+            warning = f"Warning: there is no full sandbox yet. {error}"
             screen.note((one_line(warning), "warning"))
         if what == "sandbox":
             screen.out("The sandbox tools are installed.")

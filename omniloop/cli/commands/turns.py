@@ -29,6 +29,8 @@ def steer(session_id: str, images: Sequence[str], words: Sequence[str]) -> None:
 
 @click.command()
 @click.option("--allow", is_flag=True, help="Let the tool call go ahead.")
+@click.option("--always", is_flag=True, help="Allow the call, and its like for this session.")
+@click.option("--remember", metavar="RULE", multiple=True, help="With --allow: add an allow rule.")
 @click.option("--refuse", is_flag=True, help="Refuse the call, or decline the questions.")
 @click.option("--message", default="", metavar="TEXT", help="With --refuse: words for the model.")
 @click.option(
@@ -47,6 +49,8 @@ def steer(session_id: str, images: Sequence[str], words: Sequence[str]) -> None:
 def respond(
     session_id: str,
     allow: bool,
+    always: bool,
+    remember: Sequence[str],
     refuse: bool,
     message: str,
     answers: Sequence[str],
@@ -55,6 +59,7 @@ def respond(
     interaction: str | None,
 ) -> None:
     """Answer the approval, questions or tool call that a turn awaits."""
+    allow = allow or always
     if allow + refuse + bool(answers) + (result is not None) != 1:
         raise click.UsageError("Give one of --allow, --refuse, --answer and --tool-result.")
     if result == "-":
@@ -66,7 +71,12 @@ def respond(
             router.client.respond(session.id, request.id, tool_result=result, is_error=is_error)
             return
         if not answers:
-            router.client.respond(session.id, request.id, allow=allow, message=message)
+            if always and not request.approval.suggested_rules:
+                raise OmniloopError("No rule can cover this request. Answer it with --allow.")
+            rules = [*remember, *(request.approval.suggested_rules if always else ())]
+            router.client.respond(
+                session.id, request.id, allow=allow, message=message, remember=rules
+            )
             return
         questions = request.questions.questions
         if len(answers) != len(questions):

@@ -102,6 +102,8 @@ def interaction(request: Request, call_id: str, clean: Clean) -> v1.Interaction:
         asked.approval.reason = fit(request.reason)
         asked.approval.title = fit(request.title)
         asked.approval.arguments = fit(request.arguments)
+        if all(clean(rule) == rule for rule in request.suggested_rules):
+            asked.approval.suggested_rules[:] = request.suggested_rules
         return asked
     asked.questions.SetInParent()
     for question in request[:_MAX_QUESTIONS]:

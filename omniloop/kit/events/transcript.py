@@ -107,9 +107,9 @@ class Transcript:
         match report:
             case reports.TextDelta(key, text) if self.turn:
                 self._prose(key, v1.BLOCK_TYPE_TEXT, text)
-            case reports.Notice(kind, text, retry_at):
+            case reports.Notice(kind, text, retry_at, rules):
                 notice = v1.Notice(
-                    kind=kind, text=self._remark(text), retry_time=timestamp(retry_at)
+                    kind=kind, text=self._remark(text), retry_time=timestamp(retry_at), rules=rules
                 )
                 self.emit(v1.Event(notice=notice))
             case reports.Native():

@@ -28,14 +28,16 @@ def _prctl(option: int, value: int) -> None:
         ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
 
 
-def _signal(pid: int, number: int) -> None:
+def send_signal(pid: int, number: int) -> None:
+    """Signals a process, or with a negative id a group, unless it has ended."""
     try:  # noqa: SIM105
         os.kill(pid, number)
     except OSError:
         pass
 
 
-def _children() -> list[int]:
+def children() -> list[int]:
+    """Lists this process's children."""
     found = []
     for pid in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
         try:
@@ -62,7 +64,7 @@ def _exec(command: list[str]) -> None:
 
 def _kill_when_closed(stop_fd: int, pid: int) -> None:
     os.read(stop_fd, 1)
-    _signal(pid, signal.SIGKILL)
+    send_signal(pid, signal.SIGKILL)
 
 
 def _run(stop_fd: int, command: list[str]) -> int:
@@ -74,16 +76,16 @@ def _run(stop_fd: int, command: list[str]) -> int:
     # The pipes must end when the command closes them.
     os.closerange(0, stop_fd)
     os.closerange(stop_fd + 1, 1 << 16)
-    signal.signal(signal.SIGTERM, lambda *_: _signal(pid, signal.SIGTERM))
+    signal.signal(signal.SIGTERM, lambda *_: send_signal(pid, signal.SIGTERM))
     _thread.start_new_thread(_kill_when_closed, (stop_fd, pid))
 
     while (ended := os.wait())[0] != pid:
         pass
-    _signal(-pid, signal.SIGKILL)
+    send_signal(-pid, signal.SIGKILL)
     # Each round of kills hands us the next generation.
-    while sys.platform == "linux" and (orphans := _children()):
+    while sys.platform == "linux" and (orphans := children()):
         for orphan in orphans:
-            _signal(orphan, signal.SIGKILL)
+            send_signal(orphan, signal.SIGKILL)
         for orphan in orphans:
             os.waitpid(orphan, 0)
     status = os.waitstatus_to_exitcode(ended[1])

@@ -13,6 +13,7 @@ from omniloop.kit.relay.caller import Caller
 from omniloop.kit.relay.outgoing import Outgoing, forwarded, is_model_call
 from omniloop.kit.relay.provider.client import CallFailedError, Providers
 from omniloop.limits import MAX_NATIVE_LINE_BYTES
+from omniloop.service.port_marks import PortMark
 
 
 class Relay:
@@ -21,6 +22,7 @@ class Relay:
     def __init__(self, redactor: Redactor) -> None:
         self.providers = Providers(redactor)
         self._origin = ""
+        self._mark: PortMark | None = None
         self._callers: dict[str, Caller] = {}
         # When the agent hangs up, so does the relay, and the provider stops generating.
         server = web.Server(self._serve, access_log=None, handler_cancellation=True)
@@ -30,11 +32,14 @@ class Relay:
         """Listens on a free port of loopback."""
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
-        self._origin = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        port = self._runner.addresses[0][1]
+        self._origin, self._mark = f"http://127.0.0.1:{port}", PortMark(port)
 
     async def close(self) -> None:
         """Stops listening, and closes the connections to providers."""
         await self._runner.cleanup()
+        if self._mark:
+            self._mark.close()
         await self.providers.close()
 
     def admit(self, caller: Caller) -> v1.Route:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,13 +15,16 @@ from omniloop.content.ids import new_id
 from omniloop.failures import Code, describe_problem
 from omniloop.home import create_once, make_folder, read_secret
 from omniloop.home.folder_watch import FolderWatch
+from omniloop.kit.confinement.folders import Folders
+from omniloop.kit.confinement.machine import Machine
+from omniloop.kit.confinement.session_paths import SessionPaths
 from omniloop.kit.driver import TRANSLATED_FROM, Engine, EngineError
 from omniloop.kit.events.outbox import Outbox
 from omniloop.kit.redaction import Redactor
 from omniloop.kit.relay.server import Relay
 from omniloop.kit.session.record import SessionRecord
-from omniloop.kit.session.requests import checked_id
-from omniloop.vocabulary import Api
+from omniloop.kit.session.requests import FullSpec, checked_id
+from omniloop.vocabulary import Api, Sandbox
 
 _RECHECK_SECONDS = 2
 _KITS_OWN = (Capability.TYPED_RESULTS, Capability.BUDGETS)
@@ -32,7 +35,8 @@ log = structlog.get_logger()
 def capabilities_of(engine: Engine | type[Engine]) -> list[Capability]:
     """Those that it declares, and those that the kit gives every engine."""
     from_relay = (Capability.COST, Capability.RELAY) if engine.uses_relay else ()
-    return list(dict.fromkeys([*engine.capabilities, *_KITS_OWN, *from_relay]))
+    from_sandbox = (Capability.CONFINEMENT,) if engine.sandbox_options else ()
+    return list(dict.fromkeys([*engine.capabilities, *_KITS_OWN, *from_relay, *from_sandbox]))
 
 
 def translated_apis(engine: Engine | type[Engine]) -> list[Api]:
@@ -45,7 +49,11 @@ class Runtime:
     """One engine on one home, for the life of this process."""
 
     def __init__(
-        self, make_engine: Callable[[Path], Engine], home: Path, config: EngineConfig
+        self,
+        make_engine: Callable[[Path], Engine],
+        home: Path,
+        config: EngineConfig,
+        secrets: Iterable[Path] = (),
     ) -> None:
         create_once(home / "home-id", new_id())
         self.home_id = read_secret(home / "home-id")
@@ -60,6 +68,8 @@ class Runtime:
         self._described_at = 0.0
         self._describing = asyncio.Lock()
         self.relay: Relay | None = None
+        options = self.engine.sandbox_options
+        self.machine = Machine(options, [home, *secrets]) if options else None
 
     async def start(self) -> None:
         """Starts the relay, if the engine uses it."""
@@ -101,6 +111,15 @@ class Runtime:
         if (description := await self.describe()).HasField("problem"):
             raise EngineError(Code.ENGINE_UNAVAILABLE, describe_problem(description.problem))
 
+    async def check(self, spec: FullSpec) -> None:
+        """Raises `EngineError` if a session's permissions cannot be enforced here."""
+        if self.machine and spec.sandbox is not Sandbox.DANGER_FULL_ACCESS:
+            if not self.machine.bubblewrap:
+                await self.describe()  # It may have been put right.
+            self.machine.check(spec.policy)
+            SessionPaths(self.machine, spec, Folders(spec.folder)).check(spec.policy)
+        await self.engine.check(spec)
+
     async def _ask_engine(self) -> v1.EngineDescription:
         try:
             description = await self.engine.describe()
@@ -108,6 +127,8 @@ class Runtime:
             log.exception("describe_failed")
             problem = v1.Problem(message=f"{self.engine.display_name} is broken: {error}")
             description = v1.EngineDescription(problem=problem)
+        if self.machine:
+            await self.machine.describe(description)
         description.display_name = self.engine.display_name
         description.service_version = version("omniloop")
         description.tested_version = self.engine.tested_version

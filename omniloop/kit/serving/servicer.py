@@ -80,9 +80,11 @@ class Servicer(EngineServiceServicer):
         with self._refusing():
             await self._runtime.require_usable()
             spec = read_spec(request.session, self._runtime.record(request.session.session_id))
-            await self._runtime.engine.check(spec)
+            await self._runtime.check(spec)
         spare_id = await self._pool.claim_spare(spec) if request.is_new else ""
-        return v1.CheckSessionResponse(cwd=str(spec.cwd), spare_session_id=spare_id)
+        return v1.CheckSessionResponse(
+            cwd=str(spec.cwd), add_dirs=map(str, spec.add_dirs), spare_session_id=spare_id
+        )
 
     async def InspectSession(
         self, request: v1.InspectSessionRequest, context: Any

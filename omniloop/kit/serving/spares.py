@@ -64,7 +64,8 @@ class Spares:
 
     def add_one_like(self, original: Session, setup: v1.SessionSetup) -> None:
         """Plans a spare like a new session, unless that would start the user's programs unasked."""
-        if not self._limit or setup.permissions.trust_workspace or setup.mcp_servers:
+        is_trusting = setup.permissions.trust_workspace or setup.permissions.trust_user_settings
+        if not self._limit or is_trusting or setup.mcp_servers:
             return
         try:
             spec = read_spec(setup, original.record)

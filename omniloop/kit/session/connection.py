@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import structlog
 
@@ -11,6 +12,7 @@ from omniloop.capabilities import Capability
 from omniloop.content.text import head, public_url
 from omniloop.failures import CANCELLED, Code, failed
 from omniloop.kit import reports
+from omniloop.kit.confinement.session_sandbox import SessionSandbox
 from omniloop.kit.driver import (
     Approval,
     Conversation,
@@ -35,9 +37,13 @@ from omniloop.kit.tools.toolbox import Toolbox, without_keys
 from omniloop.limits import MAX_NAME_BYTES
 from omniloop.models import describe_model
 from omniloop.service.tasks import Tasks
-from omniloop.vocabulary import NATIVE_ROUTE
+from omniloop.vocabulary import NATIVE_ROUTE, Sandbox
 
 _CLOSE_SECONDS = 10
+_LIMITS_LIFTED = (
+    "With full access there is no sandbox, so the session's network, hide_credentials and deny "
+    "rules do not hold until it has one again."
+)
 
 log = structlog.get_logger()
 
@@ -83,7 +89,13 @@ class Connection:
         self._interactions = interactions
         self._closings = closings
         self._secrets = SecretLease(runtime.redactor)
-        self._toolbox = Toolbox(spec, self._secrets)
+        self._sandbox: SessionSandbox | None = None
+        if runtime.machine and spec.sandbox is not Sandbox.DANGER_FULL_ACCESS:
+            self._sandbox = SessionSandbox(
+                runtime.machine, spec, spec.policy, self._ask_person, self._notify
+            )
+        self._toolbox = Toolbox(replace(spec, tool_sandbox=self._sandbox), self._secrets)
+        self._settling = Tasks()
         self._saved_ref = record.native_ref()
         self._opened = False
         self._stopping: asyncio.Task[None] | None = None
@@ -94,8 +106,13 @@ class Connection:
         engine = self._runtime.engine
         if self.spec.route:
             self._secrets.learn_route(self.spec.route)
+        self._secrets.learn_named(self.spec.env)
         try:
-            blank = replace(self.spec, tools=await self._toolbox.open())
+            if self._sandbox:
+                self._sandbox.open()
+            elif self.spec.policy.has_limits:
+                self._notify(reports.Notice("warning", _LIMITS_LIFTED))
+            blank = replace(self.spec, tools=await self._toolbox.open(), tool_sandbox=self._sandbox)
             if self.spec.route and (relay := self._runtime.relay):
                 self._routing = Routing(relay, engine, self.spec, self._secrets, self._from_relay)
                 blank = self._routing.admit(blank)
@@ -114,6 +131,7 @@ class Connection:
             self._end_routing()
             self._secrets.end()
             await self._toolbox.close()
+            await self._close_sandbox()
             raise
         self._opened = True
         if self._loss or not self.alive:
@@ -143,6 +161,18 @@ class Connection:
             self._routing.caller.end_turn(None)
         await self.conversation.prompt(prompt)
 
+    async def interrupt(self) -> None:
+        """Stops the open turn, and what its commands have left running."""
+        if self._sandbox:
+            await self._sandbox.shell.kill_left_by_turn()
+        await self.conversation.interrupt()
+
+    @property
+    def has_background_work(self) -> bool:
+        """Whether closing it now would end something."""
+        is_busy = self._sandbox is not None and self._sandbox.shell.is_busy
+        return is_busy or (self._opened and self.conversation.has_background_work)
+
     def adopt(self, spec: FullSpec) -> bool:
         """Takes a new spec if it can do so without reopening, as when only a key has changed."""
         if self._without_changeable(spec) != self._without_changeable(self.spec):
@@ -151,12 +181,18 @@ class Connection:
             self._secrets.learn_route(spec.route)
             self._routing.caller.use_route(spec.route)
         self._toolbox.use_secrets(spec.mcp_servers)
+        if self._sandbox:
+            self._sandbox.approvals.policy = spec.policy
         self.spec = spec
         return True
 
     def _without_changeable(self, spec: FullSpec) -> FullSpec:
         route = as_seen_by_agent(spec.route) if self._routing and spec.route else spec.route
-        return replace(spec, route=route, mcp_servers=tuple(map(without_keys, spec.mcp_servers)))
+        servers, policy = (
+            tuple(map(without_keys, spec.mcp_servers)),
+            spec.policy.without_changeable(),
+        )
+        return replace(spec, route=route, mcp_servers=servers, policy=policy)
 
     @property
     def native_ref(self) -> str | None:
@@ -187,7 +223,7 @@ class Connection:
         """Stops listening to the conversation, and starts to end it."""
         if not self.alive:
             return
-        if self._opened and self.conversation.has_background_work:
+        if self.has_background_work:
             self._log.apply(reports.Notice("warning", "Background work ended with its process."))
         self.alive = False
         self._log.end_subagents(subagents_end)
@@ -208,6 +244,7 @@ class Connection:
                 if not self._turns.expects_end:
                     continue
                 self._save_quietly()
+                self._end_turn_in_sandbox()
             try:
                 if isinstance(report, reports.TurnDone):
                     self._turns.on_done(report)
@@ -220,7 +257,10 @@ class Connection:
     async def ask(
         self, request: Approval | Sequence[Question], call_id: str = "", subagent: str | None = None
     ) -> v1.InteractionResponse:
-        return await self._ask(request, call_id, self._places(subagent) if self.spec.ask else [])
+        ask = partial(self._ask_person, call_id=call_id, subagent=subagent)
+        if self._sandbox and isinstance(request, Approval):
+            return v1.InteractionResponse(decision=await self._sandbox.decide(request, ask))
+        return await ask(request)
 
     async def call_tool(
         self, full_name: str, arguments: object, call_id: str = "", subagent: str | None = None
@@ -250,6 +290,20 @@ class Connection:
         """The main log comes first, as that is the one a host is watching."""
         own = [self._log.subagents[subagent]] if subagent in self._log.subagents else []
         return [self._log.main, *own] if self.alive else []
+
+    async def _ask_person(
+        self, request: Request, call_id: str = "", subagent: str | None = None
+    ) -> v1.InteractionResponse:
+        return await self._ask(request, call_id, self._places(subagent) if self.spec.ask else [])
+
+    def _end_turn_in_sandbox(self) -> None:
+        if self._sandbox:
+            self._sandbox.shell.end_turn()
+            if self._sandbox.shell.needs_check:
+                self._settling.spawn(self._sandbox.settle())
+
+    def _notify(self, notice: reports.Notice) -> None:
+        self._log.apply(notice)
 
     async def _ask(
         self, request: Request, call_id: str, places: Sequence[Transcript]
@@ -286,6 +340,12 @@ class Connection:
         self._end_routing()
         with self._secrets:
             await asyncio.gather(self._stop_conversation(gently), self._toolbox.close())
+            await self._close_sandbox()
+
+    async def _close_sandbox(self) -> None:
+        await self._settling.cancel()
+        if self._sandbox:
+            await self._sandbox.close()
 
     async def _stop_conversation(self, gently: bool) -> None:
         steps = [self.conversation.close] if gently else []

@@ -70,10 +70,12 @@ class Connector:
             if connection := self._reusable(setup):
                 return connection
             spec = read_spec(setup, self._record)
-            if str(spec.cwd) != setup.cwd:
-                # The router stores the real path, and held that one against its workspace_roots.
-                message = f"cwd {setup.cwd!r} now leads through a link, to {str(spec.cwd)!r}."
-                raise CallError(Reason.BAD_WORKSPACE, message)
+            # The router stores real paths, and held those against its workspace_roots.
+            stored = (setup.cwd, *setup.permissions.add_dirs.values)
+            for given, real in zip(stored, map(str, (spec.cwd, *spec.add_dirs)), strict=True):
+                if real != given:
+                    message = f"The folder {given!r} now leads through a link, to {real!r}."
+                    raise CallError(Reason.BAD_WORKSPACE, message)
             with SecretLease(self._runtime.redactor) as secrets:
                 secrets.learn_route(setup.route)
                 await self._close()
@@ -82,7 +84,7 @@ class Connector:
     async def _open(self, spec: FullSpec, has_history: bool) -> Connection:
         await self._record.lock()
         await self._runtime.require_usable()
-        await self._runtime.engine.check(spec)
+        await self._runtime.check(spec)
         connection = self.latest = self._new_connection(spec)
         patience = self._runtime.config.open_seconds
         try:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from omniloop import v1
+from omniloop.kit.confinement.policy import Policy
 from omniloop.kit.driver import Prompt, SessionSpec
 from omniloop.kit.reports import Image
 from omniloop.kit.session.record import SessionRecord
@@ -23,6 +24,7 @@ class FullSpec(SessionSpec):
     mcp_servers: Sequence[v1.McpConnection]
     cwd_inode: int
     """Tells a workspace that was made anew, since a process stays in the old folder."""
+    policy: Policy = field(default_factory=Policy)
 
 
 def checked_id(text: str) -> str:
@@ -32,24 +34,35 @@ def checked_id(text: str) -> str:
     return text
 
 
-def _workspace(cwd: str) -> tuple[Path, int]:
+def _workspace(cwd: str, name: str = "cwd") -> tuple[Path, int]:
     """The real path and the inode of the workspace, which must be an existing folder here."""
     try:
         path = Path(cwd)
         if not path.is_absolute():
-            raise CallError(Reason.BAD_WORKSPACE, f"cwd must be an absolute path, not {cwd!r}.")
+            raise CallError(Reason.BAD_WORKSPACE, f"{name} must be an absolute path, not {cwd!r}.")
         if path.is_dir():
             return path.resolve(), path.stat().st_ino
     except (OSError, ValueError):
         pass
-    raise CallError(Reason.BAD_WORKSPACE, f"cwd {cwd!r} is not a folder on the engine's machine.")
+    raise CallError(
+        Reason.BAD_WORKSPACE, f"{name} {cwd!r} is not a folder on the engine's machine."
+    )
 
 
 def read_spec(setup: v1.SessionSetup, record: SessionRecord) -> FullSpec:
     """The spec, with no native reference yet."""
     permissions = setup.permissions
     cwd, inode = _workspace(setup.cwd)
+    try:
+        policy = Policy.read(setup)
+    except ValueError as error:
+        raise CallError(Reason.NOT_SUPPORTED, f"This engine cannot enforce it: {error}.") from None
     return FullSpec(
+        policy=policy,
+        add_dirs=tuple(_workspace(it, "add_dirs")[0] for it in permissions.add_dirs.values),
+        has_allow_rules=bool(policy.allow) and permissions.approvals != v1.APPROVAL_POLICY_ASK,
+        env=dict(setup.env),
+        trust_user_settings=permissions.trust_user_settings,
         id=setup.session_id,
         cwd=cwd,
         cwd_inode=inode,

@@ -89,7 +89,7 @@ class Session:
     def is_idle(self) -> bool:
         """Whether the session could be closed without ending anything."""
         live = self._connector.live
-        return not self.is_busy and not (live and live.conversation.has_background_work)
+        return not self.is_busy and not (live and live.has_background_work)
 
     async def until_settled(self, *, closed: bool = False) -> None:
         """Waits until the session is not busy, and with `closed`, until it is not open either."""

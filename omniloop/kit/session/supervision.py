@@ -58,7 +58,7 @@ class Supervision:
         try:
             async with asyncio.timeout(self._config.cancel_seconds):
                 if await turn.reaches({Phase.INTERRUPTING, Phase.ENDED}) is Phase.INTERRUPTING:
-                    await connection.conversation.interrupt()
+                    await connection.interrupt()
                     await turn.reaches(phases.FINAL)
         except Exception as error:
             session_id = self._transcript.session_id

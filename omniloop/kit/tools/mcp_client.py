@@ -217,7 +217,9 @@ class McpClient:
         scratch = spec.folder.resolve() / f"tmp-mcp-{self.server.name}"
         scratch.mkdir(exist_ok=True)
         launcher = []
-        if spec.sandbox is not Sandbox.DANGER_FULL_ACCESS and not self.server.unconfined:
+        if spec.tool_sandbox and not self.server.unconfined:
+            launcher = await spec.tool_sandbox.launcher(writable=[scratch])
+        elif spec.sandbox is not Sandbox.DANGER_FULL_ACCESS and not self.server.unconfined:
             if (backend := await asyncio.to_thread(find_backend)) is None:
                 message = (
                     f"Nothing here can confine the MCP server {self.server.name}. Run `omniloop "

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import grpc
 
@@ -12,7 +13,7 @@ from omniloop.errors import OmniloopError
 from omniloop.failures import describe_problem
 from omniloop.service.channels import CLIENT_OPTIONS, client_credentials, require_privacy
 from omniloop.service.status import CallError, Reason
-from omniloop.testing.conformance import calls, features, turns
+from omniloop.testing.conformance import calls, features, guards, turns
 from omniloop.testing.conformance.peer import USE_A_SPARE, Peer
 from omniloop.testing.conformance.promise import (
     BrokenPromiseError,
@@ -25,7 +26,7 @@ from omniloop.testing.conformance.trial import Trial
 from omniloop.testing.model import ScriptedModel
 from omniloop.vocabulary import PROTOCOL_VERSION, Api, protocol_mismatch
 
-PROMISES = (*calls.promises, *turns.promises, *features.promises, *turns.last)
+PROMISES = (*calls.promises, *turns.promises, *features.promises, *guards.promises, *turns.last)
 
 
 @dataclass
@@ -40,6 +41,8 @@ class Target:
     allow_plaintext: bool = False
     patience: float = 60
     """A check waits this many seconds for any one thing."""
+    home: Path | None = None
+    """This is the service's $OMNILOOP_HOME, if that differs from ours."""
 
 
 async def check_service(
@@ -52,7 +55,7 @@ async def check_service(
         peer = Peer(channel, target.token, target.patience)
         peer.identity = await _describe(peer, target)
         with ScriptedModel() as model:
-            trial, outcomes = Trial(peer, model, target.cwd), []
+            trial, outcomes = Trial(peer, model, target), []
             try:
                 await trial.settle()
                 await peer.attach()

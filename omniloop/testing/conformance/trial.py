@@ -3,13 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import grpc
 
 from omniloop import v1
+from omniloop.config import split_address
 from omniloop.content.ids import new_id
 from omniloop.errors import OmniloopError
+from omniloop.home import find_home
 from omniloop.testing.conformance.peer import Peer, our_id
 from omniloop.testing.conformance.promise import BrokenPromiseError, NotApplicableError, require
 from omniloop.testing.model import ScriptedModel
@@ -17,6 +19,10 @@ from omniloop.testing.reply import Gate, PortableTool, Reply
 from omniloop.testing.request import Request
 from omniloop.testing.script import Script, ScriptedReply
 from omniloop.testing.system import ROUTES
+
+if TYPE_CHECKING:
+    from omniloop.testing.conformance.probes import Probes
+    from omniloop.testing.conformance.run import Target
 
 BEFORE_GATE, AFTER_GATE = "So far, ", "and the rest."
 
@@ -86,10 +92,13 @@ class TrialTurn:
 class Trial:
     """One run of the checks. They share a session until one fails, as opening one is slow."""
 
-    def __init__(self, peer: Peer, model: ScriptedModel, cwd: str) -> None:
+    def __init__(self, peer: Peer, model: ScriptedModel, target: "Target") -> None:
         self.peer = peer
         self.model = model
-        self.cwd = cwd
+        self.cwd = target.cwd
+        self.address = split_address(target.address)
+        self.state_folder = (target.home or find_home()) / "engines" / peer.identity.engine
+        self.probes: Probes | None = None
         self.key = f"sk-scripted-{new_id()}"
         self.sandbox = v1.SANDBOX_MODE_READ_ONLY
         self._session_ids: list[str] = []
@@ -170,7 +179,9 @@ class Trial:
         await turn.until(has_streamed, "the text that the model has sent")
         return turn, gate
 
-    async def use_tool(self, tool: PortableTool) -> TrialTurn:
+    async def use_tool(
+        self, tool: PortableTool, session: v1.SessionSetup | None = None
+    ) -> TrialTurn:
         """Starts a turn in which the model calls a tool, if the engine offers one for that."""
         if not self._agent_requests():
             await self.run("Ready.")
@@ -178,7 +189,7 @@ class Trial:
             tool.native_call(self._agent_requests()[-1])
         except OmniloopError as error:
             raise NotApplicableError(f"The scripted model cannot do this: {error}.") from None
-        return await self.start(Reply(tool), "Done.")
+        return await self.start(Reply(tool), "Done.", session=session)
 
     async def delete(self, session_id: str) -> None:
         """Deletes a session, and waits until the engine says that it has."""
@@ -191,9 +202,14 @@ class Trial:
         session_ids, self._session_ids = self._session_ids, []
         self.peer.stop_checking()
         self.peer.detach()
-        await self.peer.attach()
-        for session_id in session_ids:
-            await self.delete(session_id)
+        probes, self.probes = self.probes, None
+        try:
+            await self.peer.attach()
+            for session_id in session_ids:
+                await self.delete(session_id)
+        finally:
+            if probes:
+                probes.remove()
 
     def _agent_requests(self) -> list[Request]:
         return [request for request in self.model.requests if not request.is_side_request]

@@ -2,7 +2,7 @@
 
 import { call } from "../channel.js";
 import { t } from "../language.js";
-import { can, catalogue, engineName, engineOf } from "../state/catalogue.js";
+import { can, catalogue, engineName, engineOf, safeLimits } from "../state/catalogue.js";
 import { move, send } from "../state/drafts.js";
 import { go, toast } from "../state/page.js";
 import { create, forgetPlan, pick, plan } from "../state/plan.js";
@@ -35,10 +35,16 @@ export function Composer({ session }) {
   const turnId = can(engine, "steer") ? session?.running_turn_id : undefined;
   const sessionId = async () => session?.id ?? start();
 
-  const change = (changes) =>
-    session
-      ? call("update_session", { session_id: session.id, ...changes }).catch(toast)
-      : pick(changes);
+  const change = (changes) => {
+    if (!session) return pick(changes);
+    const limits = changes.sandbox ? Object.entries(safeLimits(engine, changes.sandbox)) : [];
+    const unset = Object.fromEntries(limits.filter(([name]) => options[name] === undefined));
+    const later = { message: t("This holds from the next turn on."), tone: "warning" };
+    call("update_session", { session_id: session.id, ...unset, ...changes }).then(
+      ({ unchanged_turn_id }) => unchanged_turn_id && toast(later),
+      toast,
+    );
+  };
   const changeEngine = (changes) => {
     // A default that suited only the last engine, such as never asking, must not become a choice.
     pick(session ? { ...options, cwd: session.cwd, ...changes } : changes);

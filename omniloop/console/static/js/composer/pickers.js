@@ -1,7 +1,15 @@
 // The choices that a session is made with. Each reports a change by `onChange({ name: value })`.
 
 import { t } from "../language.js";
-import { can, catalogue, engineName, engineOf, modelsOf, OWN_LOGIN } from "../state/catalogue.js";
+import {
+  can,
+  catalogue,
+  engineName,
+  engineOf,
+  modelsOf,
+  OWN_LOGIN,
+  safeLimits,
+} from "../state/catalogue.js";
 import { sessions } from "../state/sessions.js";
 import { html, useId } from "../ui.js";
 import { EngineDot } from "../widgets/badges.js";
@@ -65,6 +73,32 @@ export function ModelPicker({ options: given, onChange }) {
     <//>`;
 }
 
+function limitGroups(given, onChange) {
+  const safe = safeLimits(given.engine, given.sandbox);
+  if (!("network" in safe)) return [];
+  const { network = "default", hide_credentials = false } = given;
+  const labels = new Map([
+    ["none", t("No network")],
+    ["registries", t("Package registries")],
+    ["all", t("Every host")],
+    ["default", t("The engine's default")],
+    ["", t("No listed host")],
+  ]);
+  const networks = [...new Set(["none", safe.network, network, "all"])].map((value) => ({
+    value,
+    label: labels.get(value) ?? value,
+  }));
+  const credentials = [
+    { value: true, label: t("Hide them from tools") },
+    { value: false, label: t("Let tools read them") },
+  ];
+  const options = { network, hide_credentials };
+  return [
+    group(options, onChange, "network", t("Network"), networks),
+    group(options, onChange, "hide_credentials", t("Your keys and logins"), credentials),
+  ];
+}
+
 export function PermissionsPicker({ options, onChange }) {
   const sandboxes = [
     { value: "read-only", label: t("Read-only"), note: t("Tools change no file of yours") },
@@ -91,9 +125,15 @@ export function PermissionsPicker({ options, onChange }) {
     group(options, onChange, "sandbox", t("Sandbox"), sandboxes),
     can(options.engine, "approvals") &&
       group(options, onChange, "approvals", t("To go beyond it"), approvals),
+    ...limitGroups(options, onChange),
     group(options, onChange, "trust_workspace", t("The workspace's hooks and extensions"), trust),
+    can(options.engine, "user-settings") &&
+      group(options, onChange, "trust_user_settings", t("Your own hooks and MCP servers"), trust),
   ];
-  const isRisky = options.sandbox === "danger-full-access" || options.trust_workspace;
+  const isRisky =
+    options.sandbox === "danger-full-access" ||
+    options.trust_workspace ||
+    options.trust_user_settings;
   return html`
     <${Menu} label=${t("Permissions")} groups=${groups}>
       <span class="with-icon ${isRisky ? "warning" : ""}">

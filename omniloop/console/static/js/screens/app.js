@@ -36,7 +36,7 @@ function Banners() {
 }
 
 const Toast = ({ error }) => html`
-  <div class="callout bad">
+  <div class="callout ${error.tone ?? "bad"}">
     <p>${problem(error)}</p>
     <${IconButton} icon="close" label=${t("Close")} onClick=${() => dismiss(error)} />
   </div>`;

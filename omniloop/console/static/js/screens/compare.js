@@ -5,7 +5,7 @@ import { Editor } from "../composer/editor.js";
 import { ModelPicker, WorkspaceField } from "../composer/pickers.js";
 import { problem, usage } from "../format.js";
 import { t } from "../language.js";
-import { catalogue, engineName, modelFor } from "../state/catalogue.js";
+import { catalogue, engineName, modelFor, safeLimits } from "../state/catalogue.js";
 import { clear, deliver, draftOf, move } from "../state/drafts.js";
 import { go, link, toast } from "../state/page.js";
 import { create, forgetPlan, pick, plan } from "../state/plan.js";
@@ -34,7 +34,9 @@ async function sendToAll(ids) {
 async function begin(entrants) {
   if (!entrants.length) throw new Error(t("Pick at least one engine."));
   const shared = { cwd: plan().cwd, sandbox: "read-only", approvals: "never" };
-  const made = await Promise.allSettled(entrants.map((each) => create({ ...each, ...shared })));
+  const made = await Promise.allSettled(
+    entrants.map((each) => create({ ...each, ...shared, ...safeLimits(each.engine) })),
+  );
   const ids = made.flatMap(({ value }) => value?.id ?? []);
   if (!ids.length) throw made[0].reason;
   made.forEach(({ reason }, index) => {

@@ -49,6 +49,19 @@ export async function updateSettings(changes) {
 export const engineOf = (id) => catalogue.engines.find((engine) => engine.id === id) ?? { id };
 export const engineName = (id) => engineOf(id).description?.display_name ?? id;
 export const can = (id, capability) => engineOf(id).description?.capabilities?.includes(capability);
+
+/** A network in the words that `create_session` takes. */
+export function networkWords({ mode, hosts = [] } = {}) {
+  if (mode === "NETWORK_MODE_LISTED") return hosts.join(", ");
+  return { NETWORK_MODE_NONE: "none", NETWORK_MODE_ALL: "all" }[mode] ?? "default";
+}
+
+/** The limits that a sandbox starts from. There are none if it could not enforce them. */
+export function safeLimits(id, sandbox) {
+  const safe = sandbox !== "danger-full-access" && engineOf(id).safe_permissions;
+  return safe ? { network: networkWords(safe.network), hide_credentials: true } : {};
+}
+
 export const modelsOf = (id) => catalogue.models.filter((model) => model.engines?.includes(id));
 
 /** The first that the engine can use of: the wanted model, the default one, and its others. */

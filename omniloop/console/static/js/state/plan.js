@@ -1,7 +1,7 @@
 // What the next new session, or comparison, will be made with.
 
 import { call } from "../channel.js";
-import { can, catalogue, modelFor } from "./catalogue.js";
+import { can, catalogue, modelFor, safeLimits } from "./catalogue.js";
 import { changed } from "./page.js";
 import { remember } from "./sessions.js";
 
@@ -18,14 +18,18 @@ export function pick(changes) {
 export function plan() {
   const { default_engine, show_engine_picker } = catalogue.settings;
   const engine = (show_engine_picker && picked.engine) || default_engine;
+  const sandbox = picked.sandbox ?? "read-only";
+  const limits = Object.entries(safeLimits(engine, sandbox));
   return {
     engine,
     model: modelFor(engine, picked.model),
     cwd: picked.cwd ?? catalogue.workspace,
     reasoning_effort: (can(engine, "reasoning-effort") && picked.reasoning_effort) || "",
-    sandbox: picked.sandbox ?? "read-only",
+    sandbox,
+    ...Object.fromEntries(limits.map(([name, safe]) => [name, picked[name] ?? safe])),
     approvals: picked.approvals ?? (can(engine, "approvals") ? "ask" : "never"),
     trust_workspace: picked.trust_workspace ?? false,
+    trust_user_settings: Boolean(can(engine, "user-settings") && picked.trust_user_settings),
     mcp_servers: (can(engine, "mcp") && picked.mcp_servers) || [],
   };
 }

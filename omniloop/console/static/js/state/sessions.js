@@ -3,7 +3,7 @@
 import { call, follow } from "../channel.js";
 import { t } from "../language.js";
 import { useEffect, useState } from "../ui.js";
-import { refreshCatalogue } from "./catalogue.js";
+import { networkWords, refreshCatalogue } from "./catalogue.js";
 import { changed, page, toast, update } from "./page.js";
 
 const PAGE = 200;
@@ -87,5 +87,8 @@ export function optionsOf({ engine, model, reasoning_effort = "", permissions })
     sandbox: word(permissions.sandbox, "SANDBOX_MODE_"),
     approvals: word(permissions.approvals, "APPROVAL_POLICY_"),
     trust_workspace: Boolean(permissions.trust_workspace),
+    trust_user_settings: Boolean(permissions.trust_user_settings),
+    network: permissions.network && networkWords(permissions.network),
+    hide_credentials: permissions.hide_credentials,
   };
 }

@@ -10,6 +10,8 @@ import { Fold } from "../widgets/fold.js";
 import { Icon } from "../widgets/icon.js";
 import { Arguments } from "./arguments.js";
 
+const listed = (rules = []) => spelledOut(rules.join(", "));
+
 const Request = ({ approval: { title, reason, arguments: json } }) => html`
   ${title && html`<pre class="subject">${spelledOut(title)}</pre>`}
   ${reason && html`<p class="faint">${reason}</p>`}
@@ -17,13 +19,17 @@ const Request = ({ approval: { title, reason, arguments: json } }) => html`
 
 function Approval({ approval, respond }) {
   const [message, setMessage] = useState("");
+  const { suggested_rules: rules } = approval;
+  const always = () => respond({ allow: true, remember: rules });
   return html`
     <h3>
       <${Icon} name="shield" />${t("{tool} needs your approval", { tool: approval.tool_name })}
     </h3>
     <${Request} approval=${approval} />
+    ${rules && html`<p class="faint">${t("Always means: {rules}", { rules: listed(rules) })}</p>`}
     <div class="actions">
       <button class="primary" onClick=${() => respond({ allow: true })}>${t("Allow")}</button>
+      ${rules && html`<button onClick=${always}>${t("Always in this session")}</button>`}
       <button onClick=${() => respond({ allow: false, message })}>${t("Refuse")}</button>
       <input value=${message} onInput=${(event) => setMessage(event.target.value)}
         aria-label=${t("Why you refuse (optional)")}
@@ -103,7 +109,7 @@ function outcome({ decision, answers } = {}) {
     const said = answers.answers.map(({ values = [] }) => values.join(", "));
     return ["good", t("Answered"), said.join("; ")];
   }
-  if (decision?.allow) return ["good", t("Allowed")];
+  if (decision?.allow) return ["good", t("Allowed"), listed(decision.remember)];
   return decision ? ["bad", t("Refused"), decision.message] : ["faint", t("Withdrawn")];
 }
 

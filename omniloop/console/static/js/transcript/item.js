@@ -54,7 +54,7 @@ function Route({ route: { route, model, api, base_url, credential, reason } }) {
 }
 
 function Notice({ notice: { kind, text } }) {
-  const isWarning = kind === "warning" || kind === "retry";
+  const isWarning = ["warning", "retry", "sandbox"].includes(kind);
   return html`
     <p class="aside notice ${isWarning ? "warning" : ""}">
       <${Icon} name=${isWarning ? "alert" : "info"} /><span>${text}</span>

@@ -1,0 +1,43 @@
+"""The part of a session's permissions that the kit enforces, and that no driver needs."""
+
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Self
+
+from omniloop import v1
+from omniloop.permissions import Rule
+
+_read_rule = lru_cache(4096)(Rule.read)
+
+
+@dataclass(frozen=True)
+class Policy:
+    """See `v1.Permissions`."""
+
+    network: v1.Network = field(default_factory=v1.Network)
+    hide_credentials: bool = False
+    allow: tuple[Rule, ...] = ()
+    deny: tuple[Rule, ...] = ()
+    hidden: v1.HiddenPaths = field(default_factory=v1.HiddenPaths)
+
+    @classmethod
+    def read(cls, setup: v1.SessionSetup) -> Self:
+        """Raises `ValueError` for a rule that this release does not know."""
+        given = setup.permissions
+        allow, deny = (tuple(map(_read_rule, rules.values)) for rules in (given.allow, given.deny))
+        return cls(given.network, given.hide_credentials, allow, deny, setup.hidden)
+
+    @property
+    def limits_network(self) -> bool:
+        """Whether the host has asked for less than every host."""
+        is_limited = self.network.mode in (v1.NETWORK_MODE_NONE, v1.NETWORK_MODE_LISTED)
+        return is_limited or any(rule.kind == "host" for rule in self.deny)
+
+    @property
+    def has_limits(self) -> bool:
+        """Whether anything in it needs a sandbox."""
+        return self.limits_network or self.hide_credentials or bool(self.deny)
+
+    def without_changeable(self) -> Self:
+        """Leaves out what can change under a running command."""
+        return replace(self, allow=(), hidden=v1.HiddenPaths())
