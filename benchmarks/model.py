@@ -7,15 +7,21 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from omniloop.testing import Reply, ScriptedModel, Text
+from omniloop.testing import Reply, ScriptedModel, Shell, Text
 from omniloop.vocabulary import Api
 
 _PHRASE = "Recite"
+_COMMANDS = "Carry out"
 
 
 def asking_for(count):
     """Returns the prompt that the model answers with `words(count)`, one word to a delta."""
     return f"{_PHRASE} {count} words."
+
+
+def asking_for_commands(count):
+    """Returns the prompt on which the model runs `count` commands, one at a time, and says Done."""
+    return f"{_COMMANDS} {count} commands."
 
 
 @cache
@@ -50,8 +56,14 @@ def _serve():
         script.requests.clear()
         return Reply(Text(words(int(re.findall(rf"{_PHRASE} (\d+)", request.user_text)[-1]))))
 
+    def run_commands(request):
+        model.requests.clear()
+        commands.requests.clear()
+        count = int(re.findall(rf"{_COMMANDS} (\d+)", request.user_text)[-1])
+        return Shell("echo $((1000 + 234))5") if request.step < count else "Done"
+
     with ScriptedModel() as model:
-        script = model.on(_PHRASE, reply)
+        script, commands = model.on(_PHRASE, reply), model.on(_COMMANDS, run_commands)
         print(json.dumps({api: model.base_url(api) for api in Api}), flush=True)
         sys.stdin.read()
 

@@ -14,10 +14,7 @@ x-engine: &engine
   depends_on: [router]
   # Longer than drain_seconds, so that running turns finish.
   stop_grace_period: 630s
-
-# bubblewrap makes namespaces and mounts /proc, which Docker's default profiles forbid.
-x-bubblewrap-engine: &bubblewrap-engine
-  <<: *engine
+  # bubblewrap makes namespaces and mounts /proc, which Docker's default profiles forbid.
   security_opt:
     - no-new-privileges
     - seccomp=unconfined
@@ -45,25 +42,25 @@ services:
       - &pi-token { source: pi, target: /run/tokens/pi }
 
   in-process:
-    <<: *bubblewrap-engine
+    <<: *engine
     build: { <<: *build, target: in-process }
     volumes: [*config, "in-process:/data", "workspace:/workspace"]
     secrets: [*in-process-token]
 
   claude-code:
-    <<: *bubblewrap-engine
+    <<: *engine
     build: { <<: *build, target: claude-code }
     volumes: [*config, "claude-code:/data", "workspace:/workspace"]
     secrets: [*claude-code-token]
 
   codex:
-    <<: *bubblewrap-engine
+    <<: *engine
     build: { <<: *build, target: codex }
     volumes: [*config, "codex:/data", "workspace:/workspace"]
     secrets: [*codex-token]
 
   pi:
-    <<: *engine # Landlock confines Pi, and Docker's defaults allow it.
+    <<: *engine
     build: { <<: *build, target: pi }
     volumes: [*config, "pi:/data", "workspace:/workspace"]
     secrets: [*pi-token]

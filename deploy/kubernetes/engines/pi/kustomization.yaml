@@ -1,7 +1,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../../engine]
-# No bubblewrap component: Landlock confines Pi, and the default profiles allow it.
+components: [../../bubblewrap]
 namePrefix: pi-
 labels:
   - pairs: { app.kubernetes.io/instance: pi }
