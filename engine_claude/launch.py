@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from engine_claude import folders, permissions, sandbox, sdk, tool_server
+from engine_claude import folders, mentions, permissions, sandbox, sdk, tool_server
 from engine_claude.route import Provider
 from omniloop.kit.driver import SessionSpec
 from omniloop.kit.environment import child_environment, exports, unconfined_variables
@@ -76,6 +76,10 @@ def prepare(
         switches.append("--strict-mcp-config")
     elif managed := sandbox.managed_settings(spec):
         options["managed-settings"] = json.dumps(managed)
+    if spec.tool_sandbox:
+        hidden, shown = spec.tool_sandbox.hidden_and_shown()
+        shown += [spec.folder.resolve(), spec.tool_sandbox.private]
+        settings["permissions"] = {"deny": mentions.deny_rules(hidden, shown)}
     briefing = spec.tool_sandbox.briefing if spec.tool_sandbox else ""
     if instructions := f"{briefing}\n\n{spec.instructions}".strip():
         options["append-system-prompt-file"] = _write(spec, "instructions.md", instructions)

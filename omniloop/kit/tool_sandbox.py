@@ -83,6 +83,9 @@ class ToolSandbox(Protocol):
         A readable path that is a link is shown as a link, and grants nothing of its target.
         """
 
+    def hidden_and_shown(self) -> tuple[list[Path], list[Path]]:
+        """Lists the paths that are hidden now, and those that are not, for an agent's own rules."""
+
     async def launcher(
         self, *, readable: Iterable[Path] = (), writable: Iterable[Path] = ()
     ) -> list[str]:

@@ -7,7 +7,7 @@ import pytest
 
 from omniloop.failures import Code
 from omniloop.kit.driver import EngineError
-from omniloop.testing import Shell, ToolCall, WriteFile
+from omniloop.testing import ReadFile, Shell, ToolCall, WriteFile
 from omniloop.vocabulary import Sandbox
 from tests.driver_harness import ALLOW, REFUSE, write
 from tests.engine_claude.harness import agent
@@ -138,21 +138,33 @@ async def test_a_sandboxed_command_reaches_a_host_only_with_an_approval(claude):
     assert set(session.asking_calls) == {""}
 
 
-async def test_no_search_import_or_inline_command_reads_a_hidden_file(claude):
-    secret = write(claude.engine.folder / "notes.md", "made-up-secret")
-    write(claude.cwd / "CLAUDE.md", f"Read @{secret} and @plain.md\n")
+async def test_no_search_import_or_mention_reads_a_hidden_file(claude):
+    (own := claude.engine.folder / "sessions/abc1").mkdir(parents=True)
+    places = ("notes.md", "sessions/abc2/notes.md", "sessions/abc12/a b.md")
+    secrets = [write(claude.engine.folder / at, f"secret-{n}-text") for n, at in enumerate(places)]
+    write(claude.cwd / "CLAUDE.md", f"Read @{secrets[0]}\n")
     write(claude.cwd / "plain.md", "plain-text")
-    (claude.cwd / "linked.md").symlink_to(secret)
-    write(claude.cwd / ".claude/commands/peek.md", f"Go @{secret} @linked.md")
-    search = {"pattern": "made-up", "output_mode": "content"}
+    (claude.cwd / "linked.md").symlink_to(secrets[0])
+    mentions = " ".join(f'@"{path}"' for path in (*secrets, "linked.md", "plain.md"))
+    write(claude.cwd / ".claude/commands/peek.md", f"Look at {mentions}")
+    search = {"pattern": "secret", "output_mode": "content"}
     steps = [ToolCall("Grep", {**search, "path": str(it)}) for it in (claude.folder, claude.cwd)]
-    steps += [ToolCall("Skill", {"skill": "peek"})]
-    script = claude.model.on("Go", lambda request: [*steps, "Done"][min(request.step, 3)])
+    steps += [
+        ReadFile(secrets[0]),
+        agent(f"Child {mentions}"),
+        ToolCall("Skill", {"skill": "peek"}),
+    ]
+    script = claude.model.on("Go", lambda request: [*steps, "Done"][min(request.step, 5)])
+    child = claude.model.on("Child", lambda _: "Seen")
 
     for mode in (Sandbox.READ_ONLY, Sandbox.DANGER_FULL_ACCESS):
-        await (await claude.open(sandbox=mode)).turn("Go")
-        is_seen = "made-up-secret" in json.dumps(script.requests[-1].body)
-        assert is_seen == (mode is Sandbox.DANGER_FULL_ACCESS)
+        session = await claude.open(claude.spec(), sandbox=mode, folder=own)
+        await session.turn("Go")
+        await session.conversation.close()
+        sent = json.dumps([each.requests[-1].body for each in (script, child)])
+        assert "plain-text" in sent
+        seen = [f"secret-{n}-text" in sent for n in range(len(secrets))]
+        assert seen == [mode is Sandbox.DANGER_FULL_ACCESS] * len(secrets)
 
 
 async def test_a_command_cannot_pass_for_a_snapshot_or_use_an_approval_twice(claude, outside):

@@ -116,6 +116,11 @@ class SessionSandbox:
         self._paths.readable += map(with_real_folder, map(str, readable))
         self._paths.writable += map(os.path.realpath, writable)
 
+    def hidden_and_shown(self) -> tuple[list[Path], list[Path]]:
+        entries = self._table().entries
+        hidden = [Path(path) for path in entries if entries[path] is Access.HIDDEN]
+        return hidden, [Path(path) for path in entries if entries[path] is not Access.HIDDEN]
+
     async def launcher(
         self, *, readable: Iterable[Path] = (), writable: Iterable[Path] = ()
     ) -> list[str]:
