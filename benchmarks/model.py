@@ -12,6 +12,7 @@ from omniloop.vocabulary import Api
 
 _PHRASE = "Recite"
 _COMMANDS = "Carry out"
+_EDITS = "Lengthen"
 
 
 def asking_for(count):
@@ -22,6 +23,11 @@ def asking_for(count):
 def asking_for_commands(count):
     """Returns the prompt on which the model runs `count` commands, one at a time, and says Done."""
     return f"{_COMMANDS} {count} commands."
+
+
+def asking_for_edits(count):
+    """Returns the prompt on which the model adds a line to the files `0/1` to `0/COUNT`."""
+    return f"{_EDITS} {count} files."
 
 
 @cache
@@ -62,7 +68,12 @@ def _serve():
         count = int(re.findall(rf"{_COMMANDS} (\d+)", request.user_text)[-1])
         return Shell("echo $((1000 + 234))5") if request.step < count else "Done"
 
+    def edit(request):
+        count = int(re.findall(rf"{_EDITS} (\d+)", request.user_text)[-1])
+        return "Done" if request.step else Shell(f"cd 0; echo more | tee -a $(seq {count})")
+
     with ScriptedModel() as model:
+        model.on(_EDITS, edit)
         script, commands = model.on(_PHRASE, reply), model.on(_COMMANDS, run_commands)
         print(json.dumps({api: model.base_url(api) for api in Api}), flush=True)
         sys.stdin.read()

@@ -13,6 +13,7 @@ from engine_claude import commands, launch, prompts, route, sandbox, user_settin
 from engine_claude.callbacks import HOOKS, Callbacks
 from engine_claude.control import ControlChannel
 from engine_claude.model_calls import ModelCalls
+from engine_claude.task_list import TaskList
 from engine_claude.temporary_files import TemporaryFiles
 from engine_claude.tool_server import ToolServer
 from engine_claude.transcript import Transcript
@@ -53,6 +54,7 @@ class ClaudeConversation(Conversation):
         self._started = False
         self._commands: dict[str, Json] = {}
         self._translator = Translator()
+        self._task_list = TaskList(spec.folder)
         self.relay_hooks = ModelCalls(spec, self._translator.subagent_key)
         self._followers: dict[str, asyncio.Task[None]] = {}
         self._own_turn_deadline: asyncio.TimerHandle | None = None
@@ -160,6 +162,7 @@ class ClaudeConversation(Conversation):
             self._on_system_message(message)
         self._kit.report(translated(self._translator, message))
         if message.get("type") != "stream_event":
+            self._kit.report(self._task_list.after(message))
             self._follow_turn()
 
     def _on_system_message(self, message: Json) -> None:

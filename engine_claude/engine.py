@@ -43,6 +43,7 @@ class ClaudeEngine(Engine):
         Capability.HOST_TOOLS,
         Capability.MCP,
         Capability.ENV,
+        Capability.PLANS,
         Capability.USER_SETTINGS,
     )
     reserved_commands = commands.RESERVED

@@ -1,7 +1,7 @@
 """Keeps `@path` in a skill or a prompt from reading a hidden file. It is pure.
 
-Claude Code reads such a file itself, and calls no hook. It does obey its own deny rules. Those allow
-no exception, so a hidden folder with a shown path in it is denied by patterns for every other name.
+Claude Code reads such a file itself, and calls no hook. It does obey its own deny rules, which
+allow no exception. So in a hidden folder that holds a shown path, patterns deny every other name.
 """
 
 import re

@@ -47,6 +47,7 @@ class CodexEngine(Engine):
         Capability.HOST_TOOLS,
         Capability.MCP,
         Capability.ENV,
+        Capability.PLANS,
         Capability.USER_SETTINGS,
     )
     uses_relay = True

@@ -12,6 +12,7 @@ from omniloop.kit.reports import (
     Billed,
     Native,
     Notice,
+    Plan,
     ReasoningDelta,
     ReplyDiscarded,
     ReplyDone,
@@ -59,7 +60,7 @@ _ROUTINE_WARNINGS = (
     "Heads up: Long threads",
     "`--dangerously-bypass-hook-trust`",
 )
-_PLAN_MARKS = {"completed": "[x]", "inProgress": "[>]"}
+_PLAN_STATES = {"completed": "completed", "inProgress": "in_progress"}
 
 _Command = tuple[str, str | None]
 """A running command is known by its call's id, which may repeat, and by its process's id."""
@@ -134,10 +135,8 @@ class Translator:
                     yield ReplyDiscarded(words)
                     yield Notice("retry", f"{params['error']['message']}: {words}")
             case "turn/plan/updated":
-                steps = (
-                    f"{_PLAN_MARKS.get(s['status'], '[ ]')} {s['step']}" for s in params["plan"]
-                )
-                yield Notice("plan", "\n".join(filter(None, [params["explanation"], *steps])))
+                steps = [(it["step"], _PLAN_STATES.get(it["status"], "")) for it in params["plan"]]
+                yield Plan(steps, params["explanation"] or "")
             case "mcpServer/startupStatus/updated":
                 if params["error"]:
                     yield Notice("warning", params["error"])

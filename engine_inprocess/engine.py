@@ -1,6 +1,7 @@
 """Offers dsh as an omniloop engine."""
 
 import asyncio
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 
@@ -41,6 +42,7 @@ class DshEngine(Engine):
         Capability.HOST_TOOLS,
         Capability.MCP,
         Capability.ENV,
+        Capability.PLANS,
     )
     reserved_commands = ("permission",)
     uses_relay = True
@@ -65,7 +67,13 @@ class DshEngine(Engine):
 
     async def open(self, spec: SessionSpec, kit: Kit) -> Conversation:
         model = route.model_settings(spec)
-        conversation = DshConversation(await self._process(spec), spec, kit, self.storage)
+        process = await self._process(spec)
+        if earlier := spec.native_ref:
+            followed = await process.call("follow", {"session": earlier, "cwd": str(spec.cwd)})
+            if followed["session"] != earlier:
+                self.storage.succeed(earlier, followed["session"])
+                spec = replace(spec, native_ref=followed["session"])
+        conversation = DshConversation(process, spec, kit, self.storage)
         await conversation.open(model)
         return conversation
 

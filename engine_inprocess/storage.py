@@ -50,6 +50,11 @@ class Storage:
         for link in self._belongings(session).glob("images/*"):
             self.add_image(fork, link.name)
 
+    def succeed(self, session: str, copy: str) -> None:
+        """Makes a session, with all that it has, part of the copy that takes its place."""
+        self.add_subagent(session, session)
+        self._belongings(session).rename(self._belongings(copy))
+
     def delete(self, session: str) -> None:
         """Deletes all that only this session uses. It blocks."""
         belongings = self._belongings(session)

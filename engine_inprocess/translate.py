@@ -18,6 +18,7 @@ from omniloop.kit.reports import (
     InSubagent,
     Native,
     Notice,
+    Plan,
     ReasoningDelta,
     ReplyDiscarded,
     ReplyDone,
@@ -62,7 +63,6 @@ _STATUS_BY_CODE = {
     "STREAM_CLOSED": None,
 }
 _BACKGROUND_SOURCES = ("subagent-settled", "tool-jobs")
-_TODO_MARKS = {"completed": "x", "in_progress": ">"}
 
 
 class Translator:
@@ -237,8 +237,7 @@ def _remarks(kind: str, data: Json) -> Iterator[Report]:
             if "error" in data:
                 yield Notice("warning", f"Compaction failed: {data['error']}")
         case "todo/write":
-            lines = (f"[{_TODO_MARKS.get(t['status'], ' ')}] {t['content']}" for t in data["todos"])
-            yield Notice("plan", "\n".join(lines))
+            yield Plan([(todo["content"], todo["status"]) for todo in data["todos"]])
         case "user/message":
             if data["source"]["kind"] in _BACKGROUND_SOURCES:
                 yield Notice("background", data["source"]["summary"])

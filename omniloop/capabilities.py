@@ -28,6 +28,8 @@ class Capability(StrEnum):
     CONFINEMENT = "confinement"
     ENV = "env"
     USER_SETTINGS = "user-settings"
+    WORKSPACE = "workspace"
+    PLANS = "plans"
 
 
 MEANINGS = {
@@ -53,4 +55,6 @@ MEANINGS = {
     Capability.CONFINEMENT: "Hidden secrets, `network`, `hide_credentials`, `add_dirs` and rules",
     Capability.ENV: "A session's `env`",
     Capability.USER_SETTINGS: "`trust_user_settings`",
+    Capability.WORKSPACE: "Snapshots, worktrees, diffs and rewinds",
+    Capability.PLANS: "`plan` events with the agent's to-do list",
 }

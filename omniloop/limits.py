@@ -53,3 +53,16 @@ MAX_SCANNED_FOLDERS = 20_000  # in the search for planted files
 MAX_WRITABLE_REPOSITORIES = 32
 MAX_GIT_FILES = 100_000  # in one git folder, apart from its objects
 MAX_GIT_FILE_BYTES = 512 * MIB
+
+# Snapshots, and what is made from them.
+MAX_SNAPSHOT_FILE_BYTES = 10 * MIB  # a larger file is named, and not stored
+MAX_SNAPSHOT_FILES = 250_000  # new or changed in one snapshot
+MAX_SNAPSHOT_BYTES = 2048 * MIB  # the same
+MAX_SNAPSHOT_LISTING_SECONDS = 20
+MAX_SUMMARY_FILES = 100  # in the end of a turn
+MAX_LISTED_FILES = 5000  # in any other answer
+MAX_PATCH_BYTES = 24 * MIB
+MAX_PATTERNS = 500  # a worktree's `include`, or a diff's `paths`
+MAX_CHECK_SECONDS = 1800  # also for a set-up
+MAX_CHECK_OUTPUT_BYTES = 64 * KIB
+MAX_PLAN_ITEMS = 200

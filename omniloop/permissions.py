@@ -131,6 +131,12 @@ def read_network(given: str | Iterable[str]) -> v1.Network:
     return v1.Network(mode=NETWORK_WORDS[words[0]])
 
 
+def network_words(network: v1.Network) -> list[str]:
+    """Returns what `read_network` would read as this network."""
+    is_listed = network.mode == v1.NETWORK_MODE_LISTED
+    return list(network.hosts) if is_listed else [describe_network(network)]
+
+
 def describe_network(network: v1.Network) -> str:
     """Returns the network in words for a person."""
     if network.mode == v1.NETWORK_MODE_LISTED:

@@ -17,6 +17,8 @@ A prompt is a list of steps with ";" between them. Any other text is echoed.
     call NAME           calls a host's tool with no arguments; then says its result
     context             says the context that came with the prompt
     history             says the prompts that its native state holds
+    sh COMMAND          runs a command in the workspace, with no sandbox
+    heard               says the whole prompt
     fail                fails the turn
 
 While the workspace has a file "hold-open" or "hold-fork", that call waits. With "unlistable",
@@ -54,7 +56,7 @@ class FakeConversation(Conversation):
     def __init__(self, path, spec, kit):
         self.native_ref = str(path)
         self.route = v1.RouteSelected(model=spec.model)
-        self._path, self._kit = path, kit
+        self._path, self._kit, self._cwd = path, kit, spec.cwd
         self._turn = None
         self._is_deaf = False
         self._background = None
@@ -63,7 +65,7 @@ class FakeConversation(Conversation):
     async def prompt(self, prompt):
         with self._path.open("a") as history:
             print(json.dumps(prompt.text[:200]), file=history)
-        self._context = prompt.context
+        self._context, self._text = prompt.context, prompt.text
         self._turn = asyncio.create_task(self._run(prompt.text))
 
     async def interrupt(self):
@@ -90,7 +92,11 @@ class FakeConversation(Conversation):
             name, _, rest = step.strip().partition(" ")
             if do := getattr(self, f"_do_{name}", None):
                 await do(
-                    *([rest] if name in ("say", "partial", "wait", "background") else rest.split())
+                    *(
+                        [rest]
+                        if name in ("say", "partial", "wait", "background", "sh")
+                        else rest.split()
+                    )
                 )
             else:
                 await self._do_say(step)
@@ -170,10 +176,17 @@ class FakeConversation(Conversation):
         self._report(reports.ToolResult("call", outcome.content, outcome.is_error))
         await self._do_say(outcome.content[0])
 
+    async def _do_sh(self, command):
+        process = await asyncio.create_subprocess_shell(command, cwd=self._cwd)
+        await self._do_say(f"status {await process.wait()}")
+
+    async def _do_heard(self, *news):
+        await self._do_say(self._text)
+
     async def _do_context(self):
         await self._do_say(self._context)
 
-    async def _do_history(self):
+    async def _do_history(self, *news):
         await self._do_say("|".join(map(json.loads, self._path.read_text().splitlines())))
 
     async def _do_fail(self):

@@ -57,6 +57,7 @@ export function apply(ctx) {
     async fork({ session, checkpoint, cwd }) {
       const source = await ctx.sessionPersistence.open(session, "read");
       const { events } = await source.read(0).finally(() => source.close());
+      checkpoint ??= events.length - 1;
       if (checkpoint >= events.length) return { lost: "its log ends before that turn" };
       const copy = await ctx.agents.create({
         sessionId: randomUUID(),
@@ -64,8 +65,17 @@ export function apply(ctx) {
         inheritedEventCount: checkpoint + 1,
         meta: { cwd, parentSession: session, isSeeded: true },
       });
+      // The log names the folder in which tools run, and that is in the old workspace.
+      if (source.header.cwd !== cwd) copy.agent.session.append("working-directory/change", { cwd });
       await ctx.sessions.flush(copy.agent.session).finally(copy.dispose);
       return { session: copy.agent.id };
+    },
+
+    /** A session's workspace cannot change. So one that has moved goes on as a copy of itself. */
+    async follow({ session, cwd }) {
+      const source = await ctx.sessionPersistence.open(session, "read");
+      await source.close();
+      return source.header.cwd === cwd ? { session } : methods.fork({ session, cwd });
     },
 
     prompt: (params) => conversations.get(params.session).prompt(params),

@@ -55,9 +55,7 @@ class Terminal:
             typed = await self._read(f"Allow? [y/N{always}, or say what to do instead]")
             if rules and typed.lower() in ("a", "always"):
                 return Response(allow=True, remember=rules)
-            if typed.lower() in ("y", "yes"):
-                return Response(allow=True)
-            return Response(allow=False, message="" if typed.lower() in ("n", "no") else typed)
+            return _decision(typed)
         questions, answers = interaction.questions.questions, []
         for number, question in enumerate(questions, 1):
             label = f"Answer {number}" if len(questions) > 1 else "Answer"
@@ -67,6 +65,11 @@ class Terminal:
                 return Response(allow=False)
             answers.append(read_answer(question, typed))
         return Response(answers=answers)
+
+    async def judge_plan(self) -> Response:
+        """Asks whether to carry out a plan. A refusal's message says what to change in it."""
+        typed = await self._read("Carry out this plan? [y/N, or say what to change]")
+        return _decision(typed)
 
     async def _read(self, prompt: str) -> str:
         loop, ready = asyncio.get_running_loop(), asyncio.Event()
@@ -95,3 +98,9 @@ def read_answer(question: v1.Question, typed: str) -> list[str]:
     if is_pick and typed not in labels.values() and (question.multiple or len(picked) == 1):
         return [labels[number] for number in picked]
     return [typed]
+
+
+def _decision(typed: str) -> Response:
+    if typed.lower() in ("y", "yes"):
+        return Response(allow=True)
+    return Response(allow=False, message="" if typed.lower() in ("n", "no") else typed)

@@ -26,6 +26,14 @@ SECTIONS = {
         "watch": "log",
         "rm": "sessions",
     },
+    "Changes": {
+        "diff": "changes",
+        "apply": "changes",
+        "check": "changes",
+        "rewind": "changes",
+        "move": "changes",
+        "compare": "compare",
+    },
     "Engines and models": {
         "engines": "catalogue",
         "models": "catalogue",

@@ -40,9 +40,11 @@ def one_of(*names: str) -> click.Choice[str]:
     return click.Choice([str(name) for name in names], case_sensitive=False)
 
 
-_SESSION_OPTIONS = (
+_ENGINE_OPTIONS = (
     click.option("-e", "--engine", metavar="ID", help="One of `omniloop engines`."),
     click.option("-m", "--model", metavar="ROUTE/MODEL", help="One of `omniloop models`."),
+)
+_SESSION_OPTIONS = (
     click.option("--cwd", metavar="DIR", help="The workspace."),
     click.option("--sandbox", type=one_of(*Sandbox), help="Where tools may write."),
     click.option("--approvals", type=one_of(*Approvals), help="Whether the agent may ask."),
@@ -104,18 +106,43 @@ _NEW_SESSION_OPTIONS = (
         help="One of `omniloop mcp-servers`. Repeatable.",
     ),
 )
+_WORKTREE_OPTIONS = (
+    click.option("--base", metavar="REF", help="Start the worktree from this commit or branch."),
+    click.option("--uncommitted", is_flag=True, help="Bring uncommitted work into the worktree."),
+    click.option(
+        "--include",
+        metavar="PATTERN",
+        multiple=True,
+        help="Ignored files to copy into the worktree, such as .env. Repeatable.",
+    ),
+    click.option(
+        "--setup", metavar="COMMAND", help="Run this in the new worktree, in the sandbox."
+    ),
+)
+_OF_ONE_SESSION = (
+    click.option("--worktree", is_flag=True, help="Work in a git worktree and branch of its own."),
+    click.option("--plan", is_flag=True, help="Plan first, and act once the plan is approved."),
+)
 
 
 def session_options(command: F) -> F:
     """Adds an option for each field of `SessionOptions`."""
-    for option in reversed(_NEW_SESSION_OPTIONS):
-        command = option(command)
-    return hand_off_options(command)
+    new = (*_NEW_SESSION_OPTIONS, *_OF_ONE_SESSION, *_WORKTREE_OPTIONS)
+    return hand_off_options(_with(new, command))
 
 
 def hand_off_options(command: F) -> F:
     """Adds an option for each field that a hand-off can change."""
-    for option in reversed(_SESSION_OPTIONS):
+    return _with((*_ENGINE_OPTIONS, *_SESSION_OPTIONS), command)
+
+
+def comparison_options(command: F) -> F:
+    """Adds an option for each field that the sessions of a comparison share."""
+    return _with((*_SESSION_OPTIONS, *_NEW_SESSION_OPTIONS, *_WORKTREE_OPTIONS), command)
+
+
+def _with(options: Sequence[Callable[[F], F]], command: F) -> F:
+    for option in reversed(options):
         command = option(command)
     return command
 
@@ -142,11 +169,20 @@ class SessionOptions:
     allow: Sequence[str] = ()
     deny: Sequence[str] = ()
     env: Sequence[str] = ()
+    worktree: bool = False
+    base: str | None = None
+    uncommitted: bool = False
+    include: Sequence[str] = ()
+    setup: str | None = None
+    plan: bool = False
 
     def __post_init__(self) -> None:
         self.engine = self.engine and self.engine.strip()
         self.mcp_servers = [name.strip() for name in self.mcp_servers]
         self._tools = read_tools(self.tools_file) if self.tools_file else []
+        if not self.worktree and (self.base or self.uncommitted or self.include or self.setup):
+            message = "--base, --uncommitted, --include and --setup need --worktree"
+            raise click.UsageError(message, click.get_current_context())
 
     def create(self, router: RouterConnection, parent: v1.Session | None = None) -> v1.Session:
         """Makes the session."""
@@ -154,18 +190,33 @@ class SessionOptions:
         router.require_engine(
             inherited or self.engine or router.client.get_settings().default_engine
         )
+        router.screen.activity("Making the worktree" if self.worktree else "")
         session = router.client.create_session(
             engine=self.engine,
-            cwd=self._folder() if self.cwd or not parent else None,
-            instructions=self.instructions,
-            tools=self._tools,
-            mcp_servers=self.mcp_servers,
             parent_id=parent.id if parent else None,
-            **self._changes(),
+            **self.for_new_session(has_parent=parent is not None),
         )
+        router.screen.activity("")
         if session.route_problem:
             router.screen.note((one_line(f"Warning: {session.route_problem}"), "warning"))
         return session
+
+    def for_new_session(self, *, has_parent: bool = False) -> dict[str, Any]:
+        """Returns the arguments of `create_session`, but for the engine and the parent."""
+        worktree = v1.WorktreeOptions(
+            base=(self.base or "").strip(),
+            uncommitted=self.uncommitted,
+            include=_listed(self.include),
+            setup=self.setup or "",
+        )
+        return {
+            "cwd": folder_named(self.cwd) if self.cwd or not has_parent else None,
+            "instructions": self.instructions,
+            "tools": self._tools,
+            "mcp_servers": self.mcp_servers,
+            "worktree": worktree if self.worktree else False,
+            **self._changes(),
+        }
 
     def hand_off(
         self,
@@ -181,7 +232,7 @@ class SessionOptions:
             engine=self.engine,
             turn_id=turn_id,
             context_tokens=context_tokens,
-            cwd=self._folder() if self.cwd else None,
+            cwd=folder_named(self.cwd) if self.cwd else None,
             **self._changes(),
         )
 
@@ -192,8 +243,19 @@ class SessionOptions:
                 f"That session runs on {session.engine}, and always will. To go on with another "
                 f"engine, run: omniloop handoff {session.id} -e {self.engine}"
             )
-        if self.cwd and self._folder().resolve() != Path(session.cwd):
-            raise OmniloopError(f"That session works in {session.cwd}, and always will.")
+        if self.cwd and str(folder_named(self.cwd).resolve()) not in (
+            session.cwd,
+            session.worktree.source,
+        ):
+            raise OmniloopError(
+                f"That session works in {session.cwd}. If that folder was moved, run: "
+                f"omniloop move {session.id} NEW_PLACE"
+            )
+        if self.worktree and not session.HasField("worktree"):
+            raise OmniloopError(
+                f"That session has no worktree. For a fork in one, run: "
+                f"omniloop rewind {session.id} --to TURN"
+            )
         if self.instructions not in (None, session.instructions):
             raise OmniloopError("A session's instructions cannot change.")
         if self._tools and [t.name for t in self._tools] != [t.name for t in session.tools]:
@@ -211,14 +273,6 @@ class SessionOptions:
             )
         return changed
 
-    def _folder(self) -> Path:
-        try:
-            return Path(self.cwd or ".").expanduser().absolute()
-        except FileNotFoundError:
-            raise OmniloopError("The current folder no longer exists.") from None
-        except RuntimeError:
-            raise OmniloopError(f"Cannot tell whose home {self.cwd} is in.") from None
-
     def _changes(self) -> dict[str, Any]:
         fields = {
             "model": self.model,
@@ -227,6 +281,7 @@ class SessionOptions:
             "approvals": self.approvals,
             "trust_workspace": self.trust_workspace,
             "title": self.title,
+            "planning": self.plan or None,
             "trust_user_settings": self.trust_user_settings,
             "network": self.network or None,
             "hide_credentials": self.hide_credentials,
@@ -236,6 +291,16 @@ class SessionOptions:
             "env": dict(map(_variable, filter(None, self.env))) if self.env else None,
         }
         return {name: value for name, value in fields.items() if value is not None}
+
+
+def folder_named(typed: str | None) -> Path:
+    """Returns the folder that was typed, or else the current one."""
+    try:
+        return Path(typed or ".").expanduser().absolute()
+    except FileNotFoundError:
+        raise OmniloopError("The current folder no longer exists.") from None
+    except RuntimeError:
+        raise OmniloopError(f"Cannot tell whose home {typed} is in.") from None
 
 
 def _listed(given: Sequence[str]) -> list[str] | None:

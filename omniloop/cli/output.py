@@ -72,7 +72,16 @@ def describe_usage(usage: v1.Usage) -> str:
 def describe_session(session: v1.Session) -> str:
     """Gives a session's id, engine and sandbox in one line."""
     sandbox = Sandbox.from_wire(session.permissions.sandbox)
-    return one_line(f"Session {session.id}: {session.engine}, {sandbox}")
+    how = "planning" if session.planning else sandbox
+    where = f", in {session.cwd}" if session.HasField("worktree") else ""
+    return one_line(f"Session {session.id}: {session.engine}, {how}{where}")
+
+
+def describe_change(change: v1.Change) -> str:
+    """Gives a change's size in a few words."""
+    if change.problem or not change.file_count:
+        return "not known" if change.problem else "no change"
+    return f"{count(change.file_count, 'file')}, +{change.insertions:,} -{change.deletions:,}"
 
 
 def _cell(piece: Piece) -> tuple[str, Style]:

@@ -4,13 +4,14 @@ from collections.abc import Hashable
 from typing import TextIO
 
 from omniloop import v1
-from omniloop.cli.output import describe_usage
+from omniloop.cli.output import describe_change, describe_usage
 from omniloop.cli.printable import one_line
 from omniloop.cli.render_interactions import request_lines, resolution_line
 from omniloop.cli.render_tools import ToolView, describe_image
 from omniloop.cli.screen import Piece, Screen, Style, width_of
 from omniloop.client import text_of
 from omniloop.client.turn import describe_end
+from omniloop.content.plans import plan_text
 from omniloop.vocabulary import NATIVE_ROUTE
 
 Block = tuple[str, int]
@@ -50,6 +51,7 @@ class Renderer:
         self._streamed: dict[str, bool] = {}
         """This holds each streaming message, and whether the renderer saw it from its start."""
         self._route = v1.RouteSelected()
+        self._has_seen_plan = False
         self._started_ms: int | None = None
 
     def show(self, event: v1.Event) -> None:
@@ -91,6 +93,11 @@ class Renderer:
             if event.route_selected != self._route:
                 self._route = event.route_selected
                 self._aside((_describe_route(self._route), "faint"))
+        elif event.HasField("plan"):
+            self._has_seen_plan = True
+            self._aside(("Plan:\n  " + plan_text(event.plan).replace("\n", "\n  "), "accent"))
+        elif event.notice.kind == "plan" and self._has_seen_plan:
+            self._has_seen_plan = False  # This notice repeats it.
         elif event.HasField("notice"):
             style: Style = "warning" if event.notice.kind in _ALARMING_NOTICES else "faint"
             text = event.notice.text.strip().replace("\n", "\n  ")
@@ -180,6 +187,10 @@ class Renderer:
         self._begin_paragraph("end")
         verdict = f"{mark} {one_line(describe_end(ended))}"
         self._screen.line(self._stream, (verdict, style), (figures and f" ({figures})", "faint"))
+        if ended.change.problem:
+            self._screen.line(self._stream, (one_line(ended.change.problem), "warning"))
+        elif ended.change.file_count:
+            self._screen.line(self._stream, (f"Changed {describe_change(ended.change)}.", "faint"))
 
     def _aside(self, *pieces: Piece) -> None:
         self._begin_paragraph("asides")

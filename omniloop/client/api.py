@@ -146,6 +146,8 @@ class Api(Generic[TurnT]):
         mcp_servers: str | Iterable[str] = (),
         title: str | None = None,
         parent_id: str | None = None,
+        worktree: bool | v1.WorktreeOptions = False,
+        planning: bool = False,
         request_id: str | None = None,
     ) -> v1.Session:
         """Makes a session, which is one conversation with one engine in the folder `cwd`.
@@ -153,6 +155,9 @@ class Api(Generic[TurnT]):
         A relative `cwd` starts at your program's current folder. `model` has the form
         "route/model". `sandbox`, `approvals`, `network` and the rules in `allow` and `deny` take
         the same words as the command line. `env` has variables for the session's tools.
+
+        With `worktree`, the session works in a copy of `cwd`, whose change you can `apply`.
+        With `planning`, it changes nothing until a prompt has `approves_plan`.
 
         `tools` may hold Python functions for the model to call. This client runs them while you
         read a turn that its `prompt` returned.
@@ -183,7 +188,9 @@ class Api(Generic[TurnT]):
             mcp_servers=[mcp_servers] if isinstance(mcp_servers, str) else mcp_servers,
             title=title,
             parent_id=parent_id,
-            request_id=request_id or _new_request_id(),
+            worktree=v1.WorktreeOptions() if worktree is True else worktree or None,
+            planning=planning,
+            request_id=request_id or new_request_id(),
         )
         self.set_tools(session.id, functions.values())
         return session
@@ -246,6 +253,7 @@ class Api(Generic[TurnT]):
         deny: arguments.Words | None = None,
         trust_user_settings: bool | None = None,
         env: Mapping[str, str] | None = None,
+        planning: bool | None = None,
     ) -> v1.Session:
         """Changes the fields that you give, and replaces each list whole.
 
@@ -254,6 +262,7 @@ class Api(Generic[TurnT]):
         return await self._session(
             v1.UpdateSessionRequest,
             session_id=session_id,
+            planning=planning,
             env=arguments.variables(env),
             title=title,
             model=model,
@@ -289,7 +298,7 @@ class Api(Generic[TurnT]):
             session_id=session_id,
             turn_id=turn_id,
             title=title,
-            request_id=request_id or _new_request_id(),
+            request_id=request_id or new_request_id(),
         )
         self.set_tools(fork.id, self._tools.get(session_id, {}).values())
         return fork
@@ -343,7 +352,7 @@ class Api(Generic[TurnT]):
                 trust_user_settings=trust_user_settings,
             ),
             title=title,
-            request_id=request_id or _new_request_id(),
+            request_id=request_id or new_request_id(),
         )
         self.set_tools(successor.id, self._tools.get(session_id, {}).values())
         return successor
@@ -363,9 +372,14 @@ class Api(Generic[TurnT]):
         return response
 
     @blocking_or_async
-    async def delete_session(self, session_id: str) -> None:
-        """Stops a session and deletes its log, its subagents and its native state."""
-        await self._call(v1.DeleteSessionRequest, repeatable=False, session_id=session_id)
+    async def delete_session(self, session_id: str, *, force: bool = False) -> None:
+        """Stops a session and deletes its log, its subagents, its native state and its worktree.
+
+        Without `force`, it is refused if the worktree has work that was not applied.
+        """
+        await self._call(
+            v1.DeleteSessionRequest, repeatable=False, session_id=session_id, force=force
+        )
         self._tools.pop(session_id, None)
 
     @blocking_or_async
@@ -382,6 +396,7 @@ class Api(Generic[TurnT]):
         request_id: str | None = None,
         traceparent: str | None = None,
         max_cost: float | None = None,
+        approves_plan: bool = False,
     ) -> TurnT:
         """Starts a turn, and returns it as soon as the router has stored the prompt.
 
@@ -392,6 +407,8 @@ class Api(Generic[TurnT]):
         JSON Schema, the turn completes only with a value that fits it. `max_steps`, `max_tokens`,
         `max_seconds` and `max_cost` cap the turn's model calls, tokens, time and US dollars.
 
+        With `approves_plan`, a session that is planning may act from this turn on.
+
         A second call with the same `request_id` returns the same turn.
         """
         request = build(
@@ -399,6 +416,7 @@ class Api(Generic[TurnT]):
             session_id=session_id,
             content=await self._content(text, images),
             result_schema=arguments.schema_text(result_schema),
+            approves_plan=approves_plan,
             budget=build(
                 v1.Budget,
                 max_steps=max_steps,
@@ -406,7 +424,7 @@ class Api(Generic[TurnT]):
                 max_seconds=max_seconds,
                 max_cost=max_cost,
             ),
-            request_id=request_id or _new_request_id(),
+            request_id=request_id or new_request_id(),
         )
         feed = Feed(self._connection, request, self._connection.trace_context(traceparent))
         accepted: v1.PromptResponse = await feed.receive()
@@ -430,7 +448,7 @@ class Api(Generic[TurnT]):
             session_id=session_id,
             content=await self._content(text, images),
             turn_id=turn_id,
-            request_id=request_id or _new_request_id(),
+            request_id=request_id or new_request_id(),
         )
         return response.turn_id
 
@@ -471,7 +489,7 @@ class Api(Generic[TurnT]):
         """
         await self._call(
             v1.RespondRequest,
-            request_id=request_id or _new_request_id(),
+            request_id=request_id or new_request_id(),
             session_id=session_id,
             interaction_id=interaction_id,
             response=arguments.response(allow, message, answers, tool_result, is_error, remember),
@@ -573,5 +591,5 @@ class Api(Generic[TurnT]):
         return blocks
 
 
-def _new_request_id() -> str:
+def new_request_id() -> str:
     return secrets.token_hex(16)

@@ -28,6 +28,11 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("a blocking call tried to suspend")
 
 
+async def outcome_of(called: Coroutine[Any, Any, T]) -> T:
+    """Lets one such method call another, which under the blocking client has its result at once."""
+    return await called if isinstance(called, Coroutine) else called
+
+
 def iterate_blocking(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
     """Iterates an async generator that never suspends."""
     try:

@@ -1,18 +1,18 @@
-"""Defines the two clients. They inherit their methods from `omniloop.client.api`."""
+"""Defines the two clients. They inherit their methods from `api` and `workspaces`."""
 
 from typing import TYPE_CHECKING, Self
 
-from omniloop.client.api import Api
 from omniloop.client.blocking import Blocking
 from omniloop.client.connection import AsyncConnection, BlockingConnection
 from omniloop.client.tool_calls import AsyncToolCalls, ToolCalls
 from omniloop.client.turn import AsyncTurn, Turn
+from omniloop.client.workspaces import WorkspaceApi
 
 if TYPE_CHECKING:
     from omniloop.v1.router_pb2_grpc import RouterServiceAsyncStub, RouterServiceStub
 
 
-class Client(Api[Turn], Blocking):
+class Client(WorkspaceApi[Turn], Blocking):
     """Calls the router, and blocks until it answers. Several threads may share one client.
 
     Use it in a `with` block, or call `close` when you are done. A call that the router refuses
@@ -36,7 +36,7 @@ class Client(Api[Turn], Blocking):
         self.close()
 
 
-class AsyncClient(Api[AsyncTurn]):
+class AsyncClient(WorkspaceApi[AsyncTurn]):
     """Has the same methods as `Client`, for use with `await` and `async for`.
 
     Use it only on the event loop on which it made its first call.

@@ -240,6 +240,8 @@ class EngineConfig(_Table):
     open_seconds: Seconds = 120
     cancel_seconds: Seconds = 5
     drain_seconds: Seconds = 600
+    snapshots: bool = True
+    workspaces_folder: Path | None = None
 
     def __post_init__(self) -> None:
         self.addresses = [address.strip() for address in self.addresses]

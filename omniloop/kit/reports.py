@@ -148,6 +148,15 @@ class Notice:
 
 
 @dataclass(slots=True)
+class Plan:
+    """The agent's whole to-do list, after any change to it. Allowed between turns."""
+
+    items: Sequence[tuple[str, str]]
+    """Each is a text and a state. Any state but "in_progress" and "completed" is pending."""
+    explanation: str = ""
+
+
+@dataclass(slots=True)
 class Native:
     """Output that the translator does not know. Allowed between turns."""
 
@@ -214,6 +223,7 @@ Report = (
     | ToolResult
     | EngineText
     | Notice
+    | Plan
     | Native
     | TurnBegan
     | TurnDone

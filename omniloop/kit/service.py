@@ -51,7 +51,8 @@ async def _run(engine_id: str, make_engine: Callable[[Path], Engine], launch: La
         token = engine_token(launch.home, create=True)
     secrets = [launch.home, launch.home / "engine-token", config_path(launch.home)]
     secrets += whole_config.secret_files()
-    runtime = Runtime(make_engine, launch.home / "engines" / engine_id, config, secrets)
+    workspaces = config.workspaces_folder or launch.home / "workspaces"
+    runtime = Runtime(make_engine, launch.home / "engines" / engine_id, config, secrets, workspaces)
     if runtime.engine.id != engine_id:
         raise OmniloopError(f"The engine's id is {runtime.engine.id!r}, and not {engine_id!r}.")
     runtime.redactor.learn(token)

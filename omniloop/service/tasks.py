@@ -89,3 +89,13 @@ async def _until_it_returns(work: Callable[[], Awaitable[None]]) -> None:
             pause = _FIRST_PAUSE_SECONDS
         await asyncio.sleep(pause)
         pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+
+
+async def to_the_end(work: Callable[..., T], *arguments: object) -> T:
+    """Runs work in a thread. A cancel waits for it, or the next work would overlap with it."""
+    running = asyncio.ensure_future(asyncio.to_thread(work, *arguments))
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        await asyncio.wait([running])
+        raise

@@ -10,6 +10,7 @@ from google.protobuf.internal import containers as _containers
 from omniloop.v1 import event_pb2 as _event_pb2
 from omniloop.v1 import message_pb2 as _message_pb2
 from omniloop.v1 import session_pb2 as _session_pb2
+from omniloop.v1 import workspace_pb2 as _workspace_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -403,6 +404,7 @@ class SessionSetup(_message.Message):
     IS_FALLBACK_FIELD_NUMBER: _builtins.int
     ENV_FIELD_NUMBER: _builtins.int
     HIDDEN_FIELD_NUMBER: _builtins.int
+    WORKTREE_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The session's id: letters, digits, "-" and "_"."""
     cwd: _builtins.str
@@ -447,6 +449,10 @@ class SessionSetup(_message.Message):
     def hidden(self) -> Global___HiddenPaths:
         """What the router knows to hide from a sandbox."""
 
+    @_builtins.property
+    def worktree(self) -> _workspace_pb2.Worktree:
+        """Present if `cwd` is in a folder of the session's own."""
+
     def __init__(
         self,
         *,
@@ -465,10 +471,11 @@ class SessionSetup(_message.Message):
         is_fallback: _builtins.bool = ...,
         env: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         hidden: Global___HiddenPaths | None = ...,
+        worktree: _workspace_pb2.Worktree | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["hidden", b"hidden", "model_description", b"model_description", "permissions", b"permissions", "route", b"route"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["hidden", b"hidden", "model_description", b"model_description", "permissions", b"permissions", "route", b"route", "worktree", b"worktree"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "env", b"env", "has_history", b"has_history", "hidden", b"hidden", "instructions", b"instructions", "is_fallback", b"is_fallback", "mcp_servers", b"mcp_servers", "model", b"model", "model_description", b"model_description", "permissions", b"permissions", "reasoning_effort", b"reasoning_effort", "route", b"route", "route_reason", b"route_reason", "session_id", b"session_id", "tools", b"tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "env", b"env", "has_history", b"has_history", "hidden", b"hidden", "instructions", b"instructions", "is_fallback", b"is_fallback", "mcp_servers", b"mcp_servers", "model", b"model", "model_description", b"model_description", "permissions", b"permissions", "reasoning_effort", b"reasoning_effort", "route", b"route", "route_reason", b"route_reason", "session_id", b"session_id", "tools", b"tools", "worktree", b"worktree"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -917,10 +924,13 @@ class CopySessionRequest(_message.Message):
     SESSION_FIELD_NUMBER: _builtins.int
     CHECKPOINT_FIELD_NUMBER: _builtins.int
     NEW_SESSION_ID_FIELD_NUMBER: _builtins.int
+    NEW_CWD_FIELD_NUMBER: _builtins.int
     checkpoint: _builtins.str
     """The `TurnEnded.checkpoint` to cut at."""
     new_session_id: _builtins.str
     """The id of the copy."""
+    new_cwd: _builtins.str
+    """The copy's workspace, if that is another. Needs the "workspace" capability."""
     @_builtins.property
     def session(self) -> Global___SessionSetup:
         """The session to copy. It may be running a turn."""
@@ -931,10 +941,11 @@ class CopySessionRequest(_message.Message):
         session: Global___SessionSetup | None = ...,
         checkpoint: _builtins.str = ...,
         new_session_id: _builtins.str = ...,
+        new_cwd: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "new_session_id", b"new_session_id", "session", b"session"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "new_cwd", b"new_cwd", "new_session_id", b"new_session_id", "session", b"session"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1068,3 +1079,446 @@ class ResolveInteractionResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ResolveInteractionResponse: _TypeAlias = ResolveInteractionResponse  # noqa: Y015
+
+@_typing.final
+class TurnPoint(_message.Message):
+    """A place between two turns of a session."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TURN_ID_FIELD_NUMBER: _builtins.int
+    LATER_TURN_IDS_FIELD_NUMBER: _builtins.int
+    turn_id: _builtins.str
+    """The turn before it. Empty for the session's start."""
+    @_builtins.property
+    def later_turn_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The turns after it, in order."""
+
+    def __init__(
+        self,
+        *,
+        turn_id: _builtins.str = ...,
+        later_turn_ids: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["later_turn_ids", b"later_turn_ids", "turn_id", b"turn_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TurnPoint: _TypeAlias = TurnPoint  # noqa: Y015
+
+@_typing.final
+class PrepareWorkspaceRequest(_message.Message):
+    """Asks for a new session's files."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: _builtins.int
+    WORKTREE_FIELD_NUMBER: _builtins.int
+    PARENT_ID_FIELD_NUMBER: _builtins.int
+    POINT_FIELD_NUMBER: _builtins.int
+    TAKES_PRESENT_FILES_FIELD_NUMBER: _builtins.int
+    parent_id: _builtins.str
+    """For a fork or a hand-off: the session whose snapshots it inherits."""
+    takes_present_files: _builtins.bool
+    """Copy the parent's worktree as it is now, and not as it was at that point."""
+    @_builtins.property
+    def session(self) -> Global___SessionSetup:
+        """The new session, with the `cwd` and any `worktree` of what it is made from."""
+
+    @_builtins.property
+    def worktree(self) -> _workspace_pb2.WorktreeOptions:
+        """Absent if it is to share its parent's folder."""
+
+    @_builtins.property
+    def point(self) -> Global___TurnPoint:
+        """Where the parent is cut."""
+
+    def __init__(
+        self,
+        *,
+        session: Global___SessionSetup | None = ...,
+        worktree: _workspace_pb2.WorktreeOptions | None = ...,
+        parent_id: _builtins.str = ...,
+        point: Global___TurnPoint | None = ...,
+        takes_present_files: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["point", b"point", "session", b"session", "worktree", b"worktree"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["parent_id", b"parent_id", "point", b"point", "session", b"session", "takes_present_files", b"takes_present_files", "worktree", b"worktree"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PrepareWorkspaceRequest: _TypeAlias = PrepareWorkspaceRequest  # noqa: Y015
+
+@_typing.final
+class PrepareWorkspaceResponse(_message.Message):
+    """The files are there, and any set-up has succeeded."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CWD_FIELD_NUMBER: _builtins.int
+    WORKTREE_FIELD_NUMBER: _builtins.int
+    cwd: _builtins.str
+    """Where the session is to work."""
+    @_builtins.property
+    def worktree(self) -> _workspace_pb2.Worktree:
+        """Its worktree, if it has one."""
+
+    def __init__(
+        self,
+        *,
+        cwd: _builtins.str = ...,
+        worktree: _workspace_pb2.Worktree | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["worktree", b"worktree"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "worktree", b"worktree"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PrepareWorkspaceResponse: _TypeAlias = PrepareWorkspaceResponse  # noqa: Y015
+
+@_typing.final
+class ReadChangeRequest(_message.Message):
+    """Asks what has changed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: _builtins.int
+    TURN_ID_FIELD_NUMBER: _builtins.int
+    PATCH_FIELD_NUMBER: _builtins.int
+    PATHS_FIELD_NUMBER: _builtins.int
+    turn_id: _builtins.str
+    """Empty for the whole session."""
+    patch: _builtins.bool
+    """Also make the patch."""
+    @_builtins.property
+    def session(self) -> Global___SessionSetup:
+        """The session, with no route."""
+
+    @_builtins.property
+    def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """See `GetDiffRequest`."""
+
+    def __init__(
+        self,
+        *,
+        session: Global___SessionSetup | None = ...,
+        turn_id: _builtins.str = ...,
+        patch: _builtins.bool = ...,
+        paths: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["patch", b"patch", "paths", b"paths", "session", b"session", "turn_id", b"turn_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadChangeRequest: _TypeAlias = ReadChangeRequest  # noqa: Y015
+
+@_typing.final
+class ReadChangeResponse(_message.Message):
+    """What has changed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHANGE_FIELD_NUMBER: _builtins.int
+    PATCH_FIELD_NUMBER: _builtins.int
+    patch: _builtins.bytes
+    """The whole patch."""
+    @_builtins.property
+    def change(self) -> _workspace_pb2.Change:
+        """In summary."""
+
+    def __init__(
+        self,
+        *,
+        change: _workspace_pb2.Change | None = ...,
+        patch: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "patch", b"patch"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadChangeResponse: _TypeAlias = ReadChangeResponse  # noqa: Y015
+
+@_typing.final
+class WriteChangeRequest(_message.Message):
+    """Asks for a change to be applied."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: _builtins.int
+    BRANCH_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    branch: _builtins.str
+    """See `ApplySessionRequest`."""
+    message: _builtins.str
+    """The message for a commit."""
+    @_builtins.property
+    def session(self) -> Global___SessionSetup:
+        """The session, with no route."""
+
+    def __init__(
+        self,
+        *,
+        session: Global___SessionSetup | None = ...,
+        branch: _builtins.str = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["branch", b"branch", "message", b"message", "session", b"session"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WriteChangeRequest: _TypeAlias = WriteChangeRequest  # noqa: Y015
+
+@_typing.final
+class WriteChangeResponse(_message.Message):
+    """It was applied, unless there are conflicts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    APPLIED_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def applied(self) -> _workspace_pb2.Applied:
+        """What came of it."""
+
+    def __init__(
+        self,
+        *,
+        applied: _workspace_pb2.Applied | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["applied", b"applied"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["applied", b"applied"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WriteChangeResponse: _TypeAlias = WriteChangeResponse  # noqa: Y015
+
+@_typing.final
+class CheckAppliedRequest(_message.Message):
+    """Asks whether a worktree can go."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def session(self) -> Global___SessionSetup:
+        """The session, with no route."""
+
+    def __init__(
+        self,
+        *,
+        session: Global___SessionSetup | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckAppliedRequest: _TypeAlias = CheckAppliedRequest  # noqa: Y015
+
+@_typing.final
+class CheckAppliedResponse(_message.Message):
+    """It can."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckAppliedResponse: _TypeAlias = CheckAppliedResponse  # noqa: Y015
+
+@_typing.final
+class RestoreFilesRequest(_message.Message):
+    """Asks for a rewind in place."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: _builtins.int
+    POINT_FIELD_NUMBER: _builtins.int
+    UNDO_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    undo: _builtins.bool
+    """Go back to just before the last such call instead."""
+    request_id: _builtins.str
+    """Tells a repeat of this call from a second one."""
+    @_builtins.property
+    def session(self) -> Global___SessionSetup:
+        """The session, with no route."""
+
+    @_builtins.property
+    def point(self) -> Global___TurnPoint:
+        """Where to go back to."""
+
+    def __init__(
+        self,
+        *,
+        session: Global___SessionSetup | None = ...,
+        point: Global___TurnPoint | None = ...,
+        undo: _builtins.bool = ...,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["point", b"point", "session", b"session"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["point", b"point", "request_id", b"request_id", "session", b"session", "undo", b"undo"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RestoreFilesRequest: _TypeAlias = RestoreFilesRequest  # noqa: Y015
+
+@_typing.final
+class RestoreFilesResponse(_message.Message):
+    """The files are restored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHANGE_FIELD_NUMBER: _builtins.int
+    LEFT_OUT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def change(self) -> _workspace_pb2.Change:
+        """What that has changed. Absent for a repeat."""
+
+    @_builtins.property
+    def left_out(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """See `RewindSessionResponse`."""
+
+    def __init__(
+        self,
+        *,
+        change: _workspace_pb2.Change | None = ...,
+        left_out: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "left_out", b"left_out"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RestoreFilesResponse: _TypeAlias = RestoreFilesResponse  # noqa: Y015
+
+@_typing.final
+class RunCommandRequest(_message.Message):
+    """Asks for a check."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
+    command: _builtins.str
+    """A line of shell."""
+    timeout_seconds: _builtins.float
+    """Its time limit."""
+    @_builtins.property
+    def session(self) -> Global___SessionSetup:
+        """The session, with no route."""
+
+    def __init__(
+        self,
+        *,
+        session: Global___SessionSetup | None = ...,
+        command: _builtins.str = ...,
+        timeout_seconds: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "session", b"session", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunCommandRequest: _TypeAlias = RunCommandRequest  # noqa: Y015
+
+@_typing.final
+class RunCommandResponse(_message.Message):
+    """The check has run."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESULT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def result(self) -> _workspace_pb2.CheckResult:
+        """What came of it."""
+
+    def __init__(
+        self,
+        *,
+        result: _workspace_pb2.CheckResult | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunCommandResponse: _TypeAlias = RunCommandResponse  # noqa: Y015
+
+@_typing.final
+class MoveWorkspaceRequest(_message.Message):
+    """Says where a workspace is now."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: _builtins.int
+    CWD_FIELD_NUMBER: _builtins.int
+    cwd: _builtins.str
+    """The real path of its new place."""
+    @_builtins.property
+    def session(self) -> Global___SessionSetup:
+        """The session, with no route."""
+
+    def __init__(
+        self,
+        *,
+        session: Global___SessionSetup | None = ...,
+        cwd: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "session", b"session"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MoveWorkspaceRequest: _TypeAlias = MoveWorkspaceRequest  # noqa: Y015
+
+@_typing.final
+class MoveWorkspaceResponse(_message.Message):
+    """The workspace has been followed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CWD_FIELD_NUMBER: _builtins.int
+    WORKTREE_FIELD_NUMBER: _builtins.int
+    cwd: _builtins.str
+    """The session's `cwd` from now on."""
+    @_builtins.property
+    def worktree(self) -> _workspace_pb2.Worktree:
+        """Its worktree from now on, if it has one."""
+
+    def __init__(
+        self,
+        *,
+        cwd: _builtins.str = ...,
+        worktree: _workspace_pb2.Worktree | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["worktree", b"worktree"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "worktree", b"worktree"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MoveWorkspaceResponse: _TypeAlias = MoveWorkspaceResponse  # noqa: Y015

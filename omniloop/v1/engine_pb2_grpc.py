@@ -78,6 +78,41 @@ class EngineServiceStub:
                 request_serializer=omniloop_dot_v1_dot_engine__pb2.CheckRouteRequest.SerializeToString,
                 response_deserializer=omniloop_dot_v1_dot_engine__pb2.CheckRouteResponse.FromString,
                 _registered_method=True)
+        self.PrepareWorkspace = channel.unary_unary(
+                '/omniloop.v1.EngineService/PrepareWorkspace',
+                request_serializer=omniloop_dot_v1_dot_engine__pb2.PrepareWorkspaceRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_engine__pb2.PrepareWorkspaceResponse.FromString,
+                _registered_method=True)
+        self.ReadChange = channel.unary_unary(
+                '/omniloop.v1.EngineService/ReadChange',
+                request_serializer=omniloop_dot_v1_dot_engine__pb2.ReadChangeRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_engine__pb2.ReadChangeResponse.FromString,
+                _registered_method=True)
+        self.WriteChange = channel.unary_unary(
+                '/omniloop.v1.EngineService/WriteChange',
+                request_serializer=omniloop_dot_v1_dot_engine__pb2.WriteChangeRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_engine__pb2.WriteChangeResponse.FromString,
+                _registered_method=True)
+        self.CheckApplied = channel.unary_unary(
+                '/omniloop.v1.EngineService/CheckApplied',
+                request_serializer=omniloop_dot_v1_dot_engine__pb2.CheckAppliedRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_engine__pb2.CheckAppliedResponse.FromString,
+                _registered_method=True)
+        self.RestoreFiles = channel.unary_unary(
+                '/omniloop.v1.EngineService/RestoreFiles',
+                request_serializer=omniloop_dot_v1_dot_engine__pb2.RestoreFilesRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_engine__pb2.RestoreFilesResponse.FromString,
+                _registered_method=True)
+        self.RunCommand = channel.unary_unary(
+                '/omniloop.v1.EngineService/RunCommand',
+                request_serializer=omniloop_dot_v1_dot_engine__pb2.RunCommandRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_engine__pb2.RunCommandResponse.FromString,
+                _registered_method=True)
+        self.MoveWorkspace = channel.unary_unary(
+                '/omniloop.v1.EngineService/MoveWorkspace',
+                request_serializer=omniloop_dot_v1_dot_engine__pb2.MoveWorkspaceRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_engine__pb2.MoveWorkspaceResponse.FromString,
+                _registered_method=True)
 
 
 class EngineServiceServicer:
@@ -143,6 +178,56 @@ class EngineServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PrepareWorkspace(self, request, context):
+        """Gives a new session its files. This call and those below need the "workspace" capability, and
+        each is safe to repeat.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadChange(self, request, context):
+        """Says what a session or one turn changed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WriteChange(self, request, context):
+        """Applies a worktree's change.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CheckApplied(self, request, context):
+        """Refuses with UNAPPLIED_WORK if a worktree has work that is nowhere else.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RestoreFiles(self, request, context):
+        """Puts a session's own folder back to an earlier state.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RunCommand(self, request, context):
+        """Runs a host's command in a worktree.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def MoveWorkspace(self, request, context):
+        """Follows a workspace to its new place.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_EngineServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -185,6 +270,41 @@ def add_EngineServiceServicer_to_server(servicer, server):
                     servicer.CheckRoute,
                     request_deserializer=omniloop_dot_v1_dot_engine__pb2.CheckRouteRequest.FromString,
                     response_serializer=omniloop_dot_v1_dot_engine__pb2.CheckRouteResponse.SerializeToString,
+            ),
+            'PrepareWorkspace': grpc.unary_unary_rpc_method_handler(
+                    servicer.PrepareWorkspace,
+                    request_deserializer=omniloop_dot_v1_dot_engine__pb2.PrepareWorkspaceRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_engine__pb2.PrepareWorkspaceResponse.SerializeToString,
+            ),
+            'ReadChange': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadChange,
+                    request_deserializer=omniloop_dot_v1_dot_engine__pb2.ReadChangeRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_engine__pb2.ReadChangeResponse.SerializeToString,
+            ),
+            'WriteChange': grpc.unary_unary_rpc_method_handler(
+                    servicer.WriteChange,
+                    request_deserializer=omniloop_dot_v1_dot_engine__pb2.WriteChangeRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_engine__pb2.WriteChangeResponse.SerializeToString,
+            ),
+            'CheckApplied': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckApplied,
+                    request_deserializer=omniloop_dot_v1_dot_engine__pb2.CheckAppliedRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_engine__pb2.CheckAppliedResponse.SerializeToString,
+            ),
+            'RestoreFiles': grpc.unary_unary_rpc_method_handler(
+                    servicer.RestoreFiles,
+                    request_deserializer=omniloop_dot_v1_dot_engine__pb2.RestoreFilesRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_engine__pb2.RestoreFilesResponse.SerializeToString,
+            ),
+            'RunCommand': grpc.unary_unary_rpc_method_handler(
+                    servicer.RunCommand,
+                    request_deserializer=omniloop_dot_v1_dot_engine__pb2.RunCommandRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_engine__pb2.RunCommandResponse.SerializeToString,
+            ),
+            'MoveWorkspace': grpc.unary_unary_rpc_method_handler(
+                    servicer.MoveWorkspace,
+                    request_deserializer=omniloop_dot_v1_dot_engine__pb2.MoveWorkspaceRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_engine__pb2.MoveWorkspaceResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -407,6 +527,195 @@ class EngineService:
             '/omniloop.v1.EngineService/CheckRoute',
             omniloop_dot_v1_dot_engine__pb2.CheckRouteRequest.SerializeToString,
             omniloop_dot_v1_dot_engine__pb2.CheckRouteResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PrepareWorkspace(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.EngineService/PrepareWorkspace',
+            omniloop_dot_v1_dot_engine__pb2.PrepareWorkspaceRequest.SerializeToString,
+            omniloop_dot_v1_dot_engine__pb2.PrepareWorkspaceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadChange(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.EngineService/ReadChange',
+            omniloop_dot_v1_dot_engine__pb2.ReadChangeRequest.SerializeToString,
+            omniloop_dot_v1_dot_engine__pb2.ReadChangeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WriteChange(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.EngineService/WriteChange',
+            omniloop_dot_v1_dot_engine__pb2.WriteChangeRequest.SerializeToString,
+            omniloop_dot_v1_dot_engine__pb2.WriteChangeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckApplied(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.EngineService/CheckApplied',
+            omniloop_dot_v1_dot_engine__pb2.CheckAppliedRequest.SerializeToString,
+            omniloop_dot_v1_dot_engine__pb2.CheckAppliedResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RestoreFiles(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.EngineService/RestoreFiles',
+            omniloop_dot_v1_dot_engine__pb2.RestoreFilesRequest.SerializeToString,
+            omniloop_dot_v1_dot_engine__pb2.RestoreFilesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RunCommand(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.EngineService/RunCommand',
+            omniloop_dot_v1_dot_engine__pb2.RunCommandRequest.SerializeToString,
+            omniloop_dot_v1_dot_engine__pb2.RunCommandResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MoveWorkspace(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.EngineService/MoveWorkspace',
+            omniloop_dot_v1_dot_engine__pb2.MoveWorkspaceRequest.SerializeToString,
+            omniloop_dot_v1_dot_engine__pb2.MoveWorkspaceResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -53,6 +53,22 @@ class EngineServiceStub:
     """Answers an open interaction."""
     CheckRoute: _grpc.UnaryUnaryMultiCallable[_engine_pb2.CheckRouteRequest, _engine_pb2.CheckRouteResponse]
     """Makes one small call to a route's model. Needs the "relay" capability."""
+    PrepareWorkspace: _grpc.UnaryUnaryMultiCallable[_engine_pb2.PrepareWorkspaceRequest, _engine_pb2.PrepareWorkspaceResponse]
+    """Gives a new session its files. This call and those below need the "workspace" capability, and
+    each is safe to repeat.
+    """
+    ReadChange: _grpc.UnaryUnaryMultiCallable[_engine_pb2.ReadChangeRequest, _engine_pb2.ReadChangeResponse]
+    """Says what a session or one turn changed."""
+    WriteChange: _grpc.UnaryUnaryMultiCallable[_engine_pb2.WriteChangeRequest, _engine_pb2.WriteChangeResponse]
+    """Applies a worktree's change."""
+    CheckApplied: _grpc.UnaryUnaryMultiCallable[_engine_pb2.CheckAppliedRequest, _engine_pb2.CheckAppliedResponse]
+    """Refuses with UNAPPLIED_WORK if a worktree has work that is nowhere else."""
+    RestoreFiles: _grpc.UnaryUnaryMultiCallable[_engine_pb2.RestoreFilesRequest, _engine_pb2.RestoreFilesResponse]
+    """Puts a session's own folder back to an earlier state."""
+    RunCommand: _grpc.UnaryUnaryMultiCallable[_engine_pb2.RunCommandRequest, _engine_pb2.RunCommandResponse]
+    """Runs a host's command in a worktree."""
+    MoveWorkspace: _grpc.UnaryUnaryMultiCallable[_engine_pb2.MoveWorkspaceRequest, _engine_pb2.MoveWorkspaceResponse]
+    """Follows a workspace to its new place."""
 
 @_typing.type_check_only
 class EngineServiceAsyncStub(EngineServiceStub):
@@ -79,6 +95,22 @@ class EngineServiceAsyncStub(EngineServiceStub):
     """Answers an open interaction."""
     CheckRoute: _aio.UnaryUnaryMultiCallable[_engine_pb2.CheckRouteRequest, _engine_pb2.CheckRouteResponse]  # type: ignore[assignment]
     """Makes one small call to a route's model. Needs the "relay" capability."""
+    PrepareWorkspace: _aio.UnaryUnaryMultiCallable[_engine_pb2.PrepareWorkspaceRequest, _engine_pb2.PrepareWorkspaceResponse]  # type: ignore[assignment]
+    """Gives a new session its files. This call and those below need the "workspace" capability, and
+    each is safe to repeat.
+    """
+    ReadChange: _aio.UnaryUnaryMultiCallable[_engine_pb2.ReadChangeRequest, _engine_pb2.ReadChangeResponse]  # type: ignore[assignment]
+    """Says what a session or one turn changed."""
+    WriteChange: _aio.UnaryUnaryMultiCallable[_engine_pb2.WriteChangeRequest, _engine_pb2.WriteChangeResponse]  # type: ignore[assignment]
+    """Applies a worktree's change."""
+    CheckApplied: _aio.UnaryUnaryMultiCallable[_engine_pb2.CheckAppliedRequest, _engine_pb2.CheckAppliedResponse]  # type: ignore[assignment]
+    """Refuses with UNAPPLIED_WORK if a worktree has work that is nowhere else."""
+    RestoreFiles: _aio.UnaryUnaryMultiCallable[_engine_pb2.RestoreFilesRequest, _engine_pb2.RestoreFilesResponse]  # type: ignore[assignment]
+    """Puts a session's own folder back to an earlier state."""
+    RunCommand: _aio.UnaryUnaryMultiCallable[_engine_pb2.RunCommandRequest, _engine_pb2.RunCommandResponse]  # type: ignore[assignment]
+    """Runs a host's command in a worktree."""
+    MoveWorkspace: _aio.UnaryUnaryMultiCallable[_engine_pb2.MoveWorkspaceRequest, _engine_pb2.MoveWorkspaceResponse]  # type: ignore[assignment]
+    """Follows a workspace to its new place."""
 
 class EngineServiceServicer(metaclass=_abc_1.ABCMeta):
     """The API that the router calls on each engine service. Hosts do not use it.
@@ -150,5 +182,63 @@ class EngineServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_engine_pb2.CheckRouteResponse, _abc.Awaitable[_engine_pb2.CheckRouteResponse]]:
         """Makes one small call to a route's model. Needs the "relay" capability."""
+
+    @_abc_1.abstractmethod
+    def PrepareWorkspace(
+        self,
+        request: _engine_pb2.PrepareWorkspaceRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_engine_pb2.PrepareWorkspaceResponse, _abc.Awaitable[_engine_pb2.PrepareWorkspaceResponse]]:
+        """Gives a new session its files. This call and those below need the "workspace" capability, and
+        each is safe to repeat.
+        """
+
+    @_abc_1.abstractmethod
+    def ReadChange(
+        self,
+        request: _engine_pb2.ReadChangeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_engine_pb2.ReadChangeResponse, _abc.Awaitable[_engine_pb2.ReadChangeResponse]]:
+        """Says what a session or one turn changed."""
+
+    @_abc_1.abstractmethod
+    def WriteChange(
+        self,
+        request: _engine_pb2.WriteChangeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_engine_pb2.WriteChangeResponse, _abc.Awaitable[_engine_pb2.WriteChangeResponse]]:
+        """Applies a worktree's change."""
+
+    @_abc_1.abstractmethod
+    def CheckApplied(
+        self,
+        request: _engine_pb2.CheckAppliedRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_engine_pb2.CheckAppliedResponse, _abc.Awaitable[_engine_pb2.CheckAppliedResponse]]:
+        """Refuses with UNAPPLIED_WORK if a worktree has work that is nowhere else."""
+
+    @_abc_1.abstractmethod
+    def RestoreFiles(
+        self,
+        request: _engine_pb2.RestoreFilesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_engine_pb2.RestoreFilesResponse, _abc.Awaitable[_engine_pb2.RestoreFilesResponse]]:
+        """Puts a session's own folder back to an earlier state."""
+
+    @_abc_1.abstractmethod
+    def RunCommand(
+        self,
+        request: _engine_pb2.RunCommandRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_engine_pb2.RunCommandResponse, _abc.Awaitable[_engine_pb2.RunCommandResponse]]:
+        """Runs a host's command in a worktree."""
+
+    @_abc_1.abstractmethod
+    def MoveWorkspace(
+        self,
+        request: _engine_pb2.MoveWorkspaceRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_engine_pb2.MoveWorkspaceResponse, _abc.Awaitable[_engine_pb2.MoveWorkspaceResponse]]:
+        """Follows a workspace to its new place."""
 
 def add_EngineServiceServicer_to_server(servicer: EngineServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -11,6 +11,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from omniloop.v1 import message_pb2 as _message_pb2
 from omniloop.v1 import stream_pb2 as _stream_pb2
+from omniloop.v1 import workspace_pb2 as _workspace_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -21,6 +22,34 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _PlanItemState:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _PlanItemStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_PlanItemState.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    PLAN_ITEM_STATE_UNSPECIFIED: _PlanItemState.ValueType  # 0
+    """Never sent."""
+    PLAN_ITEM_STATE_PENDING: _PlanItemState.ValueType  # 1
+    """It has not been begun."""
+    PLAN_ITEM_STATE_IN_PROGRESS: _PlanItemState.ValueType  # 2
+    """The agent works on it."""
+    PLAN_ITEM_STATE_COMPLETED: _PlanItemState.ValueType  # 3
+    """It is done."""
+
+class PlanItemState(_PlanItemState, metaclass=_PlanItemStateEnumTypeWrapper):
+    """How far an item of a plan has come."""
+
+PLAN_ITEM_STATE_UNSPECIFIED: PlanItemState.ValueType  # 0
+"""Never sent."""
+PLAN_ITEM_STATE_PENDING: PlanItemState.ValueType  # 1
+"""It has not been begun."""
+PLAN_ITEM_STATE_IN_PROGRESS: PlanItemState.ValueType  # 2
+"""The agent works on it."""
+PLAN_ITEM_STATE_COMPLETED: PlanItemState.ValueType  # 3
+"""It is done."""
+Global___PlanItemState: _TypeAlias = PlanItemState  # noqa: Y015
 
 class _TurnOrigin:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -121,6 +150,7 @@ class Event(_message.Message):
     NATIVE_FIELD_NUMBER: _builtins.int
     TURN_ENDED_FIELD_NUMBER: _builtins.int
     HANDED_OFF_FIELD_NUMBER: _builtins.int
+    PLAN_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The session whose log this is."""
     seq: _builtins.int
@@ -185,6 +215,10 @@ class Event(_message.Message):
     def handed_off(self) -> Global___HandedOff:
         """The events before this one came from elsewhere."""
 
+    @_builtins.property
+    def plan(self) -> Global___Plan:
+        """The agent's to-do list has changed."""
+
     def __init__(
         self,
         *,
@@ -205,16 +239,73 @@ class Event(_message.Message):
         native: Global___Native | None = ...,
         turn_ended: Global___TurnEnded | None = ...,
         handed_off: Global___HandedOff | None = ...,
+        plan: Global___Plan | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt_discarded", b"attempt_discarded", "chunk", b"chunk", "handed_off", b"handed_off", "interaction_requested", b"interaction_requested", "interaction_resolved", b"interaction_resolved", "kind", b"kind", "message", b"message", "native", b"native", "notice", b"notice", "route_selected", b"route_selected", "subagent_started", b"subagent_started", "time", b"time", "tool_output", b"tool_output", "turn_ended", b"turn_ended", "turn_started", b"turn_started"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt_discarded", b"attempt_discarded", "chunk", b"chunk", "handed_off", b"handed_off", "interaction_requested", b"interaction_requested", "interaction_resolved", b"interaction_resolved", "kind", b"kind", "message", b"message", "native", b"native", "notice", b"notice", "plan", b"plan", "route_selected", b"route_selected", "subagent_started", b"subagent_started", "time", b"time", "tool_output", b"tool_output", "turn_ended", b"turn_ended", "turn_started", b"turn_started"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_discarded", b"attempt_discarded", "chunk", b"chunk", "handed_off", b"handed_off", "interaction_requested", b"interaction_requested", "interaction_resolved", b"interaction_resolved", "kind", b"kind", "message", b"message", "native", b"native", "notice", b"notice", "route_selected", b"route_selected", "seq", b"seq", "session_id", b"session_id", "subagent_started", b"subagent_started", "time", b"time", "tool_output", b"tool_output", "turn_ended", b"turn_ended", "turn_id", b"turn_id", "turn_started", b"turn_started"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_discarded", b"attempt_discarded", "chunk", b"chunk", "handed_off", b"handed_off", "interaction_requested", b"interaction_requested", "interaction_resolved", b"interaction_resolved", "kind", b"kind", "message", b"message", "native", b"native", "notice", b"notice", "plan", b"plan", "route_selected", b"route_selected", "seq", b"seq", "session_id", b"session_id", "subagent_started", b"subagent_started", "time", b"time", "tool_output", b"tool_output", "turn_ended", b"turn_ended", "turn_id", b"turn_id", "turn_started", b"turn_started"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["turn_started", "chunk", "message", "attempt_discarded", "tool_output", "interaction_requested", "interaction_resolved", "subagent_started", "route_selected", "notice", "native", "turn_ended", "handed_off"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["turn_started", "chunk", "message", "attempt_discarded", "tool_output", "interaction_requested", "interaction_resolved", "subagent_started", "route_selected", "notice", "native", "turn_ended", "handed_off", "plan"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
 Global___Event: _TypeAlias = Event  # noqa: Y015
+
+@_typing.final
+class Plan(_message.Message):
+    """An agent's whole to-do list, which replaces the one before it. For hosts of release 0.1.0, a
+    notice of the kind "plan" follows with the same list as text.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: _builtins.int
+    EXPLANATION_FIELD_NUMBER: _builtins.int
+    explanation: _builtins.str
+    """Why it has changed, if the agent says."""
+    @_builtins.property
+    def items(self) -> _containers.RepeatedCompositeFieldContainer[Global___PlanItem]:
+        """In the agent's order."""
+
+    def __init__(
+        self,
+        *,
+        items: _abc.Iterable[Global___PlanItem] | None = ...,
+        explanation: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["explanation", b"explanation", "items", b"items"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Plan: _TypeAlias = Plan  # noqa: Y015
+
+@_typing.final
+class PlanItem(_message.Message):
+    """One thing to do."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """What to do."""
+    state: Global___PlanItemState.ValueType
+    """How far it has come."""
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+        state: Global___PlanItemState.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["state", b"state", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PlanItem: _TypeAlias = PlanItem  # noqa: Y015
 
 @_typing.final
 class TurnStarted(_message.Message):
@@ -821,7 +912,9 @@ class Notice(_message.Message):
     RETRY_TIME_FIELD_NUMBER: _builtins.int
     RULES_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
-    """"retry", "compaction", "plan", "background", "warning", "rule" or "sandbox". More may come."""
+    """"retry", "compaction", "plan", "background", "warning", "rule", "sandbox" or "rewind". More
+    may come.
+    """
     text: _builtins.str
     """The remark, for a person."""
     @_builtins.property
@@ -889,6 +982,7 @@ class TurnEnded(_message.Message):
     FAILURE_FIELD_NUMBER: _builtins.int
     CHECKPOINT_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
+    CHANGE_FIELD_NUMBER: _builtins.int
     reason: Global___TurnEndReason.ValueType
     """How it ended."""
     checkpoint: _builtins.str
@@ -903,6 +997,10 @@ class TurnEnded(_message.Message):
     def failure(self) -> Global___Failure:
         """Set for TURN_END_REASON_FAILED and TURN_END_REASON_INTERRUPTED."""
 
+    @_builtins.property
+    def change(self) -> _workspace_pb2.Change:
+        """What the turn changed in the workspace. Absent if it could not write, or its engine died."""
+
     def __init__(
         self,
         *,
@@ -911,10 +1009,11 @@ class TurnEnded(_message.Message):
         failure: Global___Failure | None = ...,
         checkpoint: _builtins.str = ...,
         result: _builtins.str = ...,
+        change: _workspace_pb2.Change | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure", "usage", b"usage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "failure", b"failure", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "failure", b"failure", "reason", b"reason", "result", b"result", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "checkpoint", b"checkpoint", "failure", b"failure", "reason", b"reason", "result", b"result", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -10,6 +10,7 @@ from google.protobuf.internal import containers as _containers
 from omniloop.v1 import event_pb2 as _event_pb2
 from omniloop.v1 import message_pb2 as _message_pb2
 from omniloop.v1 import session_pb2 as _session_pb2
+from omniloop.v1 import workspace_pb2 as _workspace_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -574,6 +575,8 @@ class CreateSessionRequest(_message.Message):
     TOOLS_FIELD_NUMBER: _builtins.int
     MCP_SERVERS_FIELD_NUMBER: _builtins.int
     ENV_FIELD_NUMBER: _builtins.int
+    WORKTREE_FIELD_NUMBER: _builtins.int
+    PLANNING_FIELD_NUMBER: _builtins.int
     engine: _builtins.str
     """The engine's id. With a parent, it must be the parent's or empty."""
     cwd: _builtins.str
@@ -590,6 +593,8 @@ class CreateSessionRequest(_message.Message):
     """A session to link this one under."""
     request_id: _builtins.str
     """Makes the call safe to repeat."""
+    planning: _builtins.bool
+    """See `Session`."""
     @_builtins.property
     def permissions(self) -> _session_pb2.Permissions:
         """What the agent may do. Never inherited."""
@@ -608,6 +613,10 @@ class CreateSessionRequest(_message.Message):
         "env" capability.
         """
 
+    @_builtins.property
+    def worktree(self) -> _workspace_pb2.WorktreeOptions:
+        """Work in a copy of `cwd`. Needs the "workspace" capability."""
+
     def __init__(
         self,
         *,
@@ -623,10 +632,12 @@ class CreateSessionRequest(_message.Message):
         tools: _abc.Iterable[_session_pb2.HostTool] | None = ...,
         mcp_servers: _abc.Iterable[_builtins.str] | None = ...,
         env: _session_pb2.Variables | None = ...,
+        worktree: _workspace_pb2.WorktreeOptions | None = ...,
+        planning: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["env", b"env", "permissions", b"permissions"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["env", b"env", "permissions", b"permissions", "worktree", b"worktree"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "engine", b"engine", "env", b"env", "instructions", b"instructions", "mcp_servers", b"mcp_servers", "model", b"model", "parent_id", b"parent_id", "permissions", b"permissions", "reasoning_effort", b"reasoning_effort", "request_id", b"request_id", "title", b"title", "tools", b"tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "engine", b"engine", "env", b"env", "instructions", b"instructions", "mcp_servers", b"mcp_servers", "model", b"model", "parent_id", b"parent_id", "permissions", b"permissions", "planning", b"planning", "reasoning_effort", b"reasoning_effort", "request_id", b"request_id", "title", b"title", "tools", b"tools", "worktree", b"worktree"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -823,6 +834,7 @@ class UpdateSessionRequest(_message.Message):
     REASONING_EFFORT_FIELD_NUMBER: _builtins.int
     PERMISSIONS_FIELD_NUMBER: _builtins.int
     ENV_FIELD_NUMBER: _builtins.int
+    PLANNING_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The session."""
     title: _builtins.str
@@ -830,6 +842,8 @@ class UpdateSessionRequest(_message.Message):
     model: _builtins.str
     """See `Session`."""
     reasoning_effort: _builtins.str
+    """See `Session`."""
+    planning: _builtins.bool
     """See `Session`."""
     @_builtins.property
     def permissions(self) -> _session_pb2.Permissions:
@@ -848,19 +862,24 @@ class UpdateSessionRequest(_message.Message):
         reasoning_effort: _builtins.str | None = ...,
         permissions: _session_pb2.Permissions | None = ...,
         env: _session_pb2.Variables | None = ...,
+        planning: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "_reasoning_effort", b"_reasoning_effort", "_title", b"_title", "env", b"env", "model", b"model", "permissions", b"permissions", "reasoning_effort", b"reasoning_effort", "title", b"title"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "_planning", b"_planning", "_reasoning_effort", b"_reasoning_effort", "_title", b"_title", "env", b"env", "model", b"model", "permissions", b"permissions", "planning", b"planning", "reasoning_effort", b"reasoning_effort", "title", b"title"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "_reasoning_effort", b"_reasoning_effort", "_title", b"_title", "env", b"env", "model", b"model", "permissions", b"permissions", "reasoning_effort", b"reasoning_effort", "session_id", b"session_id", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "_planning", b"_planning", "_reasoning_effort", b"_reasoning_effort", "_title", b"_title", "env", b"env", "model", b"model", "permissions", b"permissions", "planning", b"planning", "reasoning_effort", b"reasoning_effort", "session_id", b"session_id", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__model: _TypeAlias = _typing.Literal["model"]  # noqa: Y015
     _WhichOneofArgType__model: _TypeAlias = _typing.Literal["_model", b"_model"]  # noqa: Y015
+    _WhichOneofReturnType__planning: _TypeAlias = _typing.Literal["planning"]  # noqa: Y015
+    _WhichOneofArgType__planning: _TypeAlias = _typing.Literal["_planning", b"_planning"]  # noqa: Y015
     _WhichOneofReturnType__reasoning_effort: _TypeAlias = _typing.Literal["reasoning_effort"]  # noqa: Y015
     _WhichOneofArgType__reasoning_effort: _TypeAlias = _typing.Literal["_reasoning_effort", b"_reasoning_effort"]  # noqa: Y015
     _WhichOneofReturnType__title: _TypeAlias = _typing.Literal["title"]  # noqa: Y015
     _WhichOneofArgType__title: _TypeAlias = _typing.Literal["_title", b"_title"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__model) -> _WhichOneofReturnType__model | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__planning) -> _WhichOneofReturnType__planning | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__reasoning_effort) -> _WhichOneofReturnType__reasoning_effort | None: ...
     @_typing.overload
@@ -1118,16 +1137,20 @@ class DeleteSessionRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SESSION_ID_FIELD_NUMBER: _builtins.int
+    FORCE_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The session."""
+    force: _builtins.bool
+    """Delete it even if its worktree has work that was not applied, or cannot be looked at."""
     def __init__(
         self,
         *,
         session_id: _builtins.str = ...,
+        force: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["session_id", b"session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["force", b"force", "session_id", b"session_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1151,6 +1174,310 @@ class DeleteSessionResponse(_message.Message):
 Global___DeleteSessionResponse: _TypeAlias = DeleteSessionResponse  # noqa: Y015
 
 @_typing.final
+class GetDiffRequest(_message.Message):
+    """Asks what has changed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    TURN_ID_FIELD_NUMBER: _builtins.int
+    SUMMARY_ONLY_FIELD_NUMBER: _builtins.int
+    PATHS_FIELD_NUMBER: _builtins.int
+    session_id: _builtins.str
+    """The session."""
+    turn_id: _builtins.str
+    """Default: all that the session has changed."""
+    summary_only: _builtins.bool
+    """Leave the patch out."""
+    @_builtins.property
+    def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only these files and folders, as `FileChange.path` has them."""
+
+    def __init__(
+        self,
+        *,
+        session_id: _builtins.str = ...,
+        turn_id: _builtins.str = ...,
+        summary_only: _builtins.bool = ...,
+        paths: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["paths", b"paths", "session_id", b"session_id", "summary_only", b"summary_only", "turn_id", b"turn_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetDiffRequest: _TypeAlias = GetDiffRequest  # noqa: Y015
+
+@_typing.final
+class GetDiffResponse(_message.Message):
+    """A piece of a diff."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHANGE_FIELD_NUMBER: _builtins.int
+    PATCH_FIELD_NUMBER: _builtins.int
+    patch: _builtins.bytes
+    """The next bytes of a patch that `git apply` takes."""
+    @_builtins.property
+    def change(self) -> _workspace_pb2.Change:
+        """Only in the first."""
+
+    def __init__(
+        self,
+        *,
+        change: _workspace_pb2.Change | None = ...,
+        patch: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "patch", b"patch"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetDiffResponse: _TypeAlias = GetDiffResponse  # noqa: Y015
+
+@_typing.final
+class ApplySessionRequest(_message.Message):
+    """Asks for a worktree's change. It is safe to repeat. The session must be idle."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    BRANCH_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    session_id: _builtins.str
+    """The session."""
+    branch: _builtins.str
+    """Commit the worktree's files to this branch, and leave the user's folder alone."""
+    message: _builtins.str
+    """The message of that commit. Default: the session's title."""
+    def __init__(
+        self,
+        *,
+        session_id: _builtins.str = ...,
+        branch: _builtins.str = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["branch", b"branch", "message", b"message", "session_id", b"session_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ApplySessionRequest: _TypeAlias = ApplySessionRequest  # noqa: Y015
+
+@_typing.final
+class ApplySessionResponse(_message.Message):
+    """It was applied, unless there are conflicts."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    APPLIED_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def applied(self) -> _workspace_pb2.Applied:
+        """What came of it."""
+
+    def __init__(
+        self,
+        *,
+        applied: _workspace_pb2.Applied | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["applied", b"applied"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["applied", b"applied"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ApplySessionResponse: _TypeAlias = ApplySessionResponse  # noqa: Y015
+
+@_typing.final
+class RewindSessionRequest(_message.Message):
+    """Asks for a rewind."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    TURN_ID_FIELD_NUMBER: _builtins.int
+    TO_START_FIELD_NUMBER: _builtins.int
+    UNDO_FIELD_NUMBER: _builtins.int
+    IN_PLACE_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    session_id: _builtins.str
+    """The session."""
+    turn_id: _builtins.str
+    """To the end of this turn."""
+    to_start: _builtins.bool
+    """To before the first turn."""
+    undo: _builtins.bool
+    """To just before the last rewind in place. It implies `in_place`."""
+    in_place: _builtins.bool
+    """Restore the session's own folder, and keep its conversation. It must be idle. By default this
+    makes a fork in a new worktree.
+    """
+    request_id: _builtins.str
+    """Makes the call safe to repeat."""
+    def __init__(
+        self,
+        *,
+        session_id: _builtins.str = ...,
+        turn_id: _builtins.str = ...,
+        to_start: _builtins.bool = ...,
+        undo: _builtins.bool = ...,
+        in_place: _builtins.bool = ...,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["target", b"target", "to_start", b"to_start", "turn_id", b"turn_id", "undo", b"undo"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["in_place", b"in_place", "request_id", b"request_id", "session_id", b"session_id", "target", b"target", "to_start", b"to_start", "turn_id", b"turn_id", "undo", b"undo"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_target: _TypeAlias = _typing.Literal["turn_id", "to_start", "undo"]  # noqa: Y015
+    _WhichOneofArgType_target: _TypeAlias = _typing.Literal["target", b"target"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_target) -> _WhichOneofReturnType_target | None: ...
+
+Global___RewindSessionRequest: _TypeAlias = RewindSessionRequest  # noqa: Y015
+
+@_typing.final
+class RewindSessionResponse(_message.Message):
+    """The rewind is done."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: _builtins.int
+    CHANGE_FIELD_NUMBER: _builtins.int
+    LEFT_OUT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def session(self) -> _session_pb2.Session:
+        """The fork, or for a rewind in place, the same session."""
+
+    @_builtins.property
+    def change(self) -> _workspace_pb2.Change:
+        """In place: what the rewind has changed."""
+
+    @_builtins.property
+    def left_out(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """In place: the files that differ but were too large for a snapshot, and so stay as they are."""
+
+    def __init__(
+        self,
+        *,
+        session: _session_pb2.Session | None = ...,
+        change: _workspace_pb2.Change | None = ...,
+        left_out: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "session", b"session"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "left_out", b"left_out", "session", b"session"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RewindSessionResponse: _TypeAlias = RewindSessionResponse  # noqa: Y015
+
+@_typing.final
+class RunCheckRequest(_message.Message):
+    """Asks for a check. The files that it adds are removed again. The session must be idle."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
+    session_id: _builtins.str
+    """A session that has a worktree."""
+    command: _builtins.str
+    """A line of shell."""
+    timeout_seconds: _builtins.float
+    """Default: 1,800, which is also the most."""
+    def __init__(
+        self,
+        *,
+        session_id: _builtins.str = ...,
+        command: _builtins.str = ...,
+        timeout_seconds: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "session_id", b"session_id", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunCheckRequest: _TypeAlias = RunCheckRequest  # noqa: Y015
+
+@_typing.final
+class RunCheckResponse(_message.Message):
+    """The check has run."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESULT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def result(self) -> _workspace_pb2.CheckResult:
+        """What came of it."""
+
+    def __init__(
+        self,
+        *,
+        result: _workspace_pb2.CheckResult | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["result", b"result"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunCheckResponse: _TypeAlias = RunCheckResponse  # noqa: Y015
+
+@_typing.final
+class MoveSessionRequest(_message.Message):
+    """Says where a workspace is now. The session must be idle."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    CWD_FIELD_NUMBER: _builtins.int
+    session_id: _builtins.str
+    """The session."""
+    cwd: _builtins.str
+    """The new place of its `cwd`, or if it has a worktree, of `Worktree.source`."""
+    def __init__(
+        self,
+        *,
+        session_id: _builtins.str = ...,
+        cwd: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "session_id", b"session_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MoveSessionRequest: _TypeAlias = MoveSessionRequest  # noqa: Y015
+
+@_typing.final
+class MoveSessionResponse(_message.Message):
+    """The session works there from its next turn on. It no longer trusts its workspace."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def session(self) -> _session_pb2.Session:
+        """As it is now."""
+
+    def __init__(
+        self,
+        *,
+        session: _session_pb2.Session | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MoveSessionResponse: _TypeAlias = MoveSessionResponse  # noqa: Y015
+
+@_typing.final
 class PromptRequest(_message.Message):
     """A prompt."""
 
@@ -1162,6 +1489,7 @@ class PromptRequest(_message.Message):
     AFTER_SEQ_FIELD_NUMBER: _builtins.int
     RESULT_SCHEMA_FIELD_NUMBER: _builtins.int
     BUDGET_FIELD_NUMBER: _builtins.int
+    APPROVES_PLAN_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The session. If it is busy, the prompt waits its turn."""
     request_id: _builtins.str
@@ -1172,6 +1500,8 @@ class PromptRequest(_message.Message):
     """A JSON Schema, as JSON text. The turn then completes only with a `TurnEnded.result` that fits
     it, and otherwise fails as INVALID_RESULT.
     """
+    approves_plan: _builtins.bool
+    """Ends the session's `planning`, so that this turn can act. The session must be idle."""
     @_builtins.property
     def content(self) -> _containers.RepeatedCompositeFieldContainer[_message_pb2.ContentBlock]:
         """Text and image blocks."""
@@ -1189,10 +1519,11 @@ class PromptRequest(_message.Message):
         after_seq: _builtins.int = ...,
         result_schema: _builtins.str = ...,
         budget: _session_pb2.Budget | None = ...,
+        approves_plan: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_seq", b"after_seq", "budget", b"budget", "content", b"content", "request_id", b"request_id", "result_schema", b"result_schema", "session_id", b"session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_seq", b"after_seq", "approves_plan", b"approves_plan", "budget", b"budget", "content", b"content", "request_id", b"request_id", "result_schema", b"result_schema", "session_id", b"session_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -121,6 +121,31 @@ class RouterServiceStub:
                 request_serializer=omniloop_dot_v1_dot_router__pb2.DeleteSessionRequest.SerializeToString,
                 response_deserializer=omniloop_dot_v1_dot_router__pb2.DeleteSessionResponse.FromString,
                 _registered_method=True)
+        self.GetDiff = channel.unary_stream(
+                '/omniloop.v1.RouterService/GetDiff',
+                request_serializer=omniloop_dot_v1_dot_router__pb2.GetDiffRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_router__pb2.GetDiffResponse.FromString,
+                _registered_method=True)
+        self.ApplySession = channel.unary_unary(
+                '/omniloop.v1.RouterService/ApplySession',
+                request_serializer=omniloop_dot_v1_dot_router__pb2.ApplySessionRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_router__pb2.ApplySessionResponse.FromString,
+                _registered_method=True)
+        self.RewindSession = channel.unary_unary(
+                '/omniloop.v1.RouterService/RewindSession',
+                request_serializer=omniloop_dot_v1_dot_router__pb2.RewindSessionRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_router__pb2.RewindSessionResponse.FromString,
+                _registered_method=True)
+        self.RunCheck = channel.unary_unary(
+                '/omniloop.v1.RouterService/RunCheck',
+                request_serializer=omniloop_dot_v1_dot_router__pb2.RunCheckRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_router__pb2.RunCheckResponse.FromString,
+                _registered_method=True)
+        self.MoveSession = channel.unary_unary(
+                '/omniloop.v1.RouterService/MoveSession',
+                request_serializer=omniloop_dot_v1_dot_router__pb2.MoveSessionRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_router__pb2.MoveSessionResponse.FromString,
+                _registered_method=True)
         self.Prompt = channel.unary_stream(
                 '/omniloop.v1.RouterService/Prompt',
                 request_serializer=omniloop_dot_v1_dot_router__pb2.PromptRequest.SerializeToString,
@@ -280,7 +305,42 @@ class RouterServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def DeleteSession(self, request, context):
-        """Stops a session and deletes its log, its subagents and its native state.
+        """Stops a session and deletes its log, its subagents, its native state and its worktree.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetDiff(self, request, context):
+        """Streams what a session or one turn changed. These calls need the "workspace" capability.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ApplySession(self, request, context):
+        """Merges a worktree's change into the user's folder, or commits it to a branch.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RewindSession(self, request, context):
+        """Takes a session's files back to how they were after a turn.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RunCheck(self, request, context):
+        """Runs a command in a session's worktree and sandbox, such as the project's tests.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def MoveSession(self, request, context):
+        """Points a session at the place to which its workspace has been moved.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -425,6 +485,31 @@ def add_RouterServiceServicer_to_server(servicer, server):
                     servicer.DeleteSession,
                     request_deserializer=omniloop_dot_v1_dot_router__pb2.DeleteSessionRequest.FromString,
                     response_serializer=omniloop_dot_v1_dot_router__pb2.DeleteSessionResponse.SerializeToString,
+            ),
+            'GetDiff': grpc.unary_stream_rpc_method_handler(
+                    servicer.GetDiff,
+                    request_deserializer=omniloop_dot_v1_dot_router__pb2.GetDiffRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_router__pb2.GetDiffResponse.SerializeToString,
+            ),
+            'ApplySession': grpc.unary_unary_rpc_method_handler(
+                    servicer.ApplySession,
+                    request_deserializer=omniloop_dot_v1_dot_router__pb2.ApplySessionRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_router__pb2.ApplySessionResponse.SerializeToString,
+            ),
+            'RewindSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.RewindSession,
+                    request_deserializer=omniloop_dot_v1_dot_router__pb2.RewindSessionRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_router__pb2.RewindSessionResponse.SerializeToString,
+            ),
+            'RunCheck': grpc.unary_unary_rpc_method_handler(
+                    servicer.RunCheck,
+                    request_deserializer=omniloop_dot_v1_dot_router__pb2.RunCheckRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_router__pb2.RunCheckResponse.SerializeToString,
+            ),
+            'MoveSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.MoveSession,
+                    request_deserializer=omniloop_dot_v1_dot_router__pb2.MoveSessionRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_router__pb2.MoveSessionResponse.SerializeToString,
             ),
             'Prompt': grpc.unary_stream_rpc_method_handler(
                     servicer.Prompt,
@@ -906,6 +991,141 @@ class RouterService:
             '/omniloop.v1.RouterService/DeleteSession',
             omniloop_dot_v1_dot_router__pb2.DeleteSessionRequest.SerializeToString,
             omniloop_dot_v1_dot_router__pb2.DeleteSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetDiff(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/omniloop.v1.RouterService/GetDiff',
+            omniloop_dot_v1_dot_router__pb2.GetDiffRequest.SerializeToString,
+            omniloop_dot_v1_dot_router__pb2.GetDiffResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ApplySession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.RouterService/ApplySession',
+            omniloop_dot_v1_dot_router__pb2.ApplySessionRequest.SerializeToString,
+            omniloop_dot_v1_dot_router__pb2.ApplySessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RewindSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.RouterService/RewindSession',
+            omniloop_dot_v1_dot_router__pb2.RewindSessionRequest.SerializeToString,
+            omniloop_dot_v1_dot_router__pb2.RewindSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RunCheck(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.RouterService/RunCheck',
+            omniloop_dot_v1_dot_router__pb2.RunCheckRequest.SerializeToString,
+            omniloop_dot_v1_dot_router__pb2.RunCheckResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MoveSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.RouterService/MoveSession',
+            omniloop_dot_v1_dot_router__pb2.MoveSessionRequest.SerializeToString,
+            omniloop_dot_v1_dot_router__pb2.MoveSessionResponse.FromString,
             options,
             channel_credentials,
             insecure,

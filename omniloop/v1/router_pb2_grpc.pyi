@@ -73,7 +73,17 @@ class RouterServiceStub:
     ImportSession: _grpc.UnaryUnaryMultiCallable[_router_pb2.ImportSessionRequest, _router_pb2.ImportSessionResponse]
     """Makes a session from a log that another product kept. It goes on as after a hand-off."""
     DeleteSession: _grpc.UnaryUnaryMultiCallable[_router_pb2.DeleteSessionRequest, _router_pb2.DeleteSessionResponse]
-    """Stops a session and deletes its log, its subagents and its native state."""
+    """Stops a session and deletes its log, its subagents, its native state and its worktree."""
+    GetDiff: _grpc.UnaryStreamMultiCallable[_router_pb2.GetDiffRequest, _router_pb2.GetDiffResponse]
+    """Streams what a session or one turn changed. These calls need the "workspace" capability."""
+    ApplySession: _grpc.UnaryUnaryMultiCallable[_router_pb2.ApplySessionRequest, _router_pb2.ApplySessionResponse]
+    """Merges a worktree's change into the user's folder, or commits it to a branch."""
+    RewindSession: _grpc.UnaryUnaryMultiCallable[_router_pb2.RewindSessionRequest, _router_pb2.RewindSessionResponse]
+    """Takes a session's files back to how they were after a turn."""
+    RunCheck: _grpc.UnaryUnaryMultiCallable[_router_pb2.RunCheckRequest, _router_pb2.RunCheckResponse]
+    """Runs a command in a session's worktree and sandbox, such as the project's tests."""
+    MoveSession: _grpc.UnaryUnaryMultiCallable[_router_pb2.MoveSessionRequest, _router_pb2.MoveSessionResponse]
+    """Points a session at the place to which its workspace has been moved."""
     Prompt: _grpc.UnaryStreamMultiCallable[_router_pb2.PromptRequest, _router_pb2.PromptResponse]
     """Queues a turn and streams it to its end. Disconnecting does not cancel it."""
     Steer: _grpc.UnaryUnaryMultiCallable[_router_pb2.SteerRequest, _router_pb2.SteerResponse]
@@ -138,7 +148,17 @@ class RouterServiceAsyncStub(RouterServiceStub):
     ImportSession: _aio.UnaryUnaryMultiCallable[_router_pb2.ImportSessionRequest, _router_pb2.ImportSessionResponse]  # type: ignore[assignment]
     """Makes a session from a log that another product kept. It goes on as after a hand-off."""
     DeleteSession: _aio.UnaryUnaryMultiCallable[_router_pb2.DeleteSessionRequest, _router_pb2.DeleteSessionResponse]  # type: ignore[assignment]
-    """Stops a session and deletes its log, its subagents and its native state."""
+    """Stops a session and deletes its log, its subagents, its native state and its worktree."""
+    GetDiff: _aio.UnaryStreamMultiCallable[_router_pb2.GetDiffRequest, _router_pb2.GetDiffResponse]  # type: ignore[assignment]
+    """Streams what a session or one turn changed. These calls need the "workspace" capability."""
+    ApplySession: _aio.UnaryUnaryMultiCallable[_router_pb2.ApplySessionRequest, _router_pb2.ApplySessionResponse]  # type: ignore[assignment]
+    """Merges a worktree's change into the user's folder, or commits it to a branch."""
+    RewindSession: _aio.UnaryUnaryMultiCallable[_router_pb2.RewindSessionRequest, _router_pb2.RewindSessionResponse]  # type: ignore[assignment]
+    """Takes a session's files back to how they were after a turn."""
+    RunCheck: _aio.UnaryUnaryMultiCallable[_router_pb2.RunCheckRequest, _router_pb2.RunCheckResponse]  # type: ignore[assignment]
+    """Runs a command in a session's worktree and sandbox, such as the project's tests."""
+    MoveSession: _aio.UnaryUnaryMultiCallable[_router_pb2.MoveSessionRequest, _router_pb2.MoveSessionResponse]  # type: ignore[assignment]
+    """Points a session at the place to which its workspace has been moved."""
     Prompt: _aio.UnaryStreamMultiCallable[_router_pb2.PromptRequest, _router_pb2.PromptResponse]  # type: ignore[assignment]
     """Queues a turn and streams it to its end. Disconnecting does not cancel it."""
     Steer: _aio.UnaryUnaryMultiCallable[_router_pb2.SteerRequest, _router_pb2.SteerResponse]  # type: ignore[assignment]
@@ -296,7 +316,47 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _router_pb2.DeleteSessionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_router_pb2.DeleteSessionResponse, _abc.Awaitable[_router_pb2.DeleteSessionResponse]]:
-        """Stops a session and deletes its log, its subagents and its native state."""
+        """Stops a session and deletes its log, its subagents, its native state and its worktree."""
+
+    @_abc_1.abstractmethod
+    def GetDiff(
+        self,
+        request: _router_pb2.GetDiffRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_router_pb2.GetDiffResponse], _abc.AsyncIterator[_router_pb2.GetDiffResponse]]:
+        """Streams what a session or one turn changed. These calls need the "workspace" capability."""
+
+    @_abc_1.abstractmethod
+    def ApplySession(
+        self,
+        request: _router_pb2.ApplySessionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_router_pb2.ApplySessionResponse, _abc.Awaitable[_router_pb2.ApplySessionResponse]]:
+        """Merges a worktree's change into the user's folder, or commits it to a branch."""
+
+    @_abc_1.abstractmethod
+    def RewindSession(
+        self,
+        request: _router_pb2.RewindSessionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_router_pb2.RewindSessionResponse, _abc.Awaitable[_router_pb2.RewindSessionResponse]]:
+        """Takes a session's files back to how they were after a turn."""
+
+    @_abc_1.abstractmethod
+    def RunCheck(
+        self,
+        request: _router_pb2.RunCheckRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_router_pb2.RunCheckResponse, _abc.Awaitable[_router_pb2.RunCheckResponse]]:
+        """Runs a command in a session's worktree and sandbox, such as the project's tests."""
+
+    @_abc_1.abstractmethod
+    def MoveSession(
+        self,
+        request: _router_pb2.MoveSessionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_router_pb2.MoveSessionResponse, _abc.Awaitable[_router_pb2.MoveSessionResponse]]:
+        """Points a session at the place to which its workspace has been moved."""
 
     @_abc_1.abstractmethod
     def Prompt(

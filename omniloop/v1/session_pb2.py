@@ -25,9 +25,10 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from omniloop.v1 import event_pb2 as omniloop_dot_v1_dot_event__pb2
 from omniloop.v1 import message_pb2 as omniloop_dot_v1_dot_message__pb2
+from omniloop.v1 import workspace_pb2 as omniloop_dot_v1_dot_workspace__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19omniloop/v1/session.proto\x12\x0bomniloop.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17omniloop/v1/event.proto\x1a\x19omniloop/v1/message.proto\"\xff\x04\n\x07Session\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06\x65ngine\x18\x02 \x01(\t\x12\x0b\n\x03\x63wd\x18\x03 \x01(\t\x12\r\n\x05model\x18\x04 \x01(\t\x12\x18\n\x10reasoning_effort\x18\x05 \x01(\t\x12-\n\x0bpermissions\x18\x06 \x01(\x0b\x32\x18.omniloop.v1.Permissions\x12\x14\n\x0cinstructions\x18\x07 \x01(\t\x12\r\n\x05title\x18\x08 \x01(\t\x12/\n\x0b\x63reate_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tparent_id\x18\x0b \x01(\t\x12\'\n\x08relation\x18\x0c \x01(\x0e\x32\x15.omniloop.v1.Relation\x12\x10\n\x08last_seq\x18\r \x01(\x04\x12!\n\x05usage\x18\x0e \x01(\x0b\x32\x12.omniloop.v1.Usage\x12\x17\n\x0frunning_turn_id\x18\x0f \x01(\t\x12\x17\n\x0fqueued_turn_ids\x18\x10 \x03(\t\x12\x1e\n\x16open_interaction_count\x18\x11 \x01(\r\x12$\n\x05tools\x18\x12 \x03(\x0b\x32\x15.omniloop.v1.HostTool\x12\x13\n\x0bmcp_servers\x18\x13 \x03(\t\x12\x16\n\x0e\x63ontext_tokens\x18\x14 \x01(\r\x12\x11\n\timport_id\x18\x15 \x01(\t\x12\x15\n\rroute_problem\x18\x16 \x01(\t\x12\x11\n\tenv_names\x18\x17 \x03(\t\x12\x19\n\x11unchanged_turn_id\x18\x18 \x01(\t\"\\\n\x08HostTool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x14\n\x0cinput_schema\x18\x03 \x01(\t\x12\x17\n\x0ftimeout_seconds\x18\x04 \x01(\x01\"V\n\x06\x42udget\x12\x11\n\tmax_steps\x18\x01 \x01(\r\x12\x12\n\nmax_tokens\x18\x02 \x01(\x04\x12\x13\n\x0bmax_seconds\x18\x03 \x01(\x01\x12\x10\n\x08max_cost\x18\x04 \x01(\x01\"\xa0\x03\n\x0bPermissions\x12)\n\x07sandbox\x18\x01 \x01(\x0e\x32\x18.omniloop.v1.SandboxMode\x12.\n\tapprovals\x18\x02 \x01(\x0e\x32\x1b.omniloop.v1.ApprovalPolicy\x12\x1c\n\x0ftrust_workspace\x18\x03 \x01(\x08H\x00\x88\x01\x01\x12%\n\x07network\x18\x04 \x01(\x0b\x32\x14.omniloop.v1.Network\x12\x1d\n\x10hide_credentials\x18\x05 \x01(\x08H\x01\x88\x01\x01\x12&\n\x08\x61\x64\x64_dirs\x18\x06 \x01(\x0b\x32\x14.omniloop.v1.Strings\x12#\n\x05\x61llow\x18\x07 \x01(\x0b\x32\x14.omniloop.v1.Strings\x12\"\n\x04\x64\x65ny\x18\x08 \x01(\x0b\x32\x14.omniloop.v1.Strings\x12 \n\x13trust_user_settings\x18\t \x01(\x08H\x02\x88\x01\x01\x42\x12\n\x10_trust_workspaceB\x13\n\x11_hide_credentialsB\x16\n\x14_trust_user_settings\"\x19\n\x07Strings\x12\x0e\n\x06values\x18\x01 \x03(\t\"n\n\tVariables\x12\x32\n\x06values\x18\x01 \x03(\x0b\x32\".omniloop.v1.Variables.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"@\n\x07Network\x12&\n\x04mode\x18\x01 \x01(\x0e\x32\x18.omniloop.v1.NetworkMode\x12\r\n\x05hosts\x18\x02 \x03(\t\"d\n\x07\x43ommand\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\r\n\x05scope\x18\x03 \x01(\t\x12\x10\n\x08is_skill\x18\x04 \x01(\x08\x12\x15\n\rargument_hint\x18\x05 \x01(\t\"*\n\x0b\x43ontextFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\r\n\x05scope\x18\x02 \x01(\t\"\xc3\x02\n\x11\x45ngineDescription\x12\x14\n\x0c\x64isplay_name\x18\x01 \x01(\t\x12\x17\n\x0fservice_version\x18\x02 \x01(\t\x12\x17\n\x0fruntime_version\x18\x03 \x01(\t\x12\x16\n\x0etested_version\x18\x04 \x01(\t\x12\x0c\n\x04\x61pis\x18\x05 \x03(\t\x12\x14\n\x0c\x63\x61pabilities\x18\x06 \x03(\t\x12\x17\n\x0fsandbox_backend\x18\x07 \x01(\t\x12\x10\n\x08\x66\x61llback\x18\x08 \x01(\t\x12%\n\x07problem\x18\t \x01(\x0b\x32\x14.omniloop.v1.Problem\x12&\n\x08warnings\x18\n \x03(\x0b\x32\x14.omniloop.v1.Problem\x12\x17\n\x0ftranslated_apis\x18\x0b \x03(\t\x12\x17\n\x0f\x65nforces_limits\x18\x0c \x01(\x08\"\xec\x01\n\x10ModelDescription\x12\x14\n\x0c\x63\x61talogue_id\x18\x01 \x01(\t\x12\x10\n\x08provider\x18\x02 \x01(\t\x12\x16\n\x0e\x63ontext_window\x18\x03 \x01(\r\x12\x19\n\x11max_output_tokens\x18\x04 \x01(\r\x12\x0e\n\x06images\x18\x05 \x01(\x08\x12\x19\n\x11reasoning_efforts\x18\x06 \x03(\t\x12\x19\n\x11\x61\x64\x61ptive_thinking\x18\x07 \x01(\x08\x12\x13\n\x0b\x63\x61\x63he_marks\x18\x08 \x01(\x08\x12\"\n\x06prices\x18\t \x03(\x0b\x32\x12.omniloop.v1.Price\"k\n\x05Price\x12\x1a\n\x12\x61\x62ove_input_tokens\x18\x01 \x01(\r\x12\r\n\x05input\x18\x02 \x01(\x01\x12\x0e\n\x06output\x18\x03 \x01(\x01\x12\x12\n\ncache_read\x18\x04 \x01(\x01\x12\x13\n\x0b\x63\x61\x63he_write\x18\x05 \x01(\x01\"g\n\nModelCheck\x12%\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x14.omniloop.v1.Failure\x12!\n\x05usage\x18\x02 \x01(\x0b\x32\x12.omniloop.v1.Usage\x12\x0f\n\x07seconds\x18\x03 \x01(\x01\"\'\n\x07Problem\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\x0b\n\x03\x66ix\x18\x02 \x01(\t*y\n\x08Relation\x12\x18\n\x14RELATION_UNSPECIFIED\x10\x00\x12\x12\n\x0eRELATION_CHILD\x10\x01\x12\x11\n\rRELATION_FORK\x10\x02\x12\x15\n\x11RELATION_SUBAGENT\x10\x03\x12\x15\n\x11RELATION_HAND_OFF\x10\x04*q\n\x0bNetworkMode\x12\x1c\n\x18NETWORK_MODE_UNSPECIFIED\x10\x00\x12\x15\n\x11NETWORK_MODE_NONE\x10\x01\x12\x17\n\x13NETWORK_MODE_LISTED\x10\x02\x12\x14\n\x10NETWORK_MODE_ALL\x10\x03*\x8e\x01\n\x0bSandboxMode\x12\x1c\n\x18SANDBOX_MODE_UNSPECIFIED\x10\x00\x12\x1a\n\x16SANDBOX_MODE_READ_ONLY\x10\x01\x12 \n\x1cSANDBOX_MODE_WORKSPACE_WRITE\x10\x02\x12#\n\x1fSANDBOX_MODE_DANGER_FULL_ACCESS\x10\x03*e\n\x0e\x41pprovalPolicy\x12\x1f\n\x1b\x41PPROVAL_POLICY_UNSPECIFIED\x10\x00\x12\x19\n\x15\x41PPROVAL_POLICY_NEVER\x10\x01\x12\x17\n\x13\x41PPROVAL_POLICY_ASK\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19omniloop/v1/session.proto\x12\x0bomniloop.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17omniloop/v1/event.proto\x1a\x19omniloop/v1/message.proto\x1a\x1bomniloop/v1/workspace.proto\"\xba\x05\n\x07Session\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06\x65ngine\x18\x02 \x01(\t\x12\x0b\n\x03\x63wd\x18\x03 \x01(\t\x12\r\n\x05model\x18\x04 \x01(\t\x12\x18\n\x10reasoning_effort\x18\x05 \x01(\t\x12-\n\x0bpermissions\x18\x06 \x01(\x0b\x32\x18.omniloop.v1.Permissions\x12\x14\n\x0cinstructions\x18\x07 \x01(\t\x12\r\n\x05title\x18\x08 \x01(\t\x12/\n\x0b\x63reate_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tparent_id\x18\x0b \x01(\t\x12\'\n\x08relation\x18\x0c \x01(\x0e\x32\x15.omniloop.v1.Relation\x12\x10\n\x08last_seq\x18\r \x01(\x04\x12!\n\x05usage\x18\x0e \x01(\x0b\x32\x12.omniloop.v1.Usage\x12\x17\n\x0frunning_turn_id\x18\x0f \x01(\t\x12\x17\n\x0fqueued_turn_ids\x18\x10 \x03(\t\x12\x1e\n\x16open_interaction_count\x18\x11 \x01(\r\x12$\n\x05tools\x18\x12 \x03(\x0b\x32\x15.omniloop.v1.HostTool\x12\x13\n\x0bmcp_servers\x18\x13 \x03(\t\x12\x16\n\x0e\x63ontext_tokens\x18\x14 \x01(\r\x12\x11\n\timport_id\x18\x15 \x01(\t\x12\x15\n\rroute_problem\x18\x16 \x01(\t\x12\x11\n\tenv_names\x18\x17 \x03(\t\x12\x19\n\x11unchanged_turn_id\x18\x18 \x01(\t\x12\'\n\x08worktree\x18\x19 \x01(\x0b\x32\x15.omniloop.v1.Worktree\x12\x10\n\x08planning\x18\x1a \x01(\x08\"\\\n\x08HostTool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x14\n\x0cinput_schema\x18\x03 \x01(\t\x12\x17\n\x0ftimeout_seconds\x18\x04 \x01(\x01\"V\n\x06\x42udget\x12\x11\n\tmax_steps\x18\x01 \x01(\r\x12\x12\n\nmax_tokens\x18\x02 \x01(\x04\x12\x13\n\x0bmax_seconds\x18\x03 \x01(\x01\x12\x10\n\x08max_cost\x18\x04 \x01(\x01\"\xa0\x03\n\x0bPermissions\x12)\n\x07sandbox\x18\x01 \x01(\x0e\x32\x18.omniloop.v1.SandboxMode\x12.\n\tapprovals\x18\x02 \x01(\x0e\x32\x1b.omniloop.v1.ApprovalPolicy\x12\x1c\n\x0ftrust_workspace\x18\x03 \x01(\x08H\x00\x88\x01\x01\x12%\n\x07network\x18\x04 \x01(\x0b\x32\x14.omniloop.v1.Network\x12\x1d\n\x10hide_credentials\x18\x05 \x01(\x08H\x01\x88\x01\x01\x12&\n\x08\x61\x64\x64_dirs\x18\x06 \x01(\x0b\x32\x14.omniloop.v1.Strings\x12#\n\x05\x61llow\x18\x07 \x01(\x0b\x32\x14.omniloop.v1.Strings\x12\"\n\x04\x64\x65ny\x18\x08 \x01(\x0b\x32\x14.omniloop.v1.Strings\x12 \n\x13trust_user_settings\x18\t \x01(\x08H\x02\x88\x01\x01\x42\x12\n\x10_trust_workspaceB\x13\n\x11_hide_credentialsB\x16\n\x14_trust_user_settings\"\x19\n\x07Strings\x12\x0e\n\x06values\x18\x01 \x03(\t\"n\n\tVariables\x12\x32\n\x06values\x18\x01 \x03(\x0b\x32\".omniloop.v1.Variables.ValuesEntry\x1a-\n\x0bValuesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"@\n\x07Network\x12&\n\x04mode\x18\x01 \x01(\x0e\x32\x18.omniloop.v1.NetworkMode\x12\r\n\x05hosts\x18\x02 \x03(\t\"d\n\x07\x43ommand\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\r\n\x05scope\x18\x03 \x01(\t\x12\x10\n\x08is_skill\x18\x04 \x01(\x08\x12\x15\n\rargument_hint\x18\x05 \x01(\t\"*\n\x0b\x43ontextFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\r\n\x05scope\x18\x02 \x01(\t\"\xc3\x02\n\x11\x45ngineDescription\x12\x14\n\x0c\x64isplay_name\x18\x01 \x01(\t\x12\x17\n\x0fservice_version\x18\x02 \x01(\t\x12\x17\n\x0fruntime_version\x18\x03 \x01(\t\x12\x16\n\x0etested_version\x18\x04 \x01(\t\x12\x0c\n\x04\x61pis\x18\x05 \x03(\t\x12\x14\n\x0c\x63\x61pabilities\x18\x06 \x03(\t\x12\x17\n\x0fsandbox_backend\x18\x07 \x01(\t\x12\x10\n\x08\x66\x61llback\x18\x08 \x01(\t\x12%\n\x07problem\x18\t \x01(\x0b\x32\x14.omniloop.v1.Problem\x12&\n\x08warnings\x18\n \x03(\x0b\x32\x14.omniloop.v1.Problem\x12\x17\n\x0ftranslated_apis\x18\x0b \x03(\t\x12\x17\n\x0f\x65nforces_limits\x18\x0c \x01(\x08\"\xec\x01\n\x10ModelDescription\x12\x14\n\x0c\x63\x61talogue_id\x18\x01 \x01(\t\x12\x10\n\x08provider\x18\x02 \x01(\t\x12\x16\n\x0e\x63ontext_window\x18\x03 \x01(\r\x12\x19\n\x11max_output_tokens\x18\x04 \x01(\r\x12\x0e\n\x06images\x18\x05 \x01(\x08\x12\x19\n\x11reasoning_efforts\x18\x06 \x03(\t\x12\x19\n\x11\x61\x64\x61ptive_thinking\x18\x07 \x01(\x08\x12\x13\n\x0b\x63\x61\x63he_marks\x18\x08 \x01(\x08\x12\"\n\x06prices\x18\t \x03(\x0b\x32\x12.omniloop.v1.Price\"k\n\x05Price\x12\x1a\n\x12\x61\x62ove_input_tokens\x18\x01 \x01(\r\x12\r\n\x05input\x18\x02 \x01(\x01\x12\x0e\n\x06output\x18\x03 \x01(\x01\x12\x12\n\ncache_read\x18\x04 \x01(\x01\x12\x13\n\x0b\x63\x61\x63he_write\x18\x05 \x01(\x01\"g\n\nModelCheck\x12%\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x14.omniloop.v1.Failure\x12!\n\x05usage\x18\x02 \x01(\x0b\x32\x12.omniloop.v1.Usage\x12\x0f\n\x07seconds\x18\x03 \x01(\x01\"\'\n\x07Problem\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\x0b\n\x03\x66ix\x18\x02 \x01(\t*y\n\x08Relation\x12\x18\n\x14RELATION_UNSPECIFIED\x10\x00\x12\x12\n\x0eRELATION_CHILD\x10\x01\x12\x11\n\rRELATION_FORK\x10\x02\x12\x15\n\x11RELATION_SUBAGENT\x10\x03\x12\x15\n\x11RELATION_HAND_OFF\x10\x04*q\n\x0bNetworkMode\x12\x1c\n\x18NETWORK_MODE_UNSPECIFIED\x10\x00\x12\x15\n\x11NETWORK_MODE_NONE\x10\x01\x12\x17\n\x13NETWORK_MODE_LISTED\x10\x02\x12\x14\n\x10NETWORK_MODE_ALL\x10\x03*\x8e\x01\n\x0bSandboxMode\x12\x1c\n\x18SANDBOX_MODE_UNSPECIFIED\x10\x00\x12\x1a\n\x16SANDBOX_MODE_READ_ONLY\x10\x01\x12 \n\x1cSANDBOX_MODE_WORKSPACE_WRITE\x10\x02\x12#\n\x1fSANDBOX_MODE_DANGER_FULL_ACCESS\x10\x03*e\n\x0e\x41pprovalPolicy\x12\x1f\n\x1b\x41PPROVAL_POLICY_UNSPECIFIED\x10\x00\x12\x19\n\x15\x41PPROVAL_POLICY_NEVER\x10\x01\x12\x17\n\x13\x41PPROVAL_POLICY_ASK\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,42 +37,42 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_VARIABLES_VALUESENTRY']._loaded_options = None
   _globals['_VARIABLES_VALUESENTRY']._serialized_options = b'8\001'
-  _globals['_RELATION']._serialized_start=2541
-  _globals['_RELATION']._serialized_end=2662
-  _globals['_NETWORKMODE']._serialized_start=2664
-  _globals['_NETWORKMODE']._serialized_end=2777
-  _globals['_SANDBOXMODE']._serialized_start=2780
-  _globals['_SANDBOXMODE']._serialized_end=2922
-  _globals['_APPROVALPOLICY']._serialized_start=2924
-  _globals['_APPROVALPOLICY']._serialized_end=3025
-  _globals['_SESSION']._serialized_start=128
-  _globals['_SESSION']._serialized_end=767
-  _globals['_HOSTTOOL']._serialized_start=769
-  _globals['_HOSTTOOL']._serialized_end=861
-  _globals['_BUDGET']._serialized_start=863
-  _globals['_BUDGET']._serialized_end=949
-  _globals['_PERMISSIONS']._serialized_start=952
-  _globals['_PERMISSIONS']._serialized_end=1368
-  _globals['_STRINGS']._serialized_start=1370
-  _globals['_STRINGS']._serialized_end=1395
-  _globals['_VARIABLES']._serialized_start=1397
-  _globals['_VARIABLES']._serialized_end=1507
-  _globals['_VARIABLES_VALUESENTRY']._serialized_start=1462
-  _globals['_VARIABLES_VALUESENTRY']._serialized_end=1507
-  _globals['_NETWORK']._serialized_start=1509
-  _globals['_NETWORK']._serialized_end=1573
-  _globals['_COMMAND']._serialized_start=1575
-  _globals['_COMMAND']._serialized_end=1675
-  _globals['_CONTEXTFILE']._serialized_start=1677
-  _globals['_CONTEXTFILE']._serialized_end=1719
-  _globals['_ENGINEDESCRIPTION']._serialized_start=1722
-  _globals['_ENGINEDESCRIPTION']._serialized_end=2045
-  _globals['_MODELDESCRIPTION']._serialized_start=2048
-  _globals['_MODELDESCRIPTION']._serialized_end=2284
-  _globals['_PRICE']._serialized_start=2286
-  _globals['_PRICE']._serialized_end=2393
-  _globals['_MODELCHECK']._serialized_start=2395
-  _globals['_MODELCHECK']._serialized_end=2498
-  _globals['_PROBLEM']._serialized_start=2500
-  _globals['_PROBLEM']._serialized_end=2539
+  _globals['_RELATION']._serialized_start=2629
+  _globals['_RELATION']._serialized_end=2750
+  _globals['_NETWORKMODE']._serialized_start=2752
+  _globals['_NETWORKMODE']._serialized_end=2865
+  _globals['_SANDBOXMODE']._serialized_start=2868
+  _globals['_SANDBOXMODE']._serialized_end=3010
+  _globals['_APPROVALPOLICY']._serialized_start=3012
+  _globals['_APPROVALPOLICY']._serialized_end=3113
+  _globals['_SESSION']._serialized_start=157
+  _globals['_SESSION']._serialized_end=855
+  _globals['_HOSTTOOL']._serialized_start=857
+  _globals['_HOSTTOOL']._serialized_end=949
+  _globals['_BUDGET']._serialized_start=951
+  _globals['_BUDGET']._serialized_end=1037
+  _globals['_PERMISSIONS']._serialized_start=1040
+  _globals['_PERMISSIONS']._serialized_end=1456
+  _globals['_STRINGS']._serialized_start=1458
+  _globals['_STRINGS']._serialized_end=1483
+  _globals['_VARIABLES']._serialized_start=1485
+  _globals['_VARIABLES']._serialized_end=1595
+  _globals['_VARIABLES_VALUESENTRY']._serialized_start=1550
+  _globals['_VARIABLES_VALUESENTRY']._serialized_end=1595
+  _globals['_NETWORK']._serialized_start=1597
+  _globals['_NETWORK']._serialized_end=1661
+  _globals['_COMMAND']._serialized_start=1663
+  _globals['_COMMAND']._serialized_end=1763
+  _globals['_CONTEXTFILE']._serialized_start=1765
+  _globals['_CONTEXTFILE']._serialized_end=1807
+  _globals['_ENGINEDESCRIPTION']._serialized_start=1810
+  _globals['_ENGINEDESCRIPTION']._serialized_end=2133
+  _globals['_MODELDESCRIPTION']._serialized_start=2136
+  _globals['_MODELDESCRIPTION']._serialized_end=2372
+  _globals['_PRICE']._serialized_start=2374
+  _globals['_PRICE']._serialized_end=2481
+  _globals['_MODELCHECK']._serialized_start=2483
+  _globals['_MODELCHECK']._serialized_end=2586
+  _globals['_PROBLEM']._serialized_start=2588
+  _globals['_PROBLEM']._serialized_end=2627
 # @@protoc_insertion_point(module_scope)

@@ -11,6 +11,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from omniloop.v1 import event_pb2 as _event_pb2
 from omniloop.v1 import message_pb2 as _message_pb2
+from omniloop.v1 import workspace_pb2 as _workspace_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -164,6 +165,8 @@ class Session(_message.Message):
     ROUTE_PROBLEM_FIELD_NUMBER: _builtins.int
     ENV_NAMES_FIELD_NUMBER: _builtins.int
     UNCHANGED_TURN_ID_FIELD_NUMBER: _builtins.int
+    WORKTREE_FIELD_NUMBER: _builtins.int
+    PLANNING_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Opaque, and unique."""
     engine: _builtins.str
@@ -202,6 +205,8 @@ class Session(_message.Message):
     """
     unchanged_turn_id: _builtins.str
     """Only `UpdateSession` sets this: the turn that goes on with the old values. They end with it."""
+    planning: _builtins.bool
+    """It only plans, and is read-only whatever its permissions, until a prompt approves its plan."""
     @_builtins.property
     def permissions(self) -> Global___Permissions:
         """What the agent may do. `sandbox`, `approvals` and `trust_workspace` are always set."""
@@ -234,6 +239,10 @@ class Session(_message.Message):
     def env_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The variables that its tools get from the host. Their values are never given back."""
 
+    @_builtins.property
+    def worktree(self) -> _workspace_pb2.Worktree:
+        """Absent if it works in the user's own folder."""
+
     def __init__(
         self,
         *,
@@ -261,10 +270,12 @@ class Session(_message.Message):
         route_problem: _builtins.str = ...,
         env_names: _abc.Iterable[_builtins.str] | None = ...,
         unchanged_turn_id: _builtins.str = ...,
+        worktree: _workspace_pb2.Worktree | None = ...,
+        planning: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "permissions", b"permissions", "update_time", b"update_time", "usage", b"usage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "permissions", b"permissions", "update_time", b"update_time", "usage", b"usage", "worktree", b"worktree"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_tokens", b"context_tokens", "create_time", b"create_time", "cwd", b"cwd", "engine", b"engine", "env_names", b"env_names", "id", b"id", "import_id", b"import_id", "instructions", b"instructions", "last_seq", b"last_seq", "mcp_servers", b"mcp_servers", "model", b"model", "open_interaction_count", b"open_interaction_count", "parent_id", b"parent_id", "permissions", b"permissions", "queued_turn_ids", b"queued_turn_ids", "reasoning_effort", b"reasoning_effort", "relation", b"relation", "route_problem", b"route_problem", "running_turn_id", b"running_turn_id", "title", b"title", "tools", b"tools", "unchanged_turn_id", b"unchanged_turn_id", "update_time", b"update_time", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_tokens", b"context_tokens", "create_time", b"create_time", "cwd", b"cwd", "engine", b"engine", "env_names", b"env_names", "id", b"id", "import_id", b"import_id", "instructions", b"instructions", "last_seq", b"last_seq", "mcp_servers", b"mcp_servers", "model", b"model", "open_interaction_count", b"open_interaction_count", "parent_id", b"parent_id", "permissions", b"permissions", "planning", b"planning", "queued_turn_ids", b"queued_turn_ids", "reasoning_effort", b"reasoning_effort", "relation", b"relation", "route_problem", b"route_problem", "running_turn_id", b"running_turn_id", "title", b"title", "tools", b"tools", "unchanged_turn_id", b"unchanged_turn_id", "update_time", b"update_time", "usage", b"usage", "worktree", b"worktree"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -2,17 +2,17 @@
 
 from omniloop.v1.router_pb2_grpc import RouterServiceServicer
 from router_service.calls.catalogue import CatalogueCalls
-from router_service.calls.copies import CopyCalls
 from router_service.calls.imports import ImportCalls
 from router_service.calls.reading import ReadingCalls
 from router_service.calls.sessions import SessionCalls
 from router_service.calls.turns import TurnCalls
+from router_service.calls.workspaces import WorkspaceCalls
 
 
 class Servicer(
     CatalogueCalls,
     SessionCalls,
-    CopyCalls,
+    WorkspaceCalls,
     ImportCalls,
     TurnCalls,
     ReadingCalls,

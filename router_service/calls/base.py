@@ -11,7 +11,7 @@ from router_service.core import Core
 from router_service.engines.directory import EngineDirectory
 from router_service.engines.instance import Instance
 from router_service.policy.restrictions import check_workspace
-from router_service.policy.setup import session_setup
+from router_service.policy.setup import session_setup, workspace_setup
 from router_service.store import StoredSession
 
 
@@ -28,6 +28,10 @@ class Calls:
         config = self._core.config
         return session_setup(config.get(), config.home, stored, instance.identity)
 
+    def _workspace_setup(self, stored: StoredSession, instance: Instance) -> v1.SessionSetup:
+        config = self._core.config
+        return workspace_setup(config.get(), config.home, stored, instance.identity)
+
     def _check_folders(self, session: v1.Session) -> None:
         check_workspace(self._core.config.get().router, session)
 
@@ -39,3 +43,13 @@ class Calls:
         pick = partial(self._core.instances.serving, stored.home_id)
         _, response = await self._directory.call(stored.session.engine, pick, method, build)
         return response
+
+    async def _ask_about_files(
+        self, stored: StoredSession, kind: type[Message], **fields: Any
+    ) -> Any:
+        """Makes one of the engine's calls about a workspace, which all begin with the session."""
+        return await self._ask_home(
+            stored,
+            kind.DESCRIPTOR.name.removesuffix("Request"),
+            lambda instance: kind(**{"session": self._workspace_setup(stored, instance), **fields}),
+        )

@@ -18,7 +18,9 @@ from router_service.store import StoredSession, StoredTurn, Transaction, TurnSta
 from router_service.store.copying import LogCopy
 from router_service.store.requests import Outcome
 
-_Request = v1.ForkSessionRequest | v1.HandOffSessionRequest
+_Request = v1.ForkSessionRequest | v1.HandOffSessionRequest | v1.RewindSessionRequest
+
+_MAX_LATER_TURNS = 10_000
 
 _NOT_IN_NATIVE_FORK = (
     "The engine kept no point to fork at for the last turn before this fork, so the model does "
@@ -36,11 +38,19 @@ class CopyCalls(Placing):
         if earlier := self._committed.requests.recall(request.request_id, request):
             return v1.ForkSessionResponse(session=self._committed.session(earlier.session_id))
         parent = get_controllable(self._committed, request.session_id)
-        cut = self._ended_turn(request)
-        native_cut = self._committed.turns.last_checkpointed(request.session_id, cut.last_seq)
-        if parent.starts_from_log:
-            native_cut = None  # Like its parent, it starts from its log.
-        session = _descendant(parent.session, v1.RELATION_FORK, title=request.title)
+        fork = await self._fork(request, parent, self._ended_turn(request), request.title)
+        return v1.ForkSessionResponse(session=fork)
+
+    async def _fork(
+        self, request: _Request, parent: StoredSession, cut: StoredTurn | None, title: str = ""
+    ) -> v1.Session:
+        """With no `cut`, the fork has no history."""
+        native_cut = None  # Like a parent that starts from its log, it then does so too.
+        if cut and not parent.starts_from_log:
+            native_cut = self._committed.turns.last_checkpointed(request.session_id, cut.last_seq)
+        session = _descendant(parent.session, v1.RELATION_FORK, title=title)
+        if cut is None:
+            session.context_tokens = 0
         fork = StoredSession(
             session,
             parent.home_id,
@@ -57,12 +67,15 @@ class CopyCalls(Placing):
                 session=self._setup(parent, instance),
                 checkpoint=native_cut.checkpoint,
                 new_session_id=session.id,
+                new_cwd=session.cwd if session.cwd != parent.session.cwd else "",
             )
 
         async with self._core.hidden.draft(fork):
+            await self._give_files(request, fork, cut)
             if native_cut:
                 await self._ask_home(parent, "CopySession", copy)
-            await self._copy_log(cut, session, keeps_checkpoints=not starts_from_log)
+            if cut:
+                await self._copy_log(cut, session, keeps_checkpoints=not starts_from_log)
             last = None
             if starts_from_log:
                 last = await self._handed_off(session, request.session_id, session.engine)
@@ -71,7 +84,7 @@ class CopyCalls(Placing):
                 notice = v1.Notice(kind="warning", text=_NOT_IN_NATIVE_FORK.format(what=what))
                 last = v1.Event(notice=notice)
             reveal = partial(self._reveal, session=session, last=last)
-            return v1.ForkSessionResponse(session=await self._finish(request, session, reveal))
+            return await self._finish(request, session, reveal)
 
     async def HandOffSession(
         self, request: v1.HandOffSessionRequest, context: Any
@@ -90,7 +103,10 @@ class CopyCalls(Placing):
             title=request.title,
             context_tokens=request.context_tokens or DEFAULT_CONTEXT_TOKENS,
         )
+        if session.cwd == source.worktree.source:
+            session.cwd = source.cwd
         if session.cwd != source.cwd:  # These were given for the source's workspace.
+            session.ClearField("worktree")
             session.permissions.trust_workspace = False
             session.permissions.ClearField("allow")
         if session.engine != source.engine:  # Each engine has settings of its own.
@@ -105,7 +121,11 @@ class CopyCalls(Placing):
         if not session.model and session.engine != source.engine:
             models = [source.model, self._committed.settings.get().default_model]
         stored, instance = await self._place(
-            session, models, has_used_route=original.has_used_route, env=original.env
+            session,
+            models,
+            use_spare=not session.HasField("worktree"),
+            has_used_route=original.has_used_route,
+            env=original.env,
         )
 
         def reveal(transaction: Transaction) -> None:
@@ -113,9 +133,33 @@ class CopyCalls(Placing):
             self._warm(transaction, stored, instance)
 
         async with self._core.hidden.draft(stored):
+            if session.cwd == source.cwd:
+                await self._give_files(request, stored, cut)
             await self._copy_log(cut, session, keeps_checkpoints=False)
             handed_off = await self._handed_off(session, source.id, source.engine)
             return v1.HandOffSessionResponse(session=await self._finish(request, session, reveal))
+
+    async def _give_files(
+        self, request: _Request, draft: StoredSession, cut: StoredTurn | None
+    ) -> None:
+        """Gives a draft a copy of its parent's worktree, or else the snapshots of its turns."""
+        origin = {"parent_id": request.session_id, "point": self._point(request.session_id, cut)}
+        is_rewind = isinstance(request, v1.RewindSessionRequest)
+        if is_rewind or draft.session.HasField("worktree"):
+            is_busy = bool(self._committed.turns.pending(request.session_id))
+            is_latest = not (is_rewind or is_busy or request.turn_id)
+            options = v1.WorktreeOptions()
+            await self._make_worktree(draft, options, takes_present_files=is_latest, **origin)
+        elif (instance := self._core.instances.serving(draft.home_id)) and (
+            Capability.WORKSPACE in instance.identity.description.capabilities
+        ):
+            await self._ask_about_files(draft, v1.PrepareWorkspaceRequest, **origin)
+
+    def _point(self, session_id: str, cut: StoredTurn | None) -> v1.TurnPoint:
+        later = self._committed.turns.ids_after(
+            session_id, cut.last_seq if cut else 0, _MAX_LATER_TURNS
+        )
+        return v1.TurnPoint(turn_id=cut.id if cut else "", later_turn_ids=later)
 
     async def _copy_log(self, cut: StoredTurn, draft: v1.Session, keeps_checkpoints: bool) -> None:
         copy = LogCopy(cut.session_id, cut.last_seq, draft.id, keeps_checkpoints)

@@ -16,7 +16,7 @@ from router_service.store import StoredSession, Tables, Transaction
 from router_service.store.table import STEP_BYTES, STEP_ROWS
 
 _KINDS = ("turn_started", "message", "notice", "turn_ended")
-_NOT_TAKEN = ("reasoning_effort", "instructions", "tools", "mcp_servers")
+_NOT_TAKEN = ("reasoning_effort", "instructions", "tools", "mcp_servers", "worktree", "planning")
 
 
 class ImportCalls(Placing):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from omniloop import v1
 from omniloop.limits import MIN_CONTEXT_TOKENS
@@ -12,6 +13,7 @@ from router_service.engines.scheduler import give
 from router_service.log.context import stored_context
 from router_service.policy.models import description_of
 from router_service.policy.routes import is_spoken, split_model, usable_apis
+from router_service.policy.setup import check_host_command
 from router_service.store import StoredSession, Transaction
 
 
@@ -62,6 +64,18 @@ class Placing(Calls):
         stored.home_id = instance.home_id
         return stored, instance
 
+    async def _make_worktree(
+        self, draft: StoredSession, options: v1.WorktreeOptions, **origin: Any
+    ) -> None:
+        """Has a draft's engine make its worktree, which goes again if the draft is given up."""
+        if options.setup:
+            check_host_command(self._core.config.get(), draft)
+        made = await self._ask_about_files(
+            draft, v1.PrepareWorkspaceRequest, worktree=options, **origin
+        )
+        draft.session.cwd = made.cwd
+        draft.session.worktree.CopyFrom(made.worktree)
+
     def _warm(self, transaction: Transaction, stored: StoredSession, instance: Instance) -> None:
         """Tells an engine that a new session is about to be used."""
         give(transaction, instance, v1.AttachRequest(warm_session=self._setup(stored, instance)))
@@ -76,6 +90,8 @@ class Placing(Calls):
 
     def _reveal(self, transaction: Transaction, session: v1.Session, last: v1.Event | None) -> None:
         """Shows a draft to hosts, with one more event at the end of its log."""
+        if session.HasField("worktree"):
+            transaction.tables.sessions.update(session)
         transaction.tables.sessions.reveal(session)
         if last:
             writer = self._core.writers.get(transaction, session.id)

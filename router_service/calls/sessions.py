@@ -1,7 +1,7 @@
 """Makes, reads, changes and deletes sessions."""
 
 from collections.abc import AsyncIterator
-from contextlib import aclosing, closing, suppress
+from contextlib import aclosing, closing, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,13 @@ from router_service.calls.paging import read_token, take_page
 from router_service.calls.placing import Placing
 from router_service.policy.permissions import change_permissions, checked_env, new_permissions
 from router_service.policy.setup import route_problem
-from router_service.policy.validation import check_fields, checked_tools, get_controllable, invalid
+from router_service.policy.validation import (
+    check_fields,
+    checked_tools,
+    get_controllable,
+    invalid,
+    require_idle,
+)
 from router_service.store import StoredSession, Transaction
 from router_service.store.requests import Outcome
 
@@ -26,20 +32,27 @@ class SessionCalls(Placing):
         check_fields(request)
         if earlier := self._committed.requests.recall(request.request_id, request):
             return v1.CreateSessionResponse(session=self._shown(earlier.session_id))
+        has_worktree = request.HasField("worktree")
         stored, instance = await self._place(
-            self._resolve(request), env=checked_env(request.env.values)
+            self._resolve(request), env=checked_env(request.env.values), use_spare=not has_worktree
         )
 
         def create(transaction: Transaction) -> v1.Session:
             tables = transaction.tables
             if raced := tables.requests.recall(request.request_id, request):
                 return tables.session(raced.session_id)
-            tables.sessions.add(stored)
+            if has_worktree:
+                self._reveal(transaction, stored.session, None)
+            else:
+                tables.sessions.add(stored)
             self._warm(transaction, stored, instance)
             tables.requests.remember(request.request_id, request, Outcome(stored.session.id))
             return tables.session(stored.session.id)
 
-        made = await self._store.write(create)
+        async with self._core.hidden.draft(stored) if has_worktree else nullcontext():
+            if has_worktree:
+                await self._make_worktree(stored, request.worktree)
+            made = await self._store.write(create)
         return v1.CreateSessionResponse(session=self._with_route_problem(made))
 
     async def GetSession(
@@ -96,8 +109,15 @@ class SessionCalls(Placing):
     ) -> v1.DeleteSessionResponse:
         def delete(transaction: Transaction) -> list[str]:
             stored = get_controllable(transaction.tables, request.session_id)
+            if is_guarded:
+                require_idle(transaction.tables, request.session_id, "delete it without force")
             return self._core.hidden.delete(transaction, request.session_id, stored.home_id)
 
+        stored = get_controllable(self._committed, request.session_id)
+        is_guarded = stored.session.HasField("worktree") and not request.force
+        if is_guarded:
+            require_idle(self._committed, request.session_id, "delete it without force")
+            await self._ask_about_files(stored, v1.CheckAppliedRequest)
         deleted = await self._store.write(delete)
         with suppress(CallError):  # The session is gone, and a job frees its space when it can.
             await self._core.hidden.purge(deleted)
@@ -160,6 +180,7 @@ class SessionCalls(Placing):
                 instructions=request.instructions,
                 tools=checked_tools(request.tools),
                 mcp_servers=dict.fromkeys(request.mcp_servers),
+                planning=request.planning,
                 title=request.title,
                 parent_id=request.parent_id,
             )

@@ -27,6 +27,7 @@ from router_service.policy.validation import (
     checked_content,
     get_controllable,
     invalid,
+    require_idle,
 )
 from router_service.store import StoredSession, StoredTurn, Tables, Transaction, TurnState
 from router_service.store.requests import Outcome
@@ -146,6 +147,12 @@ class TurnCalls(Calls):
             return earlier.turn_id
         stored = get_controllable(tables, request.session_id)
         content = _kept_content(tables, request.session_id, request.content)
+        if request.approves_plan:
+            if not stored.session.planning:
+                raise invalid("The session is not planning, so it has no plan to approve.")
+            require_idle(tables, request.session_id, "approve its plan")
+            stored.session.planning = False
+            tables.sessions.update(stored.session)
         setup = self._admit(tables, stored, request)
         turn_id = new_id()
         prompt = v1.PromptRequest(

@@ -10,6 +10,7 @@ import grpc
 from google.protobuf.message import Message
 
 from omniloop import v1
+from omniloop.limits import MAX_CHECK_SECONDS
 from omniloop.service.status import CallError
 from router_service.engines.orders import Orders
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from omniloop.v1.engine_pb2_grpc import EngineServiceAsyncStub
 
 _CALL_SECONDS = 120
+_LONG_CALLS = ("PrepareWorkspace", "RunCommand", "WriteChange", "RestoreFiles")
+_LONG_CALL_SECONDS = 2 * MAX_CHECK_SECONDS
 
 
 @dataclass(eq=False)
@@ -54,11 +57,10 @@ class Instance:
     async def call(self, method: str, request: Message) -> Any:
         """Makes a unary call. A `CallError` with no reason means that it did not get through."""
         send = getattr(self.stub, method)
+        seconds = _LONG_CALL_SECONDS if method in _LONG_CALLS else _CALL_SECONDS
         try:
             # In a task, since gRPC cancels a call whose channel closes, and with it the caller.
-            attempt = asyncio.ensure_future(
-                send(request, metadata=self.metadata, timeout=_CALL_SECONDS)
-            )
+            attempt = asyncio.ensure_future(send(request, metadata=self.metadata, timeout=seconds))
         except grpc.aio.UsageError as error:
             raise CallError("", str(error), grpc.StatusCode.UNAVAILABLE) from error
         try:

@@ -40,7 +40,7 @@ def check_permissions(config: Config, permissions: v1.Permissions) -> None:
 def check_workspace(config: RouterConfig, session: v1.Session) -> None:
     """Refuses a writable folder outside the listed roots. Only its engine can resolve its links."""
     roots = config.workspace_roots
-    for folder in (session.cwd, *session.permissions.add_dirs.values):
+    for folder in (session.worktree.source or session.cwd, *session.permissions.add_dirs.values):
         if roots is not None and not any(map(PurePosixPath(folder).is_relative_to, roots)):
             listed = ", ".join(map(str, roots)) or "none"
             message = f"{folder!r} is outside the router's workspace_roots ({listed})."

@@ -11,6 +11,7 @@ from omniloop.limits import (
     DEFAULT_TOOL_SECONDS,
     MAX_BUDGET_DOLLARS,
     MAX_BUDGET_SECONDS,
+    MAX_CHECK_SECONDS,
     MAX_CONTEXT_TOKENS,
     MAX_HOST_TOOLS,
     MAX_HOST_TOOLS_BYTES,
@@ -18,6 +19,7 @@ from omniloop.limits import (
     MAX_MCP_SERVERS,
     MAX_NAME_BYTES,
     MAX_PATH_BYTES,
+    MAX_PATTERNS,
     MAX_PROMPT_ATTACHMENT_BYTES,
     MAX_PROMPT_BLOCKS,
     MAX_PROMPT_BYTES,
@@ -33,6 +35,7 @@ _TEXT_LIMITS = {
     "cwd": MAX_PATH_BYTES,
     "instructions": MAX_INSTRUCTIONS_BYTES,
     "result_schema": MAX_SCHEMA_BYTES,
+    **dict.fromkeys(("setup", "command", "message"), MAX_INSTRUCTIONS_BYTES),
 }
 # With what the engines put before it, it stays within the 64 characters that models allow.
 _TOOL_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,47}")
@@ -64,6 +67,16 @@ def check_fields(request: Message) -> None:
             and value.approvals in v1.ApprovalPolicy.values()
         ):
             raise invalid("permissions has a sandbox mode or an approval policy that is unknown.")
+        if field.name in ("base", "branch", "setup", "command") and "\0" in value:
+            raise invalid(f"{field.name} must have no NUL in it.")
+        if field.name in ("include", "paths"):
+            check_size(field.name, len(value), MAX_PATTERNS, "entries")
+            if not all(each.strip() and "\0" not in each and len(each) < 1000 for each in value):
+                raise invalid(f"Each of {field.name} must have 1 to 999 characters, and no NUL.")
+        if field.name == "timeout_seconds":
+            _check_range(field.name, value, 0, MAX_CHECK_SECONDS)
+        if field.name == "worktree" and isinstance(value, v1.WorktreeOptions):
+            check_fields(value)
         if field.name == "context_tokens":
             _check_range(field.name, value, MIN_CONTEXT_TOKENS, MAX_CONTEXT_TOKENS)
         if field.name == "mcp_servers":
@@ -128,6 +141,13 @@ def get_controllable(tables: Tables, session_id: str) -> StoredSession:
         message = f"A subagent is view-only. Use its parent, {stored.session.parent_id}."
         raise CallError(Reason.VIEW_ONLY, message)
     return stored
+
+
+def require_idle(tables: Tables, session_id: str, what: str) -> None:
+    """Refuses a call that must not overlap with a turn."""
+    if tables.turns.pending(session_id):
+        message = f"The session has a turn that has not ended. Let it end, or cancel it, to {what}."
+        raise CallError(Reason.SESSION_BUSY, message)
 
 
 def _check_range(what: str, value: float, least: int, most: int) -> None:

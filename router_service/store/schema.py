@@ -187,3 +187,9 @@ def m006_unpriced_tokens(db: Database) -> None:
 def m007_more_permissions_and_variables(db: Database) -> None:
     db.execute("ALTER TABLE sessions ADD COLUMN more_permissions TEXT NOT NULL DEFAULT '{}'")
     db.execute("ALTER TABLE sessions ADD COLUMN env TEXT NOT NULL DEFAULT '{}'")
+
+
+@migrations()
+def m008_worktrees_and_planning(db: Database) -> None:
+    db.execute("ALTER TABLE sessions ADD COLUMN worktree TEXT")
+    db.execute("ALTER TABLE sessions ADD COLUMN planning INTEGER NOT NULL DEFAULT 0")

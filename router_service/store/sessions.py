@@ -128,7 +128,6 @@ class Sessions(Table):
             "id": session.id,
             "engine": session.engine,
             "home_id": stored.home_id,
-            "cwd": session.cwd,
             "instructions": session.instructions,
             "tools": json.dumps(
                 [{key: getattr(t, key) for key in _TOOL_KEYS} for t in session.tools]
@@ -159,7 +158,7 @@ class Sessions(Table):
         self._run(sql, Hidden.DELETED, session_id)
 
     def update(self, session: v1.Session) -> None:
-        """Stores what `UpdateSession` may change."""
+        """Stores what `UpdateSession` and `MoveSession` may change."""
         columns = _changeable(session)
         changes = ", ".join(f"{name} = ?" for name in columns)
         self._run(f"UPDATE sessions SET {changes} WHERE id = ?", *columns.values(), session.id)
@@ -222,6 +221,11 @@ def _changeable(session: v1.Session) -> dict[str, object]:
     more = json_format.MessageToDict(permissions, preserving_proto_field_name=True)
     return {
         "more_permissions": json.dumps({k: v for k, v in more.items() if k not in _OWN_COLUMNS}),
+        "cwd": session.cwd,
+        "worktree": json_format.MessageToJson(session.worktree, indent=None)
+        if session.HasField("worktree")
+        else None,
+        "planning": session.planning,
         "title": session.title,
         "model": session.model,
         "reasoning_effort": session.reasoning_effort,
@@ -246,6 +250,8 @@ def _read(row: sqlite3.Row) -> StoredSession:
             trust_workspace=bool(row["trust_workspace"]),
             **json.loads(row["more_permissions"]),
         ),
+        worktree=row["worktree"] and json_format.Parse(row["worktree"], v1.Worktree()),
+        planning=bool(row["planning"]),
         env_names=env,
         instructions=row["instructions"],
         tools=json.loads(row["tools"]),

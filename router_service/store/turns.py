@@ -93,6 +93,13 @@ class Turns(Table):
             "WHERE session_id = ? AND state = 'ended' ORDER BY last_seq DESC", session_id
         )
 
+    def ids_after(self, session_id: str, seq: int, limit: int) -> list[str]:
+        """Returns the ids of the first turns that began after a `seq`, in order."""
+        sql = (
+            "SELECT id FROM turns WHERE session_id = ? AND first_seq > ? ORDER BY first_seq LIMIT ?"
+        )
+        return [row["id"] for row in self._all(sql, session_id, seq, limit)]
+
     def last_checkpointed(self, session_id: str, up_to_seq: int) -> StoredTurn | None:
         """Returns the latest turn up to a `seq` that the engine can fork at."""
         return self._first(

@@ -11,6 +11,7 @@ import pytest
 from omniloop.install.programs import NODE, find
 from omniloop.testing import CallTool, ReadFile, Shell
 from tests.driver_harness import write
+from tests.workspace.conftest import FIRST, sh
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 NODE_MODULES = Path(sys.prefix, "share/omniloop/node_host/node_modules")
@@ -61,6 +62,20 @@ def test_the_ticket_host_serves_its_tool_and_asks_before_a_write(run, model, phr
     assert done.stdout.endswith("'Done'\n")
     assert "Add a file NOTES.md" in script.requests[1].tool_results[0]
     assert notes.read_text() == "make test\n"
+
+
+def test_an_issue_becomes_a_branch_whose_tests_pass(run, model, phrase, workspace):
+    sh(FIRST, workspace)
+    model.on(phrase, Shell("echo 41 > answer"), "Done")
+    again = model.on(f"is not {phrase[::-1]}", Shell("echo 42 > answer"), "Done")
+    tests = f"grep -q 42 answer || ! echo $(cat answer) is 'not' {phrase[::-1]}"
+
+    done = run(sys.executable, "issue_to_branch.py", "fix/42", tests, stdin=f"{phrase}\n\nDetails")
+
+    assert done.stdout == "fix/42: 1 files changed, and the tests pass.\n", done.stderr
+    assert "41 is not" in again.requests[0].user_text
+    seen = sh("git status -s; git log -1 --format=%s fix/42; git show fix/42:answer", workspace)
+    assert seen == f"{phrase}\n42\n"
 
 
 def test_the_node_host_needs_only_the_protos(run, system, model, phrase):

@@ -5,6 +5,7 @@ import json
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import click
@@ -26,6 +27,7 @@ from omniloop.client.turn import describe_end
 from omniloop.limits import MAX_BUDGET_DOLLARS, MAX_BUDGET_SECONDS
 
 _NOBODY_THERE = "Nobody can answer: omniloop run has no terminal."
+_APPROVED = "The plan is approved. Carry it out."
 _COUNT = click.IntRange(1, 2**32 - 1)
 _STATUSES: dict[int, int] = {
     v1.TURN_END_REASON_COMPLETED: 0,
@@ -59,6 +61,7 @@ _STATUSES: dict[int, int] = {
     metavar="USD",
     help="Stop once USD dollars are spent.",
 )
+@click.option("--approve-plan", is_flag=True, help="Let a session that is planning act.")
 @options.verbose_option
 @options.json_option
 @options.words_argument
@@ -70,6 +73,7 @@ def run(
     max_tokens: int | None,
     max_seconds: float | None,
     max_cost: float | None,
+    approve_plan: bool,
     verbose: bool,
     as_json: bool,
     words: Sequence[str],
@@ -84,7 +88,10 @@ def run(
     A new session works in this folder, is read-only, never asks and does not trust its workspace,
     unless you choose otherwise.
     """
-    text = options.read_prompt(words, has_images=bool(images))
+    if approve_plan and (session_id is None or chosen["plan"]):
+        raise click.UsageError("--approve-plan needs --session, and no --plan")
+    text = options.read_prompt(words, has_images=bool(images)) if words or not approve_plan else ""
+    text = f"{_APPROVED} {text}".strip() if approve_plan else text
     pictures = [options.read_image(path) for path in images]
     result_schema = None if schema is None else read_schema(schema)
     wanted = options.SessionOptions(**chosen)
@@ -94,16 +101,16 @@ def run(
             session = wanted.create(router)
         else:
             session = wanted.apply_to(router, router.session(session_id))
+            session.planning &= not approve_plan
         if not as_json and (problem := router.port_problem()):
             router.screen.note((one_line(f"Warning: {problem}"), "warning"))
         view = _View(
             router.screen, session, verbose=verbose, as_json=as_json, is_typed=bool(schema)
         )
-        turn = _run_turn(
+        run_turn = partial(
+            _run_turn,
             view,
             session,
-            text,
-            images=attachments,
             result_schema=result_schema,
             max_steps=max_steps,
             max_tokens=max_tokens,
@@ -111,7 +118,12 @@ def run(
             max_cost=max_cost,
         )
         try:
-            status = asyncio.run(turn)
+            status = asyncio.run(run_turn(text, images=attachments, approves_plan=approve_plan))
+            is_planning = session.planning
+            while is_planning and not status and (verdict := view.judge_plan()):
+                is_planning = not verdict.allow
+                answer = verdict.message or _APPROVED
+                status = asyncio.run(run_turn(answer, approves_plan=verdict.allow))
         except CallError:
             if session_id is None and not view.has_begun:  # Nobody knows of it, so tidy it away.
                 with suppress(CallError):
@@ -145,10 +157,21 @@ class _View:
 
     def begin(self) -> None:
         """Names the session, once the router has accepted the prompt."""
-        self.has_begun = True
         if not self._as_json:
-            self.screen.note((describe_session(self._session), "faint"))
+            if not self.has_begun:
+                self.screen.note((describe_session(self._session), "faint"))
             self.screen.activity(self._renderer.activity)
+        self.has_begun = True
+
+    def judge_plan(self) -> Response | None:
+        """Returns a person's approval of the plan, or their wish for another, if any."""
+        verdict = asyncio.run(self._terminal.judge_plan()) if self._terminal else Response()
+        if verdict.allow or verdict.message:
+            return verdict
+        if not self._as_json:
+            hint = f"To carry the plan out: omniloop run -s {self._session.id} --approve-plan"
+            self.screen.note((hint, "faint"))
+        return None
 
     def show(self, event: v1.Event) -> None:
         if not self._as_json:

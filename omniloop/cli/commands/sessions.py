@@ -119,8 +119,9 @@ def sessions(parent: str | None, limit: int | None, as_json: bool) -> None:
 
 @click.command()
 @click.argument("session_ids", metavar="SESSION...", nargs=-1, required=True)
-def rm(session_ids: Sequence[str]) -> None:
-    """Delete sessions, with their logs, subagents and native state."""
+@click.option("-f", "--force", is_flag=True, help="Also drop work that was not applied.")
+def rm(session_ids: Sequence[str], force: bool) -> None:
+    """Delete sessions, with their logs, native state and worktrees."""
     with connect() as router:
         # All are looked up first, so that a typing error deletes nothing.
         chosen = {session.id: session for session in map(router.session, session_ids)}
@@ -128,7 +129,7 @@ def rm(session_ids: Sequence[str]) -> None:
             if session.relation == v1.RELATION_SUBAGENT and session.parent_id in chosen:
                 continue
             router.try_to_start(session.engine)
-            router.client.delete_session(session.id)
+            router.client.delete_session(session.id, force=force)
 
 
 def _print_new(router: RouterConnection, session: v1.Session, as_json: bool) -> None:

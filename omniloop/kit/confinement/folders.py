@@ -16,10 +16,10 @@ from omniloop.kit.tool_sandbox import HIDDEN_TEMP_FOLDER, hidden_temp_folder
 class Folders:
     """Those in the session's folder last as long as it does, and the others until `remove`."""
 
-    def __init__(self, session_folder: Path) -> None:
+    def __init__(self, session_folder: Path, cache_in: Path | None = None) -> None:
         own = session_folder.resolve()
         self.scratch = own / "tmp"
-        self.cache = own / "sandbox-cache"
+        self.cache = (cache_in or own).resolve() / "sandbox-cache"
         self.git_copies = own / "sandbox-git"
         self.blank_file = own / "sandbox-blank"
         # The name never changes, as the model may remember paths under it.

@@ -18,7 +18,8 @@ _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 @contextmanager
-def _parent(path: str, *, make: bool = False) -> Iterator[tuple[int, str]]:
+def parent(path: str, *, make: bool = False) -> Iterator[tuple[int, str]]:
+    """Gives a path's open folder, and its last name."""
     *folders, name = path.split("/")[1:]
     at = os.open("/", _FOLDER)
     try:
@@ -39,7 +40,7 @@ def _parent(path: str, *, make: bool = False) -> Iterator[tuple[int, str]]:
 
 def open_file(path: str) -> BinaryIO:
     """Opens a regular file for reading."""
-    with _parent(path) as (at, name):
+    with parent(path) as (at, name):
         fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=at)
     if not stat.S_ISREG(os.fstat(fd).st_mode):
         os.close(fd)
@@ -61,7 +62,7 @@ def read(path: str) -> bytes:
 @contextmanager
 def replacing(path: str, mode: int = 0o666) -> Iterator[BinaryIO]:
     """Gives a file that takes the path's place if the block ends well. It is git's own lock."""
-    with _parent(path, make=True) as (at, name):
+    with parent(path, make=True) as (at, name):
         lock = f"{name}.lock"
         fd = os.open(lock, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode, dir_fd=at)
         try:
@@ -78,7 +79,7 @@ def replacing(path: str, mode: int = 0o666) -> Iterator[BinaryIO]:
 
 def remove(path: str) -> None:
     """Removes a file, a link or a whole folder, if there is one."""
-    with suppress(FileNotFoundError, NotADirectoryError), _parent(path) as (at, name):
+    with suppress(FileNotFoundError, NotADirectoryError), parent(path) as (at, name):
         if _is_folder(name, at):
             shutil.rmtree(name, dir_fd=at)
         else:
@@ -87,7 +88,7 @@ def remove(path: str) -> None:
 
 def rename(path: str, new_name: str) -> None:
     """Renames within a folder, even if a command has made that folder read-only."""
-    with _parent(path) as (at, name):
+    with parent(path) as (at, name):
         if not (mode := os.fstat(at).st_mode) & stat.S_IWUSR:
             os.chmod(".", mode | stat.S_IWUSR, dir_fd=at)
         os.rename(name, new_name, src_dir_fd=at, dst_dir_fd=at)
@@ -95,7 +96,7 @@ def rename(path: str, new_name: str) -> None:
 
 def make_folder(path: str) -> None:
     """Makes a folder, in place of anything else that has its name."""
-    with _parent(path, make=True) as (at, name):
+    with parent(path, make=True) as (at, name):
         if not _is_folder(name, at):
             with suppress(FileNotFoundError):
                 os.unlink(name, dir_fd=at)

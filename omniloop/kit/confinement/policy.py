@@ -19,13 +19,17 @@ class Policy:
     allow: tuple[Rule, ...] = ()
     deny: tuple[Rule, ...] = ()
     hidden: v1.HiddenPaths = field(default_factory=v1.HiddenPaths)
+    worktree: str = ""
+    """All of the session's own worktree can be read, though it is in a hidden folder."""
 
     @classmethod
     def read(cls, setup: v1.SessionSetup) -> Self:
         """Raises `ValueError` for a rule that this release does not know."""
         given = setup.permissions
         allow, deny = (tuple(map(_read_rule, rules.values)) for rules in (given.allow, given.deny))
-        return cls(given.network, given.hide_credentials, allow, deny, setup.hidden)
+        return cls(
+            given.network, given.hide_credentials, allow, deny, setup.hidden, setup.worktree.root
+        )
 
     @property
     def limits_network(self) -> bool:

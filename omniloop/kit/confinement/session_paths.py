@@ -36,7 +36,7 @@ class SessionPaths:
         closed = closed_paths(self._machine, policy)
         for path in [it for it in table.entries if any(is_under(it, each) for each in closed)]:
             del table.entries[path]  # The config cannot show what is closed.
-        table.set(self._folders, Access.READ)
+        table.set(filter(None, (policy.worktree, *self._folders)), Access.READ)
         table.set(self.roots, Access.WRITE)
         table.set(closed, Access.HIDDEN)
         table.set(

@@ -46,11 +46,14 @@ class SessionSandbox:
         policy: Policy,
         ask: Ask,
         notify: Callable[[Notice], None],
+        folders: Folders | None = None,
     ) -> None:
+        self.before_write: Callable[[], Awaitable[None]] = _no_wait
+        """It is awaited before any tool that could change a file."""
         self._machine = machine
         self._spec = spec
         self._notify = notify
-        self._folders = folders = Folders(spec.folder)
+        self._folders = folders = folders or Folders(spec.folder)
         self._paths = paths = SessionPaths(machine, spec, folders)
         self.approvals = Approvals(policy, notify)
         network = policy.network
@@ -144,6 +147,7 @@ class SessionSandbox:
             return Objection(words, is_final=True)
         if use != "write":
             return None
+        await self.before_write()
         if words := self.approvals.denial(Act(written=reals), f"{path}."):
             return Objection(words, is_final=True)
         if await self._could_plant(reals):
@@ -205,6 +209,7 @@ class SessionSandbox:
 
     async def _answer(self, request: Request) -> bytes:
         command = request.command
+        await self.before_write()
         if request.verb == "ask":
             return runner_server.answered(await self.on_question(command.argv[0]))
         self.on_command(command)
@@ -257,6 +262,10 @@ def _real_forms(path: Path) -> list[str]:
     """Some tools drop ".." before they follow links, and the kernel does so after."""
     text = str(path).replace("\0", "")
     return list(dict.fromkeys(map(resolve, (text, os.path.normpath(text)))))
+
+
+async def _no_wait() -> None:
+    pass
 
 
 async def _no_answer(_: str) -> str:

@@ -4,7 +4,6 @@ import asyncio
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
 
 from omniloop.kit.confinement.folders import Folders
 from omniloop.kit.confinement.git.copy import Outcome
@@ -16,8 +15,7 @@ from omniloop.kit.confinement.proxy import Proxy
 from omniloop.kit.confinement.runner_server import Request
 from omniloop.kit.confinement.session_paths import OWN_PROGRAMS
 from omniloop.kit.confinement.workspace import Workspace
-
-T = TypeVar("T")
+from omniloop.service.tasks import to_the_end
 
 
 class ShellSandbox:
@@ -122,13 +120,13 @@ class ShellSandbox:
         if not (self._workspace and self._is_unchecked):
             return Outcome()
         self._is_unchecked = self.is_busy
-        return await _to_the_end(self._workspace.check, self._expects_approved_change)
+        return await to_the_end(self._workspace.check, self._expects_approved_change)
 
     async def _refresh(self) -> None:
         self._on_outcome(await self._check())
         self._expects_approved_change = False
         if self._workspace and not self._is_unchecked:
-            self._on_outcome(await _to_the_end(self._workspace.adopt))
+            self._on_outcome(await to_the_end(self._workspace.adopt))
 
     async def _ready_process(self) -> SandboxProcess:
         await self._refresh()
@@ -142,7 +140,7 @@ class ShellSandbox:
             await process.close()
         self._check_paths()
         if self._workspace:
-            await _to_the_end(self._workspace.prepare_mounts)
+            await to_the_end(self._workspace.prepare_mounts)
         process = self._process = SandboxProcess(mounts, self._new_proxy())
         await process.start(self._machine.bubblewrap)
         return process
@@ -165,13 +163,3 @@ class ShellSandbox:
                     *os.get_exec_path(),
                 ]
         return mounts_for(table, others, str(folders.blank_file), own_tmp)
-
-
-async def _to_the_end(work: Callable[..., T], *arguments: object) -> T:
-    """Runs work in a thread. A cancel waits for it, or the next work would overlap with it."""
-    running = asyncio.ensure_future(asyncio.to_thread(work, *arguments))
-    try:
-        return await asyncio.shield(running)
-    except asyncio.CancelledError:
-        await asyncio.wait([running])
-        raise

@@ -17,7 +17,14 @@ from omniloop.limits import (
     MAX_MESSAGE_BYTES,
     MAX_NAME_BYTES,
     MAX_NATIVE_EVENT_BYTES,
+    MAX_PLAN_ITEMS,
+    MAX_REMARK_BYTES,
 )
+
+_PLAN_STATES = {
+    "in_progress": v1.PLAN_ITEM_STATE_IN_PROGRESS,
+    "completed": v1.PLAN_ITEM_STATE_COMPLETED,
+}
 
 
 @dataclass(frozen=True)
@@ -111,3 +118,12 @@ def interaction(request: Request, call_id: str, clean: Clean) -> v1.Interaction:
         for label, description in question.choices[:_MAX_CHOICES]:
             wire.choices.add(label=fit(label), description=fit(description))
     return asked
+
+
+def plan_event(plan: reports.Plan, clean: Callable[[str], str]) -> v1.Plan:
+    """Returns a to-do list within the limits."""
+    event = v1.Plan(explanation=capped(clean(plan.explanation), MAX_REMARK_BYTES))
+    for text, state in plan.items[:MAX_PLAN_ITEMS]:
+        known = _PLAN_STATES.get(state, v1.PLAN_ITEM_STATE_PENDING)
+        event.items.add(text=capped(clean(text), MAX_NAME_BYTES), state=known)
+    return event

@@ -5,7 +5,7 @@ import math
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from omniloop import v1
 from omniloop.limits import MAX_BATCH_BYTES
@@ -39,6 +39,7 @@ class Outbox:
         self.on_producer_acknowledged: Callable[[str], None] = lambda producer: None
         """Called when the router has acknowledged all the entries of one producer."""
         self._held: deque[_Held] = deque()
+        self._waiting: dict[str, deque[tuple[v1.OutboxEntry, asyncio.Future[Any] | None]]] = {}
         self._deferred: dict[Callable[[], None], None] = {}
         self._resting: dict[Callable[[], None], int] = {}
         """For each flush that was just called, how often it has been wanted since."""
@@ -64,8 +65,28 @@ class Outbox:
 
         self._limit, self._relieve = limit, call
 
-    def add(self, entry: v1.OutboxEntry, producer: str) -> None:
-        """Appends an entry, and counts its bytes against a session."""
+    def add(
+        self, entry: v1.OutboxEntry, producer: str, once: asyncio.Future[Any] | None = None
+    ) -> None:
+        """Appends an entry, and counts its bytes against a session.
+
+        Until `once` is done, the entry may still be filled in, and the producer's later ones wait.
+        """
+        if once is None and producer not in self._waiting:
+            self._append(entry, producer)
+            return
+        self._waiting.setdefault(producer, deque()).append((entry, once))
+        if once:
+            once.add_done_callback(lambda _: self._release(producer))
+
+    def _release(self, producer: str) -> None:
+        waiting = self._waiting.get(producer, deque())
+        while waiting and (waiting[0][1] is None or waiting[0][1].done()):
+            self._append(waiting.popleft()[0], producer)
+        if not waiting:
+            self._waiting.pop(producer, None)
+
+    def _append(self, entry: v1.OutboxEntry, producer: str) -> None:
         size = entry.ByteSize() + _ENTRY_OVERHEAD_BYTES
         self._held.append(_Held(entry, producer, size))
         self.size += size

@@ -1,12 +1,15 @@
 """Writes one session's events from its translator's reports, keeping the grammar."""
 
+import asyncio
 import time
 from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from omniloop import grammar, v1
 from omniloop.content.ids import new_id
+from omniloop.content.plans import plan_text
 from omniloop.content.text import Budget, capped, head
 from omniloop.content.times import timestamp
 from omniloop.content.usage import add_usage
@@ -56,6 +59,8 @@ class Transcript:
         """The provenance of replies in a turn with no `route_selected`."""
         self.usage = v1.Usage()
         """What the open turn has been billed so far."""
+        self.complete_end: Callable[[v1.TurnEnded], asyncio.Future[Any] | None] = lambda _: None
+        """It may return work that adds to a turn's end. The router gets the end after that."""
         self._producer = producer
         self._outbox = outbox
         self._clean = redactor.clean
@@ -89,7 +94,7 @@ class Transcript:
         self.turn.accept(last)
         self.turn, self.verdict, self.usage = None, None, v1.Usage()
         self._calls.clear()
-        self._publish(last)
+        self._publish(last, is_end=True)
 
     def emit(self, event: v1.Event) -> None:
         """Logs an event, after any deltas that wait."""
@@ -112,6 +117,11 @@ class Transcript:
                     kind=kind, text=self._remark(text), retry_time=timestamp(retry_at), rules=rules
                 )
                 self.emit(v1.Event(notice=notice))
+            case reports.Plan():
+                plan = content.plan_event(report, self._clean)
+                if self.turn:
+                    self.emit(v1.Event(plan=plan))
+                self.apply(reports.Notice("plan", plan_text(plan)))
             case reports.Native():
                 self.emit(v1.Event(native=content.native_event(report, self._clean)))
             case reports.Billed(usage):
@@ -268,10 +278,12 @@ class Transcript:
             self.turn.accept(event)
         self._publish(event)
 
-    def _publish(self, event: v1.Event) -> None:
+    def _publish(self, event: v1.Event, *, is_end: bool = False) -> None:
         event.session_id = self.session_id
         event.time.seconds, event.time.nanos = divmod(time.time_ns(), 10**9)
-        self._outbox.add(v1.OutboxEntry(event=event), self._producer)
+        entry = v1.OutboxEntry(event=event)
+        completing = self.complete_end(entry.event.turn_ended) if is_end else None
+        self._outbox.add(entry, self._producer, completing)
         self._listener(event)
 
 

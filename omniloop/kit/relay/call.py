@@ -113,6 +113,8 @@ class Call:
         is_streamed = not request.translated or self._is_streamed()
 
         async def pass_on(ready: bytes) -> None:
+            if reader.has_begun_call and self._caller.before_tool_call:
+                await self._caller.before_tool_call()
             if ready and is_streamed and (self._has_passed_on or not reader.error):
                 self._has_passed_on = True
                 if see:
@@ -158,6 +160,8 @@ class Call:
         self._account(reader)
         if reader.error:
             raise CallFailedError(reader.error)
+        if self._caller.before_tool_call:
+            await self._caller.before_tool_call()
         return web.Response(body=body, headers=forwarded(reply.headers))
 
     async def _write(self, data: bytes, headers: dict[str, str]) -> None:

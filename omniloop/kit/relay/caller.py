@@ -1,7 +1,7 @@
 """One conversation's place in the relay: its token, its route, and how its calls have gone."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
 from omniloop import v1
@@ -39,6 +39,8 @@ class Caller:
         self.target = target
         self.redactor = redactor
         self.hooks = RelayHooks()
+        self.before_tool_call: Callable[[], Awaitable[None]] | None = None
+        """It is awaited before the agent gets any part of a tool call."""
         self.is_admitted = True
         self.heard_at = 0.0
         """When the provider last sent anything, or when the wait for a retry will end."""

@@ -46,6 +46,7 @@ async def _fill_or_delete(
 async def _fork(runtime: Runtime, request: v1.CopySessionRequest, copy: SessionRecord) -> str:
     await runtime.require_usable()
     original = runtime.record(request.session.session_id)
+    request.session.cwd = request.new_cwd or request.session.cwd  # The original's may be gone.
     spec = replace(read_spec(request.session, original), native_ref=original.native_ref())
     new = replace(spec, id=request.new_session_id, folder=copy.native_folder, native_ref=None)
     try:

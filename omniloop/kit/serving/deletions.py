@@ -1,6 +1,9 @@
 """Deletes sessions, and remembers which, so that a late call cannot bring one back."""
 
+import asyncio
 from contextlib import suppress
+
+import structlog
 
 from omniloop import v1
 from omniloop.content.ids import RecentIds
@@ -9,11 +12,15 @@ from omniloop.kit.driver import NativeStateLostError
 from omniloop.kit.serving.held import HeldSessions
 from omniloop.kit.serving.runtime import Runtime
 from omniloop.kit.session.requests import checked_id
+from omniloop.kit.workspace import preparing
+from omniloop.kit.workspace.places import Places
 from omniloop.service.status import CallError, Reason
 from omniloop.service.tasks import Tasks
 
 # The router makes no new call for a deleted session, so only calls on their way can be late.
 _REMEMBERED_DELETIONS = 10_000
+
+log = structlog.get_logger()
 
 
 class Deletions:
@@ -60,7 +67,15 @@ class Deletions:
                 if (native_ref := session.native_ref) is not None:
                     with suppress(NativeStateLostError):
                         await self._runtime.engine.delete(native_ref)
+                await asyncio.to_thread(_remove_files, self._runtime.places, session_id)
                 await session.record.delete()
                 self._runtime.outbox.add(v1.OutboxEntry(session_deleted=session_id), session_id)
         finally:
             self._in_progress.discard(session_id)
+
+
+def _remove_files(places: Places, session_id: str) -> None:
+    try:
+        preparing.remove(places, session_id)
+    except OSError as error:  # The rest of the session must go all the same.
+        log.warning("workspace_not_removed", session_id=session_id, problem=str(error))

@@ -12,6 +12,7 @@ from omniloop.kit.serving.held import HeldSessions
 from omniloop.kit.serving.overflow import abandon_largest_producer
 from omniloop.kit.serving.runtime import Runtime
 from omniloop.kit.serving.spares import Spares
+from omniloop.kit.serving.workspace_calls import WorkspaceCalls
 from omniloop.kit.session.delivery import turn_over
 from omniloop.kit.session.requests import FullSpec, checked_id
 from omniloop.kit.session.session import Session
@@ -29,6 +30,7 @@ class Pool:
         self._tasks = Tasks()
         self._held = HeldSessions(runtime)
         self._deletions = Deletions(runtime, self._held, self._tasks)
+        self.workspaces = WorkspaceCalls(runtime, self._held, self._deletions)
         self._spares = Spares(runtime, self._held, self._deletions, self._tasks)
         relieve = partial(abandon_largest_producer, self._outbox, self._held)
         self._outbox.watch(runtime.config.max_outbox_mib * MIB, relieve)

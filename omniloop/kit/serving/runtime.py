@@ -24,10 +24,11 @@ from omniloop.kit.redaction import Redactor
 from omniloop.kit.relay.server import Relay
 from omniloop.kit.session.record import SessionRecord
 from omniloop.kit.session.requests import FullSpec, checked_id
+from omniloop.kit.workspace.places import Places
 from omniloop.vocabulary import Api, Sandbox
 
 _RECHECK_SECONDS = 2
-_KITS_OWN = (Capability.TYPED_RESULTS, Capability.BUDGETS)
+_KITS_OWN = (Capability.TYPED_RESULTS, Capability.BUDGETS, Capability.WORKSPACE)
 
 log = structlog.get_logger()
 
@@ -54,6 +55,7 @@ class Runtime:
         home: Path,
         config: EngineConfig,
         secrets: Iterable[Path] = (),
+        workspaces: Path | None = None,
     ) -> None:
         create_once(home / "home-id", new_id())
         self.home_id = read_secret(home / "home-id")
@@ -69,7 +71,10 @@ class Runtime:
         self._describing = asyncio.Lock()
         self.relay: Relay | None = None
         options = self.engine.sandbox_options
-        self.machine = Machine(options, [home, *secrets]) if options else None
+        workspaces = workspaces or home / "workspaces"
+        secrets = [home, *secrets, workspaces]
+        self.machine = Machine(options, secrets) if options else None
+        self.places = Places(workspaces, secrets)
 
     async def start(self) -> None:
         """Starts the relay, if the engine uses it."""

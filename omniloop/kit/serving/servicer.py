@@ -121,6 +121,49 @@ class Servicer(EngineServiceServicer):
         assert relay
         return v1.CheckRouteResponse(check=await try_route(relay.providers, redactor, request))
 
+    async def PrepareWorkspace(
+        self, request: v1.PrepareWorkspaceRequest, context: Any
+    ) -> v1.PrepareWorkspaceResponse:
+        with self._refusing():
+            return await self._pool.workspaces.prepare(request)
+
+    async def ReadChange(
+        self, request: v1.ReadChangeRequest, context: Any
+    ) -> v1.ReadChangeResponse:
+        with self._refusing():
+            return await self._pool.workspaces.read_change(request)
+
+    async def WriteChange(
+        self, request: v1.WriteChangeRequest, context: Any
+    ) -> v1.WriteChangeResponse:
+        with self._refusing():
+            return v1.WriteChangeResponse(applied=await self._pool.workspaces.write_change(request))
+
+    async def CheckApplied(
+        self, request: v1.CheckAppliedRequest, context: Any
+    ) -> v1.CheckAppliedResponse:
+        with self._refusing():
+            await self._pool.workspaces.check_applied(request.session)
+        return v1.CheckAppliedResponse()
+
+    async def RestoreFiles(
+        self, request: v1.RestoreFilesRequest, context: Any
+    ) -> v1.RestoreFilesResponse:
+        with self._refusing():
+            return await self._pool.workspaces.restore(request)
+
+    async def RunCommand(
+        self, request: v1.RunCommandRequest, context: Any
+    ) -> v1.RunCommandResponse:
+        with self._refusing():
+            return v1.RunCommandResponse(result=await self._pool.workspaces.run_check(request))
+
+    async def MoveWorkspace(
+        self, request: v1.MoveWorkspaceRequest, context: Any
+    ) -> v1.MoveWorkspaceResponse:
+        with self._refusing():
+            return await self._pool.workspaces.move(request)
+
     def _greet(self, hello: v1.Hello) -> None:
         if hello.protocol_version != PROTOCOL_VERSION:
             message = protocol_mismatch(hello.protocol_version, PROTOCOL_VERSION)

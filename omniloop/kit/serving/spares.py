@@ -65,7 +65,7 @@ class Spares:
     def add_one_like(self, original: Session, setup: v1.SessionSetup) -> None:
         """Plans a spare like a new session, unless that would start the user's programs unasked."""
         is_trusting = setup.permissions.trust_workspace or setup.permissions.trust_user_settings
-        if not self._limit or is_trusting or setup.mcp_servers:
+        if not self._limit or is_trusting or setup.mcp_servers or setup.HasField("worktree"):
             return
         try:
             spec = read_spec(setup, original.record)

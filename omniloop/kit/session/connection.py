@@ -34,6 +34,7 @@ from omniloop.kit.session.requests import FullSpec
 from omniloop.kit.session.routing import Routing, as_seen_by_agent, priced
 from omniloop.kit.session.turns import Turns
 from omniloop.kit.tools.toolbox import Toolbox, without_keys
+from omniloop.kit.workspace.turn_snapshots import Snapshots
 from omniloop.limits import MAX_NAME_BYTES
 from omniloop.models import describe_model
 from omniloop.service.tasks import Tasks
@@ -73,6 +74,7 @@ class Connection:
         spending: Spending,
         interactions: Interactions,
         closings: Tasks,
+        snapshots: Snapshots,
     ) -> None:
         self._now = asyncio.get_running_loop().time
         self.spec = spec
@@ -94,6 +96,8 @@ class Connection:
             self._sandbox = SessionSandbox(
                 runtime.machine, spec, spec.policy, self._ask_person, self._notify
             )
+            self._sandbox.before_write = snapshots.before_write
+        self._snapshots = snapshots
         self._toolbox = Toolbox(replace(spec, tool_sandbox=self._sandbox), self._secrets)
         self._settling = Tasks()
         self._saved_ref = record.native_ref()
@@ -115,6 +119,7 @@ class Connection:
             blank = replace(self.spec, tools=await self._toolbox.open(), tool_sandbox=self._sandbox)
             if self.spec.route and (relay := self._runtime.relay):
                 self._routing = Routing(relay, engine, self.spec, self._secrets, self._from_relay)
+                self._routing.caller.before_tool_call = self._snapshots.before_write
                 blank = self._routing.admit(blank)
             try:
                 if has_history and self._saved_ref is None:
@@ -160,6 +165,12 @@ class Connection:
         if self._routing:
             self._routing.caller.end_turn(None)
         await self.conversation.prompt(prompt)
+
+    def holds_tools_back(self, prompt: Prompt) -> bool:
+        """Tells whether all that this prompt makes the agent write will wait for a snapshot."""
+        if self._sandbox and self._sandbox.runner:
+            return True
+        return self._routing is not None and prompt.command is None
 
     async def interrupt(self) -> None:
         """Stops the open turn, and what its commands have left running."""
@@ -259,8 +270,12 @@ class Connection:
     ) -> v1.InteractionResponse:
         ask = partial(self._ask_person, call_id=call_id, subagent=subagent)
         if self._sandbox and isinstance(request, Approval):
-            return v1.InteractionResponse(decision=await self._sandbox.decide(request, ask))
-        return await ask(request)
+            response = v1.InteractionResponse(decision=await self._sandbox.decide(request, ask))
+        else:
+            response = await ask(request)
+        if response.decision.allow:
+            await self._snapshots.before_write(is_approved=True)
+        return response
 
     async def call_tool(
         self, full_name: str, arguments: object, call_id: str = "", subagent: str | None = None
@@ -268,6 +283,7 @@ class Connection:
         def ask_host(call: HostCall) -> Awaitable[v1.InteractionResponse]:
             return self._ask(call, call_id, self._places(subagent))
 
+        await self._snapshots.before_write()
         return await self._toolbox.call(full_name, arguments, ask_host)
 
     async def before_model_call(self, subagent: str | None = None) -> None:

@@ -20,6 +20,7 @@ from omniloop.kit.session.record import SessionRecord
 from omniloop.kit.session.requests import read_prompt
 from omniloop.kit.session.results import ResultCheck
 from omniloop.kit.session.turn import TakenTurn
+from omniloop.kit.workspace.turn_snapshots import Snapshots
 from omniloop.service.status import CallError, Reason
 from omniloop.service.tasks import is_bug
 
@@ -39,18 +40,24 @@ class Delivery:
         transcript: Transcript,
         connector: Connector,
         spending: Spending,
+        snapshots: Snapshots,
     ) -> None:
         self._runtime = runtime
         self._record = record
         self._transcript = transcript
         self._connector = connector
         self._spending = spending
+        self._snapshots = snapshots
 
     async def deliver(self, turn: TakenTurn, order: v1.StartTurn) -> None:
         """Sends the prompt, then a correction for each answer that misfits. Errors end the turn."""
         try:
             prompt = self._read(turn, order)
             connection = await self._open(turn, order)
+            if not connection.holds_tools_back(prompt):
+                await self._snapshots.before_write()
+            if prompt.command is None and (news := await self._snapshots.take_news()):
+                prompt = replace(prompt, text=f"{prompt.text}\n\n{news}")
             if turn.phase is not Phase.OPENING:
                 return
             if not connection.alive:

@@ -1,5 +1,6 @@
 """Reads what the router sends into the types that drivers take."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from omniloop.kit.confinement.policy import Policy
 from omniloop.kit.driver import Prompt, SessionSpec
 from omniloop.kit.reports import Image
 from omniloop.kit.session.record import SessionRecord
+from omniloop.kit.workspace.session_files import gone
 from omniloop.service.status import CallError, Reason
 from omniloop.vocabulary import Sandbox
 
@@ -52,6 +54,8 @@ def _workspace(cwd: str, name: str = "cwd") -> tuple[Path, int]:
 def read_spec(setup: v1.SessionSetup, record: SessionRecord) -> FullSpec:
     """The spec, with no native reference yet."""
     permissions = setup.permissions
+    if setup.has_history and not os.path.lexists(setup.cwd):
+        raise gone(setup.cwd, setup.session_id)
     cwd, inode = _workspace(setup.cwd)
     try:
         policy = Policy.read(setup)

@@ -1,7 +1,7 @@
 """One session that this process holds. It joins the parts that run the session's turns."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
 from omniloop import grammar, v1
@@ -22,6 +22,7 @@ from omniloop.kit.session.requests import FullSpec
 from omniloop.kit.session.supervision import Supervision
 from omniloop.kit.session.turn import TakenTurn
 from omniloop.kit.session.turns import Turns
+from omniloop.kit.workspace.turn_snapshots import Snapshots
 from omniloop.service.status import CallError, Reason
 from omniloop.service.tasks import Tasks
 
@@ -57,7 +58,7 @@ class Session:
         self._settled = asyncio.Event()
         self._work = Tasks(on_empty=self._on_work_done)
         self._closings = Tasks(on_empty=self._settle)
-        """The tasks that end conversations. They are never cancelled."""
+        """The tasks that end conversations or take snapshots. They are never cancelled."""
         self._in_order = asyncio.Lock()
         self._unwanted_subagent_turns: set[str] = set()
         self._log = SessionLog(session_id, runtime.outbox, runtime.redactor, self._on_event)
@@ -66,7 +67,13 @@ class Session:
         self._connector = Connector(runtime, self.record, self._work, self._new_connection)
         transcript = self._log.main
         self.turns = Turns(transcript, runtime.outbox)
-        self._delivery = Delivery(runtime, self.record, transcript, self._connector, self._spending)
+        self._snapshots = Snapshots(
+            runtime.places, self._closings, is_enabled=runtime.config.snapshots
+        )
+        transcript.complete_end = self._snapshots.end
+        self._delivery = Delivery(
+            runtime, self.record, transcript, self._connector, self._spending, self._snapshots
+        )
         self._supervision = Supervision(runtime.config, transcript, self.turns, self._connector)
 
     @property
@@ -139,6 +146,22 @@ class Session:
         """Returns the commands and instruction files that the engine has loaded."""
         return await _outcome(self._work.spawn(self._inspect(setup)))
 
+    async def between_turns(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Does some work while no turn runs. It is given up with its call, or with the session."""
+
+        async def in_order() -> T:
+            async with self._in_order:
+                await self.record.lock()
+                await self.turns.until_none_is_open()
+                await self._snapshots.settled()
+                return await work()
+
+        task = self._work.spawn(in_order())
+        try:
+            return await _outcome(task)
+        finally:
+            task.cancel()
+
     def release(self) -> None:
         """Closes an idle conversation. The next prompt reopens it."""
         if live := self._connector.live:
@@ -161,6 +184,7 @@ class Session:
         if connection := self._connector.latest:
             connection.begin_close(gently=gently, subagents_end=verdict)
             await connection.closed()
+        await self._snapshots.settled()
 
     async def _run(self, turn: TakenTurn, order: v1.StartTurn) -> None:
         async with self._in_order:
@@ -194,6 +218,7 @@ class Session:
         return None
 
     def _begin(self, turn: TakenTurn, order: v1.StartTurn) -> None:
+        self._snapshots.setup = order.session
         self._spending.open_account(order.budget)
         self._tracer.continue_trace(order.traceparent)
         self._log.main.begin(turn.id, v1.TURN_ORIGIN_PROMPT)
@@ -234,6 +259,7 @@ class Session:
             spending=self._spending,
             interactions=self.interactions,
             closings=self._closings,
+            snapshots=self._snapshots,
         )
 
     def _on_event(self, event: v1.Event) -> None:
@@ -241,11 +267,14 @@ class Session:
         self._tracer.observe(event)
         is_own = event.session_id == self.id
         match event.WhichOneof("kind"):
+            case "chunk":
+                self._snapshots.on_output()
             case "message" if is_own:
                 self.turns.on_message(event.message)
             case "interaction_resolved":
                 self.interactions.on_resolved(event.interaction_resolved)
             case "turn_started" if is_own:
+                self._snapshots.begin(event.turn_id)
                 turn = self.turns.on_started(event.turn_id)
                 if not turn.is_prompted:
                     self._work.spawn(self._supervision.see_to_end(turn))

@@ -7,14 +7,27 @@ from typing import BinaryIO
 from omniloop.kit.environment import child_environment
 
 _SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "protocol.allow=never")
-_TIMEOUT_SECONDS = 600
 
 
 class GitError(OSError):
     """Git has failed, and this holds its words."""
 
+    def __init__(self, words: str, output: bytes = b"") -> None:
+        super().__init__(words)
+        self.output = output
 
-def git(folder: str, *arguments: str, given: bytes | BinaryIO = b"", **variables: str) -> bytes:
+
+class GitTimeoutError(GitError):
+    """Git has not finished in time."""
+
+
+def git(
+    folder: str,
+    *arguments: str,
+    given: bytes | BinaryIO = b"",
+    seconds: float = 600,
+    **variables: str,
+) -> bytes:
     """Runs git on the repository in `folder`, with `given` as its input, and returns its output."""
     settings = [word for setting in _SETTINGS for word in ("-c", setting)]
     env = child_environment() | {"GIT_DIR": folder, "GIT_NO_REPLACE_OBJECTS": "1"} | variables
@@ -27,11 +40,11 @@ def git(folder: str, *arguments: str, given: bytes | BinaryIO = b"", **variables
             capture_output=True,
             env=env,
             cwd="/",
-            timeout=_TIMEOUT_SECONDS,
+            timeout=seconds,
             check=False,
         )
     except subprocess.TimeoutExpired:
-        raise GitError(f"git {arguments[0]} did not finish") from None
+        raise GitTimeoutError(f"git did not finish in {seconds:g} s") from None
     if ran.returncode:
-        raise GitError(" ".join(ran.stderr.decode(errors="replace").split()))
+        raise GitError(" ".join(ran.stderr.decode(errors="replace").split()), ran.stdout)
     return ran.stdout

@@ -32,6 +32,9 @@ class DistinctIds:
         self._request = request
         self._given: set[str] = set()
 
+    def __len__(self) -> int:
+        return len(self._given)
+
     def take(self, proposed: object) -> str:
         """Returns the provider's id if that will do, or else a new one."""
         if (

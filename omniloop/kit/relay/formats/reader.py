@@ -49,6 +49,11 @@ class ReplyReader(ABC):
         self._ids = DistinctIds(request)
         self._request = request
 
+    @property
+    def has_begun_call(self) -> bool:
+        """Whether the model has begun any tool call in this reply."""
+        return len(self._ids) > 0
+
     def is_opening(self, event: Json) -> bool:
         """Tells if an event only announces the reply or is a ping, so a retry can replace it."""
         return False
