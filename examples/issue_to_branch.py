@@ -31,13 +31,13 @@ def main(engine: str, model: str, branch: str, tests: str) -> None:
             result = client.prompt(session.id, prompt, max_cost=DOLLARS_FOR_A_TRY).result()
             if not result.completed:
                 break
-            if not client.diff(session.id, summary_only=True).change.file_count:
+            if not client.get_diff(session.id, summary_only=True).change.file_count:
                 prompt = "You have changed no file yet. Please make the change."
                 continue
             # The agent's word is not enough, so we run the tests ourselves.
             check = client.run_check(session.id, tests)
             if check.passed:
-                applied = client.apply(session.id, branch=branch)
+                applied = client.apply_session(session.id, branch=branch)
                 client.delete_session(session.id)
                 print(f"{branch}: {applied.change.file_count} files changed, and the tests pass.")
                 return

@@ -17,7 +17,7 @@ from omniloop.cli.router import RouterConnection
 from omniloop.client.arguments import image_bytes
 from omniloop.content.attachments import describe_image
 from omniloop.errors import OmniloopError
-from omniloop.limits import MAX_PROMPT_BYTES
+from omniloop.limits import MAX_BUDGET_DOLLARS, MAX_BUDGET_SECONDS, MAX_PROMPT_BYTES
 from omniloop.vocabulary import ALL_REASONING_EFFORTS, Approvals, Sandbox
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -32,6 +32,18 @@ verbose_option = click.option(
 )
 image_option = click.option(
     "-i", "--image", "images", metavar="FILE", multiple=True, help="Attach an image. Repeatable."
+)
+max_seconds_option = click.option(
+    "--max-seconds",
+    type=click.FloatRange(0, MAX_BUDGET_SECONDS, min_open=True),
+    metavar="S",
+    help="Stop a turn after S seconds.",
+)
+max_cost_option = click.option(
+    "--max-cost",
+    type=click.FloatRange(0, MAX_BUDGET_DOLLARS, min_open=True),
+    metavar="USD",
+    help="Stop a turn once USD dollars are spent.",
 )
 
 

@@ -156,7 +156,7 @@ class Api(Generic[TurnT]):
         "route/model". `sandbox`, `approvals`, `network` and the rules in `allow` and `deny` take
         the same words as the command line. `env` has variables for the session's tools.
 
-        With `worktree`, the session works in a copy of `cwd`, whose change you can `apply`.
+        With `worktree`, the session works in a copy of `cwd`, for `apply_session`.
         With `planning`, it changes nothing until a prompt has `approves_plan`.
 
         `tools` may hold Python functions for the model to call. This client runs them while you

@@ -65,7 +65,7 @@ class WorkspaceApi(Api[TurnT]):
     """These methods need an engine that has the capability "workspace"."""
 
     @blocking_or_async
-    async def diff(
+    async def get_diff(
         self,
         session_id: str,
         *,
@@ -94,7 +94,7 @@ class WorkspaceApi(Api[TurnT]):
         return await self._connection.retry(download)
 
     @blocking_or_async
-    async def apply(
+    async def apply_session(
         self, session_id: str, *, branch: str | None = None, message: str | None = None
     ) -> v1.Applied:
         """Merges a worktree's change into the folder that it was made from.
@@ -110,7 +110,7 @@ class WorkspaceApi(Api[TurnT]):
         return response.applied
 
     @blocking_or_async
-    async def rewind(
+    async def rewind_session(
         self,
         session_id: str,
         *,

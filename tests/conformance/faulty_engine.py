@@ -44,10 +44,10 @@ async def start_blank(self, has_history, open_connection=connection.Connection.o
     await open_connection(self, has_history=False)
 
 
-def garble_a_delta(self, entry, producer, add=outbox.Outbox.add):
+def garble_a_delta(self, entry, *more, add=outbox.Outbox.add):
     if "世界" in entry.event.chunk.text_delta:
         entry.event.chunk.text_delta = "??"
-    add(self, entry, producer)
+    add(self, entry, *more)
 
 
 Translator.translate = count_cache_twice

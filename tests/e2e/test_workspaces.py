@@ -72,13 +72,17 @@ def test_a_worktree_session_commits_rewinds_and_is_applied(client, make, do, rep
     assert "cached" in do.outputs[1].split()
     assert "20" not in do.outputs[1].split()
     do(session, WriteFile("two", "2\n"))
-    fork = client.rewind(session.id, turn_id=first.events[0].turn_id).session
-    do(fork, Shell("pwd; ls; git log -1 --format=%s"), WriteFile("three", "3\n"))
+    fork = client.rewind_session(session.id, turn_id=first.events[0].turn_id).session
+    do(
+        fork,
+        Shell("pwd; ls; git log -1 --format=%s; cat $XDG_CACHE_HOME/made"),
+        WriteFile("three", "3\n"),
+    )
 
-    assert do.outputs[0].split() == [fork.cwd, "kept", "one", "one"]
+    assert do.outputs[0].split() == [fork.cwd, "kept", "one", "one", "cached"]
     assert "git commit" in str(do.script.requests[0].body)
     assert client.run_check(fork.id, f"cat three && ! touch {tmp_path}/escaped").passed
-    client.apply(fork.id)
+    client.apply_session(fork.id)
     assert sh("git status -s", repository) == "?? sub/one\n?? sub/three\n"
     assert not (tmp_path / "escaped").exists()
 

@@ -35,7 +35,7 @@ def test_a_patch_has_every_kind_of_change_byte_for_byte(
 
     agent.do(EVERY_KIND)
 
-    diff, files = client.diff(agent.id), {file.path: file for file in agent.change.files}
+    diff, files = client.get_diff(agent.id), {file.path: file for file in agent.change.files}
     assert diff.change == agent.change
     sh("git -c core.protectNTFS=false apply", copy, diff.patch)
     expected = {k: v for k, v in files_in(repository).items() if not k.startswith((".", "out/"))}
@@ -48,7 +48,7 @@ def test_a_patch_has_every_kind_of_change_byte_for_byte(
         1,
         True,
     )
-    assert listed(client.diff(agent.id, paths=["sub", ":(a)*"]).change).keys() == {
+    assert listed(client.get_diff(agent.id, paths=["sub", ":(a)*"]).change).keys() == {
         "sub/kept",
         ":(a)*",
     }
@@ -68,12 +68,12 @@ def test_snapshots_touch_and_run_nothing_of_the_users_git(client, new_agent, rep
     before = files_in(repository / ".git")
     agent = new_agent()
     agent.do("echo x > new")
-    client.rewind(agent.id, to_start=True, in_place=True)
+    client.rewind_session(agent.id, to_start=True, in_place=True)
     assert files_in(repository / ".git") == before
 
     apart = new_agent(worktree=v1.WorktreeOptions(uncommitted=True))
     apart.do("echo x > new")
-    client.apply(apart.id, branch="kept")
+    client.apply_session(apart.id, branch="kept")
     client.delete_session(apart.id)
     assert not (tmp_path / "ran").exists()
     sh("git status", repository)
@@ -89,12 +89,12 @@ def test_a_turn_has_only_its_own_change_and_a_session_all_up_to_its_last(
     second = agent.do("echo 2 > two; rm one")
     sh("echo x > after", repository)
 
-    assert listed(client.diff(agent.id, turn_id=first).change) == {"sub/one": "added"}
-    of_second = listed(client.diff(agent.id, turn_id=second).change)
+    assert listed(client.get_diff(agent.id, turn_id=first).change) == {"sub/one": "added"}
+    of_second = listed(client.get_diff(agent.id, turn_id=second).change)
     assert of_second == {"sub/one": "deleted", "sub/two": "added"}
-    assert listed(client.diff(agent.id).change).keys() == {"between", "sub/two"}
+    assert listed(client.get_diff(agent.id).change).keys() == {"between", "sub/two"}
     fork = client.fork_session(agent.id, turn_id=first)
-    assert listed(client.diff(fork.id).change) == {"sub/one": "added"}
+    assert listed(client.get_diff(fork.id).change) == {"sub/one": "added"}
 
 
 def test_ignore_rules_are_the_users_and_other_repositories_are_looked_into(new_agent, repository):
@@ -120,12 +120,15 @@ def test_a_large_file_is_named_and_a_hidden_one_is_left_out(system, client, new_
     )
 
     assert [file.path for file in agent.change.files if file.is_too_large] == ["large", "old"]
-    assert client.diff(agent.id).patch.count(b"diff --git") == 1
+    assert client.get_diff(agent.id).patch.count(b"diff --git") == 1
     stored = (system.home / "workspaces/snapshots").rglob("*")
     assert sum(path.stat().st_size for path in stored) < MAX_SNAPSHOT_FILE_BYTES
     agent.do("true")
     assert agent.change.file_count == 0
-    assert client.rewind(agent.id, to_start=True, in_place=True).left_out == ["large", "old"]
+    assert client.rewind_session(agent.id, to_start=True, in_place=True).left_out == [
+        "large",
+        "old",
+    ]
     assert (repository / "large").exists()
 
 
@@ -151,7 +154,7 @@ def test_a_read_only_session_pays_nothing_and_the_last_one_out_leaves_nothing(
         assert not client.prompt(reader.id, "say hi").result().ended.HasField("change")
         assert not folder.exists()
         with refused(Reason.NO_SNAPSHOT, "read-only"):
-            client.diff(reader.id)
+            client.get_diff(reader.id)
 
         stays, goes = new_agent(client), new_agent(client, worktree=True)
         stays.do("echo kept > new")
@@ -160,7 +163,7 @@ def test_a_read_only_session_pays_nothing_and_the_last_one_out_leaves_nothing(
         client.delete_session(goes.id, force=True)
         eventually(lambda: not (folder / "sessions" / goes.id).exists())
         assert not [*folder.glob(f"snapshots/*/objects/{blob[:2]}/{blob[2:]}")]
-        assert b"+kept" in client.diff(stays.id).patch
+        assert b"+kept" in client.get_diff(stays.id).patch
 
         client.delete_session(stays.id)
         eventually(lambda: not [*folder.glob("*/*")])
@@ -173,11 +176,11 @@ def test_a_turn_that_a_crash_cut_short_has_its_diff(start_system, new_agent, rep
         agent = new_agent(client)
         turn = agent.start("echo x > new", "; hang")
         eventually((repository / "new").exists)
-        assert listed(client.diff(agent.id, turn_id=turn.id).change) == {"new": "added"}
+        assert listed(client.get_diff(agent.id, turn_id=turn.id).change) == {"new": "added"}
         system.kill("fake")
         system.start("fake")
         assert turn.result().ended.reason == v1.TURN_END_REASON_INTERRUPTED
 
         agent.do("echo x > later")
 
-        assert listed(client.diff(agent.id, turn_id=turn.id).change) == {"new": "added"}
+        assert listed(client.get_diff(agent.id, turn_id=turn.id).change) == {"new": "added"}

@@ -31,13 +31,13 @@ def test_a_rewind_is_a_fork_with_the_files_of_that_turn(
     agent.do("rm -r ./*; echo bad > lines")
     now = files_in(repository)
 
-    fork = agent.of(client.rewind(agent.id, turn_id=first).session)
-    blank = agent.of(client.rewind(agent.id, to_start=True).session)
+    fork = agent.of(client.rewind_session(agent.id, turn_id=first).session)
+    blank = agent.of(client.rewind_session(agent.id, to_start=True).session)
 
     assert (files_in(fork.cwd), files_in(blank.cwd), files_in(repository)) == (then, start, now)
     histories = [client.prompt(each.id, "history ").result().text for each in (fork, blank)]
     assert [history.count("sh bash") for history in histories] == [1, 0]
-    assert files_in(agent.of(client.rewind(fork.id, to_start=True).session).cwd) == start
+    assert files_in(agent.of(client.rewind_session(fork.id, to_start=True).session).cwd) == start
 
 
 def test_a_rewind_in_place_keeps_ignored_files_and_can_be_undone(client, new_agent, repository):
@@ -46,12 +46,12 @@ def test_a_rewind_in_place_keeps_ignored_files_and_can_be_undone(client, new_age
     sh("echo mine > by-hand", repository)
     now = files_in(repository)
 
-    rewound = client.rewind(agent.id, to_start=True, in_place=True)
+    rewound = client.rewind_session(agent.id, to_start=True, in_place=True)
     assert (rewound.session.id, without_ignored(files_in(repository))) == (agent.id, start)
     assert ((repository / ".env").exists(), rewound.change.file_count) == (True, 13)
-    assert client.diff(agent.id).change.file_count == 0
+    assert client.get_diff(agent.id).change.file_count == 0
     for _ in range(2):
-        client.rewind(agent.id, undo=True, request_id=f"once {agent.id}")
+        client.rewind_session(agent.id, undo=True, request_id=f"once {agent.id}")
 
     assert files_in(repository) == now
     assert [each.kind for each in of_kind(client.watch(agent.id), "notice")] == ["rewind"] * 2
@@ -62,11 +62,11 @@ def test_a_read_only_turn_has_the_files_that_the_next_one_found(client, new_agen
     agent = new_agent(sandbox="read-only")
     planned, start = agent.do("true"), files_in(repository)
     with refused(Reason.NO_SNAPSHOT):
-        client.rewind(agent.id, turn_id=planned)
+        client.rewind_session(agent.id, turn_id=planned)
     client.update_session(agent.id, sandbox="danger-full-access")
     agent.do("rm lines")
 
-    client.rewind(agent.id, turn_id=planned, in_place=True)
+    client.rewind_session(agent.id, turn_id=planned, in_place=True)
 
     assert files_in(repository) == start
 
@@ -79,10 +79,10 @@ def test_a_rewind_in_place_overwrites_nothing_that_it_could_not_give_back(
     sh("echo precious > old", repository)
     before = files_in(repository)
     with refused(Reason.BAD_WORKSPACE, "in the way of 'old'"):
-        client.rewind(agent.id, to_start=True, in_place=True)
+        client.rewind_session(agent.id, to_start=True, in_place=True)
     turn = client.prompt(agent.id, "hang")
     with refused(Reason.SESSION_BUSY):
-        client.rewind(agent.id, to_start=True, in_place=True)
+        client.rewind_session(agent.id, to_start=True, in_place=True)
     turn.close()
     assert files_in(repository) == before
 

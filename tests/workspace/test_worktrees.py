@@ -7,7 +7,9 @@ import pytest
 from omniloop import v1
 from omniloop.client import ConflictError
 from omniloop.service.status import Reason
+from omniloop.testing import LocalSystem
 from tests.support import eventually, names_in, refused
+from tests.systems import fake_config
 from tests.workspace.conftest import files_in, sh
 from tests.workspace.test_diffs import EVERY_KIND, listed
 
@@ -28,7 +30,7 @@ def test_a_worktree_has_its_own_branch_and_what_was_asked_for(client, new_agent,
     assert (full.cwd.name, full.session.worktree.source) == ("sub", str(repository / "sub"))
     made = {"sub/made": (f"{full.cwd}\n".encode(), False)}
     assert files_in(full.cwd.parent) == {k: v for k, v in before.items() if k != "out/big"} | made
-    assert client.diff(full.id).change == v1.Change()
+    assert client.get_diff(full.id).change == v1.Change()
     assert client.get_session(full.id).worktree == full.session.worktree
 
     full.do("echo x > new")
@@ -66,8 +68,8 @@ def test_apply_brings_every_kind_of_change_and_only_once(
     agent = new_agent(worktree=True)
     agent.do(EVERY_KIND)
 
-    assert client.apply(agent.id).written == 13
-    assert client.apply(agent.id).written == 0
+    assert client.apply_session(agent.id).written == 13
+    assert client.apply_session(agent.id).written == 0
 
     theirs = {k: v for k, v in files_in(agent.cwd).items() if k not in (".env", "out/file")}
     assert files_in(repository) == theirs
@@ -80,19 +82,22 @@ def test_apply_merges_with_the_users_work_and_can_follow_the_session(client, new
     sh("sed -i 18s/.*/ours/ lines old; chmod 600 lines; git add lines", repository)
     index = (repository / ".git/index").read_bytes()
 
-    client.apply(agent.id)
+    client.apply_session(agent.id)
     assert (
         sh("grep -h [a-z] lines new; stat -c %a lines", repository) == "theirs\nours\nours\n600\n"
     )
     agent.do("sed -i 2s/.*/again/ lines; rm added")
-    client.apply(agent.id)
+    client.apply_session(agent.id)
 
     assert sh("grep -h [a-z] lines new; ls", repository).split() == [
         *("again", "ours", "ours", "lines", "new", "sub")
     ]
     assert (repository / ".git/index").read_bytes() == index
     sh("git checkout -q HEAD lines", repository)
-    assert (client.apply(agent.id).written, sh("grep [a-z] lines", repository)) == (1, "again\n")
+    assert (client.apply_session(agent.id).written, sh("grep [a-z] lines", repository)) == (
+        1,
+        "again\n",
+    )
 
 
 def test_a_conflict_changes_nothing_and_names_the_files(client, new_agent, repository, tmp_path):
@@ -109,7 +114,7 @@ def test_a_conflict_changes_nothing_and_names_the_files(client, new_agent, repos
     before = files_in(repository)
 
     with pytest.raises(ConflictError) as conflict:
-        client.apply(agent.id)
+        client.apply_session(agent.id)
 
     assert conflict.value.paths == [".env", "both", "folder", "lines", "old", "sub/new"]
     assert (files_in(repository), names_in(tmp_path / "away")) == (before, ["kept"])
@@ -120,17 +125,17 @@ def test_a_branch_gets_the_agents_commits_and_the_rest_on_top(client, new_agent,
     agent.do("echo 1 > a; git add a; git commit -qm own; echo 2 > b; echo key > .env")
     before = files_in(repository)
 
-    commit = client.apply(agent.id, branch="fix/it").commit
-    assert client.apply(agent.id, branch="fix/it").commit == commit
+    commit = client.apply_session(agent.id, branch="fix/it").commit
+    assert client.apply_session(agent.id, branch="fix/it").commit == commit
     agent.do("echo 3 > b")
-    client.apply(agent.id, branch="fix/it", message="More")
+    client.apply_session(agent.id, branch="fix/it", message="More")
 
     log = sh("git log '--format=%an: %s' fix/it; git diff --name-only main fix/it", repository)
     titles = [f"Own Name: {it}" for it in ("More", "The task", "own", "first")]
     assert (log.splitlines(), files_in(repository)) == ([*titles, "a", "b"], before)
     for name, words in (("main", "is checked out"), ("a..b", "not a name"), ("-d", "not a name")):
         with refused(Reason.INVALID_FIELD, words):
-            client.apply(agent.id, branch=name)
+            client.apply_session(agent.id, branch=name)
     client.delete_session(agent.id)
 
 
@@ -145,8 +150,8 @@ def test_a_branch_with_other_commits_is_merged_or_left_alone(client, new_agent, 
     agent.do("echo theirs > new")
 
     with pytest.raises(ConflictError, match="conflict: new"):
-        client.apply(agent.id, branch="clashes")
-    client.apply(agent.id, branch="fits")
+        client.apply_session(agent.id, branch="clashes")
+    client.apply_session(agent.id, branch="fits")
 
     seen = sh("git rev-parse clashes; git show fits:other fits:new", repository)
     assert seen == f"{tip}ours\ntheirs\n"
@@ -187,12 +192,12 @@ def test_a_fork_or_a_hand_off_gets_its_own_copy_and_the_whole_change(client, new
 
     assert len({agent.session.cwd, whole.session.cwd, handed.cwd, early.session.cwd}) == 4
     for session_id in (whole.id, handed.id):
-        assert listed(client.diff(session_id).change).keys() == {"one", "two", "by-hand"}
+        assert listed(client.get_diff(session_id).change).keys() == {"one", "two", "by-hand"}
     seen = sh("git status -s; git log -1 --format=%s; cat .env out/made", early.cwd)
     assert seen == f"one\nkey\n{early.cwd}\n"
     assert f"is now {early.cwd}" in client.prompt(early.id, "heard ").result().text
     assert client.prompt(early.id, "heard").result().text == "heard"
-    assert client.apply(early.id).written == 1
+    assert client.apply_session(early.id).written == 1
 
 
 def test_a_check_says_how_it_went_and_leaves_no_new_file(client, new_agent, repository):
@@ -208,7 +213,7 @@ def test_a_check_says_how_it_went_and_leaves_no_new_file(client, new_agent, repo
         True,
         True,
     )
-    assert listed(client.diff(agent.id).change) == {"new": "added"}
+    assert listed(client.get_diff(agent.id).change) == {"new": "added"}
     with refused(Reason.BAD_WORKSPACE, "needs a worktree"):
         client.run_check(new_agent().id, "true")
 
@@ -221,7 +226,7 @@ def test_a_moved_workspace_is_named_and_can_be_followed(client, new_agent, repos
 
     if worktree:
         with refused(Reason.BAD_WORKSPACE, f"omniloop move {agent.id}"):
-            client.apply(agent.id)
+            client.apply_session(agent.id)
     else:
         assert "omniloop move" in client.prompt(agent.id, "say hi").result().ended.failure.message
     with refused(Reason.BAD_WORKSPACE, "must end so"):
@@ -230,7 +235,32 @@ def test_a_moved_workspace_is_named_and_can_be_followed(client, new_agent, repos
     client.prompt(agent.id, "say hi").result()
     agent.do("echo 2 > two; git status")
 
-    assert listed(client.diff(agent.id).change).keys() == {"sub/one", "sub/two"}
+    assert listed(client.get_diff(agent.id).change).keys() == {"sub/one", "sub/two"}
     if worktree:
-        client.apply(agent.id)
+        client.apply_session(agent.id)
     assert names_in(place / "sub") == ["kept", "one", "two"]
+
+
+def test_a_copy_of_the_home_leaves_the_originals_worktrees_alone(
+    start_system, new_agent, model, repository, tmp_path
+):
+    original = start_system(["fake"], fake_config())
+    with original.client() as client:
+        followed, dropped = (new_agent(client, worktree=True) for _ in range(2))
+        followed.do("echo x > new")
+    original.close()
+    shutil.copytree(original.root, tmp_path / "copy", symlinks=True)
+
+    with (
+        LocalSystem(tmp_path / "copy", model, ["fake"], fake_config()) as copy,
+        copy.client() as client,
+    ):
+        assert (
+            "home has moved" in client.prompt(dropped.id, "say hi").result().ended.failure.message
+        )
+        client.delete_session(dropped.id)
+        eventually(lambda: len(names_in(copy.home / "workspaces/worktrees")) == 1)
+        cwd = client.move_session(followed.id, repository).cwd
+
+        assert (cwd.startswith(str(copy.home)), sh("git status -s", cwd)) == (True, "?? new\n")
+    assert sh("git status -sb", dropped.cwd) == f"## {dropped.session.worktree.branch}\n"

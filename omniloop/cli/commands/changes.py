@@ -43,7 +43,7 @@ def diff(
     """
     with _connected(session_id) as (router, session):
         turn_id = None if turn is None else _turn_id(router, session, turn)
-        found = router.client.diff(
+        found = router.client.get_diff(
             session.id, turn_id=turn_id, paths=paths, summary_only=stat or as_json
         )
         change, screen = found.change, router.screen
@@ -71,7 +71,7 @@ def apply(session_id: str, branch: str | None, message: str | None, as_json: boo
     """
     with _connected(session_id) as (router, session):
         try:
-            applied = router.client.apply(session.id, branch=branch, message=message)
+            applied = router.client.apply_session(session.id, branch=branch, message=message)
         except ConflictError as error:
             if as_json:
                 print_json([v1.Applied(conflicts=error.paths)])
@@ -131,7 +131,7 @@ def rewind(session_id: str, turn: str | None, in_place: bool, undo: bool, as_jso
     with _connected(session_id) as (router, session):
         to_start = turn is not None and turn.strip() == "0"
         turn_id = None if turn is None or to_start else _turn_id(router, session, turn)
-        rewound = router.client.rewind(
+        rewound = router.client.rewind_session(
             session.id, turn_id=turn_id, to_start=to_start, undo=undo, in_place=in_place
         )
         if as_json:

@@ -19,7 +19,6 @@ from omniloop.cli.screen import Piece, Screen
 from omniloop.client import Attempt
 from omniloop.client.turn import describe_end
 from omniloop.content.text import count
-from omniloop.limits import MAX_BUDGET_DOLLARS, MAX_BUDGET_SECONDS
 
 _MAX_ATTEMPTS = 16
 _HEADING = ("session", "engine", "model", "change", "check", "time", "cost")
@@ -30,18 +29,8 @@ _HEADING = ("session", "engine", "model", "change", "check", "time", "cost")
 @click.option("-m", "--model", "models", metavar="ROUTE/MODEL", multiple=True, help="Repeatable.")
 @click.option("--check", metavar="COMMAND", help="Run this in each worktree afterwards.")
 @options.comparison_options
-@click.option(
-    "--max-seconds",
-    type=click.FloatRange(0, MAX_BUDGET_SECONDS, min_open=True),
-    metavar="S",
-    help="Stop each turn after S seconds.",
-)
-@click.option(
-    "--max-cost",
-    type=click.FloatRange(0, MAX_BUDGET_DOLLARS, min_open=True),
-    metavar="USD",
-    help="Stop each turn once it has spent USD dollars.",
-)
+@options.max_seconds_option
+@options.max_cost_option
 @options.json_option
 @options.words_argument
 def compare(

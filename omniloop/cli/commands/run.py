@@ -24,7 +24,6 @@ from omniloop.cli.screen import Screen
 from omniloop.cli.turn_follower import Ask, TurnFollower
 from omniloop.client import AsyncClient, CallError
 from omniloop.client.turn import describe_end
-from omniloop.limits import MAX_BUDGET_DOLLARS, MAX_BUDGET_SECONDS
 
 _NOBODY_THERE = "Nobody can answer: omniloop run has no terminal."
 _APPROVED = "The plan is approved. Carry it out."
@@ -49,18 +48,8 @@ _STATUSES: dict[int, int] = {
 )
 @click.option("--max-steps", type=_COUNT, metavar="N", help="Stop after N model calls.")
 @click.option("--max-tokens", type=_COUNT, metavar="N", help="Stop once N tokens are billed.")
-@click.option(
-    "--max-seconds",
-    type=click.FloatRange(0, MAX_BUDGET_SECONDS, min_open=True),
-    metavar="S",
-    help="Stop after S seconds.",
-)
-@click.option(
-    "--max-cost",
-    type=click.FloatRange(0, MAX_BUDGET_DOLLARS, min_open=True),
-    metavar="USD",
-    help="Stop once USD dollars are spent.",
-)
+@options.max_seconds_option
+@options.max_cost_option
 @click.option("--approve-plan", is_flag=True, help="Let a session that is planning act.")
 @options.verbose_option
 @options.json_option

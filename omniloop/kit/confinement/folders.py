@@ -12,6 +12,8 @@ from omniloop.kit.confinement import variables
 from omniloop.kit.driver import EngineError
 from omniloop.kit.tool_sandbox import HIDDEN_TEMP_FOLDER, hidden_temp_folder
 
+CACHE_NAME = "sandbox-cache"
+
 
 class Folders:
     """Those in the session's folder last as long as it does, and the others until `remove`."""
@@ -19,7 +21,7 @@ class Folders:
     def __init__(self, session_folder: Path, cache_in: Path | None = None) -> None:
         own = session_folder.resolve()
         self.scratch = own / "tmp"
-        self.cache = (cache_in or own).resolve() / "sandbox-cache"
+        self.cache = (cache_in or own).resolve() / CACHE_NAME
         self.git_copies = own / "sandbox-git"
         self.blank_file = own / "sandbox-blank"
         # The name never changes, as the model may remember paths under it.

@@ -118,6 +118,9 @@ class Runtime:
 
     async def check(self, spec: FullSpec) -> None:
         """Raises `EngineError` if a session's permissions cannot be enforced here."""
+        if spec.policy.worktree and not self.places.has_worktree(spec.policy.worktree):
+            message = f"omniloop's home has moved. Run: omniloop move {spec.id} YOUR_CHECKOUT"
+            raise EngineError(Code.INVALID_REQUEST, message)
         if self.machine and spec.sandbox is not Sandbox.DANGER_FULL_ACCESS:
             if not self.machine.bubblewrap:
                 await self.describe()  # It may have been put right.

@@ -36,7 +36,8 @@ class WorkspaceCalls:
         checked_id(request.parent_id or "none")
         if request.HasField("worktree"):
             return await self._alone(setup, partial(self._make_worktree, request))
-        await self._alone(setup, partial(_in_thread, preparing.inherit, self._places, request))
+        self._deletions.refuse_if_deleted(checked_id(setup.session_id))
+        await _in_thread(preparing.inherit, self._places, request)
         return v1.PrepareWorkspaceResponse(cwd=setup.cwd)
 
     async def read_change(self, request: v1.ReadChangeRequest) -> v1.ReadChangeResponse:

@@ -13,6 +13,7 @@ from omniloop.failures import Code
 from omniloop.home import make_folder
 from omniloop.home.folder_watch import FolderWatch
 from omniloop.home.locks import try_lock
+from omniloop.kit.confinement.folders import CACHE_NAME
 from omniloop.kit.driver import EngineError
 from omniloop.service.tasks import first_of
 
@@ -99,9 +100,12 @@ class SessionRecord:
         return True
 
     async def clear_native_folder(self) -> None:
-        """Removes all that the engine has put in the session's folder."""
-        await asyncio.to_thread(_remove, self.native_folder)
-        make_folder(self.native_folder)
+        """Removes all that the engine has put in the session's folder. A set-up's cache stays."""
+        for path in list(make_folder(self.native_folder).iterdir()):
+            if path.is_symlink() or not path.is_dir():
+                path.unlink()
+            elif path.name != CACHE_NAME:
+                await asyncio.to_thread(_remove, path)
 
     async def delete(self) -> None:
         """Removes the folder with the native state in it, and lets go of the lock."""

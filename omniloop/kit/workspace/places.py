@@ -34,6 +34,10 @@ class Places:
         """Returns a worktree's root."""
         return self._folder / "worktrees" / worktree.name
 
+    def has_worktree(self, root: str) -> bool:
+        """Tells whether a worktree is this home's, and not that of the home it was copied from."""
+        return Path(root).parent == self._folder / "worktrees"
+
     def hidden_under(self, root: str, setup: v1.SessionSetup) -> list[str]:
         """Lists the paths in a folder that the session's tools may not read."""
         policy, paths = Policy.read(setup), [*self._secrets, *self._user_paths.transcripts]

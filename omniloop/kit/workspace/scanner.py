@@ -56,7 +56,8 @@ class Scanner:
             return self._snapshot()
 
     def _snapshot(self) -> Snapshot:
-        is_first = not self._index.exists()
+        if is_first := not self._index.exists():
+            self._index.with_suffix(".tree").unlink(missing_ok=True)
         with ThreadPoolExecutor() as threads:
             head = threads.submit(self._users.commit_of, "HEAD") if self._users else None
             try:
@@ -67,12 +68,26 @@ class Scanner:
                 if is_first:
                     self._index.unlink(missing_ok=True)
                 raise
+        return Snapshot(self._tree(), head.result() if head else "")
+
+    def _tree(self) -> str:
+        """Git replaces an index and never changes one, so the same file has the same tree."""
+        note = self._index.with_suffix(".tree")
+        with suppress(OSError):
+            stamp, _, tree = note.read_text(encoding="ascii").rpartition(" ")
+            if stamp == self._index_stamp() and len(tree) == len(_NO_OBJECT):
+                return tree
         tree = self._git("write-tree").decode().strip()
-        with suppress(OSError):  # Git replaces an index, and never changes one.
+        with suppress(OSError):
+            note.write_text(f"{self._index_stamp()} {tree}", encoding="ascii")
             os.link(self._index, draft := f"{self._index}.seed")
             Path(draft).replace(self._store.seed_for(self._root))
             Path(draft).unlink()  # It stays if the seed was this very file.
-        return Snapshot(tree, head.result() if head else "")
+        return tree
+
+    def _index_stamp(self) -> str:
+        status = self._index.stat()
+        return f"{status.st_ino} {status.st_mtime_ns} {status.st_size}"
 
     def _start_index(self) -> list[bytes]:
         """Returns the files that the user's git tracks although a rule ignores them."""
@@ -113,11 +128,14 @@ class Scanner:
         if size > MAX_SNAPSHOT_BYTES:
             raise TooLargeError(f"It has more than {MAX_SNAPSHOT_BYTES // MIB:,} MiB of new files")
         self._set(entries)
-        if stored:
-            packing = ["-c", "core.bigFileThreshold=1"] if len(stored) > _PACKED_FROM else []
-            adding = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-            self._git(*packing, *adding, given=b"\0".join(stored) + b"\0")
+        self._add(stored)
         return bool(nested) or has_new_folder
+
+    def _add(self, names: list[bytes]) -> None:
+        packing = ["-c", "core.bigFileThreshold=1"] if len(names) > _PACKED_FROM else []
+        adding = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+        if names:
+            self._git(*packing, *adding, given=b"\0".join(names) + b"\0")
 
     def _set(self, entries: dict[bytes, bytes | None]) -> None:
         """Removes the entries that have no id, and marks the others as not stored."""

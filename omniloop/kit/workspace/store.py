@@ -11,8 +11,6 @@ from omniloop.home import create_once
 from omniloop.kit.confinement.git.program import git
 from omniloop.kit.workspace.locks import locked
 
-EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
-
 _FILES = {
     # These outrank a workspace's own attributes, so that no byte is converted.
     "info/attributes": "* -text -filter -ident -working-tree-encoding !eol !diff !merge\n",
@@ -22,10 +20,18 @@ _FILES = {
     compression = 1
     fsync = objects
     fsyncMethod = batch
+[index]
+    skipHash = true
 """,
     "HEAD": "ref: refs/heads/none\n",
 }
-_NO_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+_VARIABLES = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_ATTR_NOSYSTEM": "1",
+    # Or glibc gives zlib's memory back after each file, which doubles a first snapshot's time.
+    "MALLOC_TOP_PAD_": str(4 << 20),
+}
 _MAX_PACKS = 20
 _BLOBS_AT_ONCE = 50
 
@@ -57,7 +63,7 @@ class Store:
 
     def git(self, *arguments: str, given: bytes = b"", seconds: float = 600, **env: str) -> bytes:
         """Runs git on it, with none of the user's settings."""
-        variables = {**_NO_SETTINGS, "GIT_ATTR_NOSYSTEM": "1", **env}
+        variables = _VARIABLES | env
         return git(str(self.folder), *arguments, given=given, seconds=seconds, **variables)
 
     def contents(self, blobs: Sequence[str]) -> Iterator[bytes]:

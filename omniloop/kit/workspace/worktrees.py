@@ -47,7 +47,7 @@ def reconnect(worktree: Worktree, folder: Path) -> None:
 
 def remove(worktree: Worktree, folder: Path) -> None:
     """Removes the folder, and the branch unless the session has left it with other commits."""
-    if worktree.branch and os.path.isdir(worktree.source):
+    if worktree.branch and os.path.isdir(worktree.source) and not _is_anothers(worktree, folder):
         source, ref = UsersGit(worktree.source), f"refs/heads/{worktree.branch}"
         own = f"{source.common}/worktrees/{worktree.name}"
         tip, head = source.commit_of(ref), source.commit_of(f"worktrees/{worktree.name}/HEAD")
@@ -125,6 +125,12 @@ def is_merged(worktree: Worktree, folder: Path) -> bool:
     refs = own.text("for-each-ref", "--contains=HEAD", "--format=%(refname)", "refs/heads").split()
     others = [ref for ref in refs if not ref.startswith("refs/heads/omniloop/")]
     return bool(others) and not uncommitted(own)
+
+
+def _is_anothers(worktree: Worktree, folder: Path) -> bool:
+    """A copy of a home must leave the original's worktrees alone."""
+    named = os.fsdecode(no_links.read(f"{git_of(worktree, folder).own}/gitdir")).strip()
+    return os.path.isabs(named) and os.path.exists(named) and Path(named).parent != folder
 
 
 def _commit(own: UsersGit, tree: str, parents: list[str], message: str) -> str:

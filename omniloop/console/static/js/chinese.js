@@ -45,6 +45,7 @@ export const CHINESE = {
   Engine: "引擎",
   Engines: "引擎",
   "Every host": "所有主机",
+  "Files changed: {files}": "改动的文件：{files}",
   Failed: "失败",
   Fork: "分叉",
   "Fork here": "从这里分叉",

@@ -86,6 +86,10 @@ function ForkButton({ session, turn }) {
     </button>`;
 }
 
+function changed({ file_count: files, insertions = 0, deletions = 0 } = {}) {
+  return files && `${t("Files changed: {files}", { files })} (+${insertions} −${deletions})`;
+}
+
 export function TurnEnd({ turn, ended, session }) {
   const [tone, icon, verdict] = verdicts()[ended.reason] ?? ["bad", "close", t("Failed")];
   const mayFork = can(session.engine, "fork") && !isSubagent(session);
@@ -100,7 +104,7 @@ export function TurnEnd({ turn, ended, session }) {
     <footer class="turn-end">
       <span class="verdict ${tone}"><${Icon} name=${icon} />${verdict}</span>
       <span class="figures">
-        ${dotted(duration(turn.endedAt - turn.startedAt), usage(ended.usage))}
+        ${dotted(duration(turn.endedAt - turn.startedAt), usage(ended.usage), changed(ended.change))}
       </span>
       ${mayFork && html`<${ForkButton} session=${session} turn=${turn} />`}
     </footer>`;
