@@ -244,7 +244,9 @@ class Applied(_message.Message):
 
     @_builtins.property
     def left_out(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The files that were too large to bring along. They are still in the worktree."""
+        """The files that are still only in the worktree. A merge leaves out those that are too large for
+        a snapshot, and a commit those inside a submodule or another repository.
+        """
 
     def __init__(
         self,

@@ -109,7 +109,7 @@ def test_a_moved_session_leaves_no_log_when_it_is_deleted(system, client, make, 
     do(session)
     client.move_session(session.id, repository.rename(repository.with_name("moved")))
     do(session)
-    logs = system.home / "engines/in-process/native/sessions"
+    logs = system.home / "engines/in-process/shared/sessions"
     assert len([*logs.glob(f"*{repository.parent.name}*/*")]) == 2
 
     client.delete_session(session.id)

@@ -72,7 +72,7 @@ def test_snapshots_touch_and_run_nothing_of_the_users_git(client, new_agent, rep
     assert files_in(repository / ".git") == before
 
     apart = new_agent(worktree=v1.WorktreeOptions(uncommitted=True))
-    apart.do("echo x > new")
+    apart.do("echo x > new; echo '/sub/* filter=own' > .gitattributes; touch sub/*")
     client.apply_session(apart.id, branch="kept")
     client.delete_session(apart.id)
     assert not (tmp_path / "ran").exists()

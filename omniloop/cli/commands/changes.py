@@ -24,6 +24,7 @@ _KINDS: dict[int, str] = {
     v1.CHANGE_KIND_RENAMED: "renamed",
 }
 _LINE_STYLES: dict[str, Style] = {"+": "good", "-": "bad", "@": "accent", "d": "strong"}
+_TOO_LARGE = "too large for a snapshot"
 _SHARED = "The session has no worktree, so this also holds what others changed meanwhile."
 _TURN_HELP = "A turn's id, or its number from 1."
 
@@ -85,7 +86,8 @@ def apply(session_id: str, branch: str | None, message: str | None, as_json: boo
             router.screen.out(one_line(f"Changed {files} in {session.worktree.source}."))
         else:
             router.screen.out("There is nothing to apply.")
-        _warn_left_out(router.screen, applied.left_out, f" They are in {session.worktree.root}.")
+        why, where = "in another repository" if branch else _TOO_LARGE, session.worktree.root
+        _warn_left_out(router.screen, applied.left_out, why, f" They are in {where}.")
 
 
 @click.command()
@@ -210,7 +212,9 @@ def _row(file: v1.FileChange) -> list[Piece]:
     ]
 
 
-def _warn_left_out(screen: Screen, paths: Sequence[str], more: str = "") -> None:
+def _warn_left_out(
+    screen: Screen, paths: Sequence[str], why: str = _TOO_LARGE, more: str = ""
+) -> None:
     if paths:
-        words = f"These files are too large for a snapshot, and are left out: {', '.join(paths)}."
+        words = f"These files are {why}, and are left out: {', '.join(paths)}."
         screen.note((one_line(words + more), "warning"))

@@ -71,9 +71,7 @@ class WorkspaceCalls:
             try:
                 return await self._run(setup, request.command, request.timeout_seconds)
             finally:
-                await self._with_files(
-                    setup, lambda it: it.put_back(it.look(), before.tree, only_added=True)
-                )
+                await self._with_files(setup, lambda it: it.remove_added_since(before))
 
         return await self._alone(setup, check)
 

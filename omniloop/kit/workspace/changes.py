@@ -43,21 +43,12 @@ def apply(files: SessionFiles, request: v1.WriteChangeRequest) -> v1.Applied:
     now = files.snapshot()
     change = trees.summary(files.store, base.tree, now.tree, MAX_LISTED_FILES)
     if request.branch:
-        if not worktree.branch:
-            raise CallError(Reason.BAD_WORKSPACE, f"{worktree.source} has no commit to build on.")
-        index = files.folder.path / "commit-index"
-        commit, conflicts = worktrees.commit_to_branch(
-            worktree, Path(files.root), request.branch, request.message, index
-        )
-        if commit:
-            worktree.committed[request.branch] = Snapshot(now.tree, commit)
-        return v1.Applied(change=change, commit=commit, conflicts=_listed(conflicts))
-    merge = merging.merge(files.store, worktree.source, base.tree, worktree.applied, now.tree)
-    if merge.conflicts:
-        return v1.Applied(change=change, conflicts=_listed(merge.conflicts))
-    writing.write(files.store, worktree.source, merge.edits, merge.contents)
-    worktree.applied = now.tree
-    return v1.Applied(change=change, written=len(merge.edits), left_out=_listed(merge.left_out))
+        applied = _commit(files, request, now)
+    else:
+        with files.store.writing_to(worktree.source):
+            applied = _merge(files, now)
+    applied.change.CopyFrom(change)
+    return applied
 
 
 def require_applied(files: SessionFiles) -> None:
@@ -73,7 +64,8 @@ def require_applied(files: SessionFiles) -> None:
     if now.tree != worktree.applied:
         lost = [*(edit.path for edit in merge.edits), *merge.conflicts, *lost]
     has_git = worktree.branch and os.path.isdir(files.root)
-    if lost and not (has_git and worktrees.is_merged(worktree, Path(files.root))):
+    is_in_git = has_git and not worktrees.in_other_repositories(Path(files.root), lost)
+    if lost and not (is_in_git and worktrees.is_merged(worktree, Path(files.root))):
         session_id = files.setup.session_id
         raise CallError(
             Reason.UNAPPLIED_WORK,
@@ -95,10 +87,11 @@ def restore(files: SessionFiles, request: v1.RestoreFilesRequest) -> v1.RestoreF
         # An undo that a crash has cut short has added a snapshot of its own already.
         is_resumed = [each.tree for each in record.replaced[-2:-1]] == [record.unfinished]
         target = record.replaced[-2 if is_resumed else -1]
-    now = files.snapshot()
-    left_out = files.put_back(now, target.tree)
+    with files.store.writing_to(files.root):
+        now = files.snapshot()
+        left_out = files.put_back(now, target.tree)
     record.last_restore, record.news = request.request_id, _RESTORED
-    change = trees.summary(files.store, now.tree, target.tree, MAX_LISTED_FILES)
+    change = trees.summary(files.store, now.tree, files.look().tree, MAX_LISTED_FILES)
     return v1.RestoreFilesResponse(change=change, left_out=left_out[:MAX_LISTED_FILES])
 
 
@@ -112,6 +105,38 @@ def at_point(record: Record, point: v1.TurnPoint) -> Snapshot:
         if turn_id in record.turns:
             return record.turns[turn_id].before
     raise no_snapshot("that turn, or of a later one")
+
+
+def _merge(files: SessionFiles, now: Snapshot) -> v1.Applied:
+    worktree, base = _worktree_of(files)
+    merge = merging.merge(files.store, worktree.source, base.tree, worktree.applied, now.tree)
+    if merge.conflicts:
+        return v1.Applied(conflicts=_listed(merge.conflicts))
+    writing.write(files.store, worktree.source, merge.edits, merge.contents)
+    worktree.applied = now.tree
+    return v1.Applied(written=len(merge.edits), left_out=_listed(merge.left_out))
+
+
+def _commit(files: SessionFiles, request: v1.WriteChangeRequest, now: Snapshot) -> v1.Applied:
+    (worktree, base), folder = _worktree_of(files), Path(files.root)
+    if not worktree.branch:
+        raise CallError(Reason.BAD_WORKSPACE, f"{worktree.source} has no commit to build on.")
+    if filtered := worktrees.needing_own_filter(worktree, folder):
+        raise CallError(
+            Reason.BAD_WORKSPACE,
+            f"A filter in the repository's config converts {named(filtered)} for a commit, and "
+            "omniloop runs no such filter. Apply without a branch, and commit it yourself.",
+        )
+    index = files.folder.path / "commit-index"
+    commit, conflicts = worktrees.commit_to_branch(
+        worktree, folder, request.branch, request.message, index
+    )
+    if conflicts:
+        return v1.Applied(conflicts=_listed(conflicts))
+    changed = (edit.path for edit in trees.edits(files.store, base.tree, now.tree))
+    left_out = worktrees.in_other_repositories(folder, changed)
+    worktree.committed[request.branch] = Snapshot("" if left_out else now.tree, commit)
+    return v1.Applied(commit=commit, left_out=_listed(left_out))
 
 
 def _worktree_of(files: SessionFiles) -> tuple[Worktree, Snapshot]:

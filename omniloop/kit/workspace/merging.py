@@ -1,5 +1,6 @@
 """Works out how a session's change fits into a folder that has changed too. It writes nothing."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -95,6 +96,8 @@ def _merge_file(
 ) -> Entry | None:
     if ours == theirs or ours in bases:
         return theirs
+    if len(bases) > 1 and _was_taken_back(store, content, bases[0], bases[1]):
+        bases = bases[1:]
     if theirs == bases[0]:
         result.keep(content)
         return ours
@@ -110,10 +113,34 @@ def _merge_file(
     raise _ConflictError
 
 
+def _was_taken_back(store: Store, ours: bytes, applied: Entry | None, before: Entry | None) -> bool:
+    """Tells whether our file has nothing of an applied change, not even in another place."""
+    if not (applied and before) or UNSTORED in (applied.mode, before.mode):
+        return False
+    new, old = ({*each.splitlines()} for each in store.contents([applied.blob, before.blob]))
+    has_new_line = not (new - old).isdisjoint(ours.splitlines())
+    return not has_new_line and _merge_lines(store, ours, applied.blob, before.blob) == ours
+
+
+def _with_line_ends_of(ours: bytes, base: bytes, theirs: bytes) -> tuple[bytes, bytes]:
+    """Git may have checked a worktree out with other line ends than the user's file has."""
+    ends, old, new = (_line_end(each) for each in (ours, base, theirs))
+    if ends and old and old == new != ends:
+        return base.replace(old, ends), theirs.replace(old, ends)
+    return base, theirs
+
+
+def _line_end(text: bytes) -> bytes:
+    """Returns nothing for a file with both kinds, or with neither."""
+    ends = {*re.findall(rb"\r?\n", text)}
+    return ends.pop() if len(ends) == 1 else b""
+
+
 def _merge_lines(store: Store, ours: bytes, base: str, theirs: str) -> bytes | None:
+    others = _with_line_ends_of(ours, *store.contents([base, theirs]))
     with TemporaryDirectory(dir=store.folder) as folder:
         files = [Path(folder, name) for name in ("ours", "base", "theirs")]
-        for file, content in zip(files, (ours, *store.contents([base, theirs])), strict=True):
+        for file, content in zip(files, (ours, *others), strict=True):
             file.write_bytes(content)
         try:
             return store.git("merge-file", "--stdout", *map(str, files))

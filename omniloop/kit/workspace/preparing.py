@@ -7,12 +7,12 @@ from pathlib import Path
 
 from omniloop import v1
 from omniloop.kit.confinement.paths import is_under
-from omniloop.kit.workspace import worktrees
+from omniloop.kit.workspace import trees, worktrees, writing
 from omniloop.kit.workspace.changes import at_point
 from omniloop.kit.workspace.locks import locked
 from omniloop.kit.workspace.places import Places, new_record, root_above
 from omniloop.kit.workspace.record import Record, Snapshot, Worktree
-from omniloop.kit.workspace.scanner import Scanner
+from omniloop.kit.workspace.scanner import Scanner, is_as_marked
 from omniloop.kit.workspace.session_files import SessionFiles, gone, no_snapshot, opened
 from omniloop.kit.workspace.users_git import UsersGit
 from omniloop.service.status import CallError, Reason
@@ -38,12 +38,14 @@ def make_worktree(places: Places, request: v1.PrepareWorkspaceRequest) -> Record
     parent, target = _parent_and_files(places, request)
     record = _inherited(parent, request.point) if parent else new_record(Path(setup.cwd))
     record.worktree = worktree = _planned(record, parent, request)
+    if parent and parent.worktree and _follows_apply(parent, record, target):
+        worktree.applied = parent.worktree.applied
     source = UsersGit(worktree.source)
     commit = ""
     if os.path.lexists(f"{worktree.source}/.git"):
         commit = _starting_commit(source, request.worktree, target)
     if commit:
-        worktree.branch = f"omniloop/{setup.session_id[:12]}"
+        worktree.branch = worktrees.new_branch_name(source, setup.session_id)
         worktree.base_commit = worktree.base_commit or commit
     elif request.worktree.base:
         raise CallError(Reason.BAD_WORKSPACE, f"{worktree.source} is no git repository.")
@@ -112,9 +114,7 @@ def remove(places: Places, session_id: str) -> None:
         if record := folder.read():
             if record.worktree:
                 worktrees.remove(record.worktree, places.folder_of(record.worktree))
-            places.store_of(record).release(
-                session_id, lambda user: it.trees() if (it := places.record_of(user).read()) else ()
-            )
+            places.store_of(record).release(session_id, lambda user: places.record_of(user).trees())
         folder.remove()
 
 
@@ -161,13 +161,20 @@ def _planned(
     worktree = Worktree("", source, include=[*options.include], setup=options.setup)
     if earlier := parent and parent.worktree:
         worktree.source, worktree.base_commit = earlier.source, earlier.base_commit
-        worktree.include, worktree.applied = worktree.include or earlier.include, earlier.applied
+        worktree.include = worktree.include or earlier.include
         worktree.setup = worktree.setup or earlier.setup
     if not os.path.isdir(worktree.source):
         raise gone(worktree.source, request.parent_id)
     name = re.sub(r"\W+", "-", os.path.basename(worktree.source), flags=re.ASCII).strip("-")
     worktree.name = f"{name[:40] or 'work'}-{setup.session_id}"
     return worktree
+
+
+def _follows_apply(parent: Record, fork: Record, start: Snapshot | None) -> bool:
+    """Or a fork from before that would take the applied work out of the user's folder again."""
+    assert parent.worktree
+    trees = (turn.after.tree for turn in fork.turns.values() if turn.after)
+    return start == parent.latest or parent.worktree.applied in trees
 
 
 def _starting_commit(source: UsersGit, options: v1.WorktreeOptions, target: Snapshot | None) -> str:
@@ -196,6 +203,16 @@ def _fill(files: SessionFiles, original: str, target: Snapshot | None, *, carrie
         target = Scanner(files.store, index, original, hidden).snapshot()
         index.unlink(missing_ok=True)
     if target:
+        large = [
+            it
+            for it in trees.edits(files.store, files.look().tree, target.tree)
+            if not it.is_stored
+        ]
+        for edit in large:
+            if not (edit.new and edit.new.mode == trees.UNSTORED):
+                writing.remove_file(files.root, edit.path)
+            elif is_as_marked(f"{original}/{edit.path}", edit.new.blob):
+                names.append(os.fsencode(edit.path))
         files.put_back(files.look(), target.tree)
     if worktree.include:
         patterns = [f"--exclude={pattern}" for pattern in worktree.include]

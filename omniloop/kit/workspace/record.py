@@ -1,7 +1,9 @@
 """What is remembered of one session's files. Engines that share a home share these records."""
 
 import os
+import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -41,7 +43,7 @@ class Worktree(Struct):
     applied: str = ""
     """The tree that was last brought into the source."""
     committed: dict[str, Snapshot] = field(default_factory=dict)
-    """For each branch that the work was committed to, the tree and the commit."""
+    """For each branch that the work was committed to, the commit, and the tree if it has all of it."""
 
 
 class Record(Struct):
@@ -91,6 +93,14 @@ class RecordFolder:
             return msgspec.json.decode(self._file.read_bytes(), type=Record)
         except FileNotFoundError:
             return None
+
+    def trees(self) -> set[str]:
+        """Returns the record's trees, and the one that the index stands for."""
+        trees = record.trees() if (record := self.read()) else set()
+        with suppress(FileNotFoundError):
+            noted = self.index.with_suffix(".tree").read_text(encoding="ascii")
+            trees.update(re.findall(r"[0-9a-f]{40}$", noted))
+        return trees
 
     def save(self, record: Record) -> None:
         """Replaces the record, and syncs it to the disk."""

@@ -9,13 +9,14 @@ from contextlib import suppress
 from functools import cached_property
 from hashlib import sha1
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from omniloop.kit.confinement.git.program import GitError, GitTimeoutError
 from omniloop.kit.workspace.record import Snapshot
 from omniloop.kit.workspace.store import Store
-from omniloop.kit.workspace.trees import UNSTORED
+from omniloop.kit.workspace.trees import UNSTORED, ignore_files
 from omniloop.kit.workspace.users_git import UsersGit
-from omniloop.kit.workspace.writing import DRAFT_NAME
+from omniloop.kit.workspace.writing import DRAFT_NAME, write
 from omniloop.limits import (
     MAX_SNAPSHOT_BYTES,
     MAX_SNAPSHOT_FILE_BYTES,
@@ -55,15 +56,31 @@ class Scanner:
             self._index.unlink(missing_ok=True)
             return self._snapshot()
 
+    def ignored_in(self, tree: str) -> set[str]:
+        """Lists the last snapshot's files that the rules of another snapshot ignore."""
+        with TemporaryDirectory(dir=self._store.folder) as rules:
+            write(self._store, rules, ignore_files(self._store, tree), is_durable=False)
+            places = {"GIT_WORK_TREE": rules, "GIT_INDEX_FILE": str(self._index)}
+            listed = self._store.git(
+                "-C", rules, *self._listing, "-ci", given=b"", seconds=600, **places
+            )
+        return {*os.fsdecode(listed).split("\0")[:-1]}
+
     def _snapshot(self) -> Snapshot:
         if is_first := not self._index.exists():
             self._index.with_suffix(".tree").unlink(missing_ok=True)
+        note = self._index.with_suffix(".users")
         with ThreadPoolExecutor() as threads:
             head = threads.submit(self._users.commit_of, "HEAD") if self._users else None
             try:
-                also = self._start_index() if is_first else []
+                stamp = self._users_index_stamp()
+                is_seen = not is_first and note.is_file() and note.read_bytes() == stamp
+                also = [] if is_seen else self._tracked_but_ignored()
+                if is_first:
+                    self._start_index(also)
                 while self._update(threads, also):
                     also = []
+                note.write_bytes(stamp)
             except BaseException:
                 if is_first:
                     self._index.unlink(missing_ok=True)
@@ -75,32 +92,33 @@ class Scanner:
         note = self._index.with_suffix(".tree")
         with suppress(OSError):
             stamp, _, tree = note.read_text(encoding="ascii").rpartition(" ")
-            if stamp == self._index_stamp() and len(tree) == len(_NO_OBJECT):
+            if stamp == _stamp(self._index) and len(tree) == len(_NO_OBJECT):
                 return tree
         tree = self._git("write-tree").decode().strip()
         with suppress(OSError):
-            note.write_text(f"{self._index_stamp()} {tree}", encoding="ascii")
+            note.write_text(f"{_stamp(self._index)} {tree}", encoding="ascii")
             os.link(self._index, draft := f"{self._index}.seed")
             Path(draft).replace(self._store.seed_for(self._root))
             Path(draft).unlink()  # It stays if the seed was this very file.
         return tree
 
-    def _index_stamp(self) -> str:
-        status = self._index.stat()
-        return f"{status.st_ino} {status.st_mtime_ns} {status.st_size}"
+    def _users_index_stamp(self) -> bytes:
+        with suppress(OSError):
+            return _stamp(Path(self._users.own, "index")).encode() if self._users else b""
+        return b""
 
-    def _start_index(self) -> list[bytes]:
-        """Returns the files that the user's git tracks although a rule ignores them."""
+    def _tracked_but_ignored(self) -> list[bytes]:
         tracked: list[bytes] = []
         if self._users:
             with suppress(GitError):
                 tracked = self._users.names("-ci", "--exclude-standard")
         hidden = tuple(os.fsencode(f"{path}/") for path in self._hidden)
-        tracked = [name for name in tracked if not (name + b"/").startswith(hidden)]
+        return [name for name in tracked if not (name + b"/").startswith(hidden)]
+
+    def _start_index(self, tracked: list[bytes]) -> None:
         with suppress(OSError):
             os.link(self._store.seed_for(self._root), self._index)
             self._set(dict.fromkeys({*self._listed("-ci")} - {*tracked}))
-        return tracked
 
     def _update(self, threads: ThreadPoolExecutor, also: list[bytes]) -> bool:
         """Takes changes in, and tells whether that may have brought more files into view."""
@@ -123,8 +141,7 @@ class Scanner:
                 stored.append(name)
                 size += status.st_size
             else:
-                stamp = b"%d %d" % (status.st_size, status.st_mtime_ns)
-                entries[name] = sha1(stamp, usedforsecurity=False).hexdigest().encode()
+                entries[name] = _mark(status).encode()
         if size > MAX_SNAPSHOT_BYTES:
             raise TooLargeError(f"It has more than {MAX_SNAPSHOT_BYTES // MIB:,} MiB of new files")
         self._set(entries)
@@ -168,6 +185,20 @@ class Scanner:
     def _git(self, *arguments: str, given: bytes = b"", seconds: float = 600) -> bytes:
         places = {"GIT_WORK_TREE": self._root, "GIT_INDEX_FILE": str(self._index)}
         return self._store.git("-C", self._root, *arguments, given=given, seconds=seconds, **places)
+
+
+def is_as_marked(path: str, mark: str) -> bool:
+    """Tells whether a file that was too large to store can still be read as it was then."""
+    return os.access(path, os.R_OK) and _mark(os.lstat(path)) == mark
+
+
+def _stamp(index: Path) -> str:
+    status = index.stat()
+    return f"{status.st_ino} {status.st_mtime_ns} {status.st_size}"
+
+
+def _mark(status: os.stat_result) -> str:
+    return sha1(b"%d %d" % (status.st_size, status.st_mtime_ns), usedforsecurity=False).hexdigest()
 
 
 def _status(path: bytes, real_folders: dict[bytes, bool]) -> os.stat_result | None:

@@ -61,10 +61,13 @@ class SessionFiles:
             raise no_snapshot("that turn")
         return self.record.turns[turn_id]
 
-    def put_back(self, now: Snapshot, target: str, *, only_added: bool = False) -> list[str]:
+    def put_back(self, now: Snapshot, target: str) -> list[str]:
         """Makes the folder hold a tree, and returns the large files that stay as they are."""
         edits = trees.edits(self.store, now.tree, target)
-        stored = [it for it in edits if it.is_stored and not (only_added and it.new)]
+        stored = [it for it in edits if it.is_stored]
+        is_new = bool(self.record.worktree and not self.record.worktree.is_ready)
+        if not is_new:
+            stored = self._sparing_ignored(stored, target)
         if blocked := writing.obstacles(self.root, stored):
             message = f"Files that no snapshot holds are in the way of {named(blocked)}. Move them."
             raise CallError(Reason.BAD_WORKSPACE, message)
@@ -74,12 +77,26 @@ class SessionFiles:
                 self.record.replaced.append(now)
             self.record.unfinished = target
             self.save()
-            is_new = bool(self.record.worktree and not self.record.worktree.is_ready)
             writing.write(self.store, self.root, stored, is_durable=not is_new)
             os.makedirs(self.setup.cwd, exist_ok=True)
         self.record.unfinished = ""
         self.snapshot()
         return [trees.shown(edit.path) for edit in edits if not edit.is_stored]
+
+    def remove_added_since(self, before: Snapshot) -> None:
+        """Removes the new files. It is no rewind, so an undo leads past it."""
+        edits = trees.edits(self.store, self.look().tree, before.tree)
+        added = [it for it in edits if it.is_stored and it.new is None]
+        writing.write(self.store, self.root, self._sparing_ignored(added, before.tree))
+        os.makedirs(self.setup.cwd, exist_ok=True)
+        self.snapshot()
+
+    def _sparing_ignored(self, edits: list[trees.Edit], target: str) -> list[trees.Edit]:
+        """A file that the target ignores may have been there, until a rule was changed."""
+        if all(edit.new for edit in edits):
+            return edits
+        ignored = self._scanner.ignored_in(target)
+        return [edit for edit in edits if edit.new or edit.path not in ignored]
 
     @cached_property
     def _scanner(self) -> Scanner:

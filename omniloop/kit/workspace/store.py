@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from hashlib import sha256
 from pathlib import Path
 
@@ -60,6 +60,10 @@ class Store:
                     create_once(self.folder / name, text)
                 user.touch()
             yield
+
+    def writing_to(self, root: str) -> AbstractContextManager[None]:
+        """Lets one session at a time work out and make its edits to a folder."""
+        return locked(self.folder / "writers" / store_name(root))
 
     def git(self, *arguments: str, given: bytes = b"", seconds: float = 600, **env: str) -> bytes:
         """Runs git on it, with none of the user's settings."""

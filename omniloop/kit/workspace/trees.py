@@ -11,6 +11,7 @@ UNSTORED = "160000"
 """A file that is too large has git's mode for a submodule, whose id needs no object."""
 LINK, EXECUTABLE, PLAIN = "120000", "100755", "100644"
 
+_EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 _KINDS = {"A": v1.CHANGE_KIND_ADDED, "D": v1.CHANGE_KIND_DELETED, "R": v1.CHANGE_KIND_RENAMED}
 
 
@@ -40,6 +41,13 @@ def edits(store: Store, old: str, new: str, *, finds_renames: bool = False) -> l
     """Lists the paths in which two trees differ."""
     fields = _diff(store, old, new, "--raw", "-M" if finds_renames else "--no-renames")
     return [_edit(head, fields)[0] for head in fields]
+
+
+def ignore_files(store: Store, tree: str) -> list[Edit]:
+    """Returns the edits that put a tree's `.gitignore` files into an empty folder."""
+    listed = store.git("diff-tree", "-r", "-z", _EMPTY_TREE, tree, "--", ":(glob)**/.gitignore")
+    fields = iter(os.fsdecode(listed).split("\0")[:-1])
+    return [edit for head in fields if (edit := _edit(head, fields)[0]).is_stored]
 
 
 def summary(store: Store, old: str, new: str, most: int, paths: Sequence[str] = ()) -> v1.Change:

@@ -51,6 +51,14 @@ class UsersGit:
         lines = self.text("worktree", "list", "--porcelain").splitlines()
         return {line.removeprefix("branch ") for line in lines if line.startswith("branch ")}
 
+    @property
+    def own_filters(self) -> set[str]:
+        """The names of the filters that `converting` leaves out."""
+        keys = (word.partition("=")[0] for word in self._without_own_programs)
+        return {
+            key[len("filter.") :].rpartition(".")[0] for key in keys if key.startswith("filter.")
+        }
+
     @cached_property
     def _without_own_programs(self) -> list[str]:
         fields = os.fsdecode(self.run("config", "--list", "--show-scope", "-z")).split("\0")

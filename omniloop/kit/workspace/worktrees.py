@@ -1,10 +1,12 @@
 """Makes and removes git worktrees in the user's repository, and commits their files."""
 
 import os
+import re
 import shutil
 import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from omniloop.kit.confinement import no_links
@@ -17,11 +19,17 @@ from omniloop.kit.workspace.users_git import UsersGit
 from omniloop.service.status import CallError, Reason
 
 _LOCK_REASON = "An omniloop session works here."
+_SESSIONS_BRANCH = re.compile(r"refs/heads/omniloop(/.*|-[0-9a-f-]{12})")
 
 
 def git_of(worktree: Worktree, folder: Path) -> UsersGit:
     """Returns the worktree's git, by way of the source, as an agent could change its `.git`."""
     return UsersGit(str(folder), f"{UsersGit(worktree.source).common}/worktrees/{worktree.name}")
+
+
+def new_branch_name(source: UsersGit, session_id: str) -> str:
+    """Git keeps no branch below the name of another."""
+    return f"omniloop{'-' if source.commit_of('refs/heads/omniloop') else '/'}{session_id[:12]}"
 
 
 def add(worktree: Worktree, folder: Path, commit: str) -> None:
@@ -69,6 +77,23 @@ def uncommitted(source: UsersGit) -> list[bytes]:
     return [line[3:] for line in lines if not line.endswith(b"/")]
 
 
+def in_other_repositories(folder: Path, paths: Iterable[str]) -> list[str]:
+    """Returns the paths inside a submodule or a nested repository, which no commit here holds."""
+    is_checkout = cache(lambda inner: os.path.lexists(folder / inner / ".git"))
+    return [path for path in paths if any(map(is_checkout, Path(path).parents[:-1]))]
+
+
+def needing_own_filter(worktree: Worktree, folder: Path) -> list[str]:
+    """Lists the uncommitted files that would be committed unconverted, as a secret in clear."""
+    own = git_of(worktree, folder)
+    if not (filters := own.own_filters):
+        return []
+    names = b"".join(name + b"\0" for name in uncommitted(own))
+    fields = os.fsdecode(own.run("check-attr", "-z", "--stdin", "filter", given=names)).split("\0")
+    found = zip(fields[::3], fields[2::3], strict=False)
+    return [path for path, name in found if name in filters and os.path.lexists(folder / path)]
+
+
 def copy_files(
     source: str, target: Path, names: Iterable[bytes], hides: Callable[[str], bool]
 ) -> None:
@@ -86,8 +111,11 @@ def copy_files(
         elif os.path.isfile(path):
             writing.write_file(f"{target}/{name}", PLAIN, b"", is_durable=False)
             with no_links.open_file(path) as file, (target / name).open("wb") as copy:
-                os.fchmod(copy.fileno(), stat.S_IMODE(os.fstat(file.fileno()).st_mode) & 0o777)
+                status = os.fstat(file.fileno())
+                os.fchmod(copy.fileno(), stat.S_IMODE(status.st_mode) & 0o777)
                 shutil.copyfileobj(file, copy)
+            # A snapshot knows a large file by its time.
+            os.utime(target / name, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 def commit_to_branch(
@@ -102,7 +130,10 @@ def commit_to_branch(
         raise CallError(Reason.INVALID_FIELD, why)
     Path(f"{index}.lock").unlink(missing_ok=True)
     shutil.copy2(f"{own.own}/index", index)
-    own.converting("add", "--all", GIT_INDEX_FILE=str(index))
+    nested = [name for name in own.names("-o", "--exclude-standard") if name.endswith(b"/")]
+    others = [f":(exclude,literal){os.fsdecode(name)}" for name in nested]
+    adding = ("-c", "core.sparseCheckout=false", "add", "--all", "--", ".", *others)
+    own.converting(*adding, GIT_INDEX_FILE=str(index))
     tree = own.converting("write-tree", GIT_INDEX_FILE=str(index)).decode().strip()
     index.unlink()
     tip, parents = own.commit_of(ref), [own.commit_of("HEAD")]
@@ -123,7 +154,7 @@ def is_merged(worktree: Worktree, folder: Path) -> bool:
     """Tells whether all of its files are committed, and another branch has that commit."""
     own = git_of(worktree, folder)
     refs = own.text("for-each-ref", "--contains=HEAD", "--format=%(refname)", "refs/heads").split()
-    others = [ref for ref in refs if not ref.startswith("refs/heads/omniloop/")]
+    others = [ref for ref in refs if not _SESSIONS_BRANCH.fullmatch(ref)]
     return bool(others) and not uncommitted(own)
 
 
