@@ -14,6 +14,7 @@ from omniloop import v1
 from omniloop.capabilities import Capability
 from omniloop.install import extra_command
 from omniloop.kit.driver import Conversation, Engine, EngineError, Kit, SessionSpec
+from omniloop.kit.instructions import inherit_told_instructions
 from omniloop.kit.tool_sandbox import SandboxOptions
 from omniloop.vocabulary import Api
 
@@ -47,6 +48,7 @@ class ClaudeEngine(Engine):
         Capability.USER_SETTINGS,
     )
     reserved_commands = commands.RESERVED
+    reads_mentions = True
     uses_relay = True
     sandbox_options = SandboxOptions(default_network=v1.NETWORK_MODE_LISTED)
 
@@ -86,6 +88,7 @@ class ClaudeEngine(Engine):
         return startup.files(spec)
 
     async def fork(self, spec: SessionSpec, checkpoint: str, new: SessionSpec) -> str:
+        inherit_told_instructions(spec, new)
         copy = Transcript(new.folder, str(uuid4()))
         original = Transcript(spec.folder, spec.native_ref or "")
         await asyncio.to_thread(original.copy_to, copy, checkpoint)

@@ -9,6 +9,7 @@ from engine_claude import folders, mentions, permissions, sandbox, sdk, tool_ser
 from engine_claude.route import Provider
 from omniloop.kit.driver import SessionSpec
 from omniloop.kit.environment import child_environment, exports, unconfined_variables
+from omniloop.kit.instructions import ToldInstructions
 from omniloop.kit.native import Json
 from omniloop.limits import MAX_TOOL_SECONDS
 
@@ -80,9 +81,10 @@ def prepare(
         hidden, shown = spec.tool_sandbox.hidden_and_shown()
         shown += [spec.folder.resolve(), spec.tool_sandbox.private]
         settings["permissions"] = {"deny": mentions.deny_rules(hidden, shown)}
-    briefing = spec.tool_sandbox.briefing if spec.tool_sandbox else ""
-    if instructions := f"{briefing}\n\n{spec.instructions}".strip():
-        options["append-system-prompt-file"] = _write(spec, "instructions.md", instructions)
+    if (told := ToldInstructions(spec)).text:
+        options["append-system-prompt-file"] = _write(spec, "instructions.md", told.text)
+    if not told.is_first:  # By default it reuses its first system prompt, which keeps the cache.
+        options["system-prompt-snapshot"] = "off"
     # A trusted workspace's settings could name another shell, and these outrank them.
     shell_variables = {"CLAUDE_CODE_SHELL": str(shell.path)} if shell else {}
     if shell:

@@ -8,7 +8,7 @@ from engine_claude import tools
 from engine_claude.tool_server import native_name
 from omniloop import v1
 from omniloop.kit.driver import Approval, Question, SessionSpec
-from omniloop.kit.native import Json
+from omniloop.kit.native import Json, edit_in
 from omniloop.kit.tool_sandbox import FileUse, Objection
 from omniloop.vocabulary import Sandbox
 
@@ -76,9 +76,9 @@ def approval(tool: str, arguments: Json, reason: str, cwd: Path) -> Approval:
     """Describes the call for the person who is asked to allow it, and for the rules."""
     title = tools.title(tool, arguments)
     paths = [_path_of(tool, arguments, cwd)] if tool in tools.EDITORS else []
-    return Approval(
-        tool, title, json.dumps(arguments), reason, title if tool == "Bash" else "", paths
-    )
+    command = title if tool == "Bash" else ""
+    edit = edit_in(arguments)
+    return Approval(tool, title, json.dumps(arguments), reason, command, paths, edit=edit)
 
 
 def questions(arguments: Json) -> list[Question]:

@@ -5,7 +5,7 @@ from base64 import b64decode
 from collections.abc import Iterator
 
 from omniloop import v1
-from omniloop.kit.native import Json, diff_of
+from omniloop.kit.native import Json, diff_of, searched_in
 from omniloop.kit.reports import Diff, Image, ToolCallDone, ToolResult
 
 EDITORS = ("Edit", "Write", "NotebookEdit")
@@ -39,7 +39,8 @@ def call(key: int, block: Json) -> ToolCallDone:
     name, arguments = block["name"], block["input"]
     kind, _ = _TOOLS.get(name, _ANY_OTHER)
     text = json.dumps(arguments, ensure_ascii=False)
-    return ToolCallDone(key, block["id"], name, text, kind, title(name, arguments))
+    paths = searched_in(kind, arguments)
+    return ToolCallDone(key, block["id"], name, text, kind, title(name, arguments), paths=paths)
 
 
 def result(block: Json, details: object) -> ToolResult:

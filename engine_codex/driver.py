@@ -8,6 +8,7 @@ from pathlib import Path
 from engine_codex import permissions, user_settings
 from engine_codex.home import users_home
 from engine_codex.model_calls import ModelCalls
+from engine_codex.rollout import replace_tools
 from engine_codex.route import Endpoint
 from engine_codex.server import AppServer
 from engine_codex.thread import Thread
@@ -24,14 +25,16 @@ from omniloop.kit.driver import (
     SessionSpec,
     TurnOverError,
 )
+from omniloop.kit.instructions import ToldInstructions
 from omniloop.kit.jsonrpc import RemoteError
 from omniloop.kit.native import Json
 from omniloop.kit.reports import InSubagent, Report, SubagentBegan, TurnBegan, TurnFailed
 from omniloop.kit.user_settings import settings_for
-from omniloop.service.tasks import Tasks
+from omniloop.service.tasks import Tasks, to_the_end
 
 _COMPACT = v1.Command(name="compact", description="Summarise the conversation", scope="builtin")
 _SKILL_SCOPES = {"repo": "project", "system": "builtin"}
+_NEW_INSTRUCTIONS = "These instructions take the place of any that your host gave before:\n\n"
 _RELEASE_SECONDS = 8  # The kit gives up on `kill` after 10.
 
 
@@ -55,6 +58,7 @@ class CodexConversation(Conversation):
         self._resuming = Tasks()
         self._model_calls = self.relay_hooks = ModelCalls(spec, kit, self._threads)
         self._users, self._first_notices = settings_for(spec, user_settings.read)
+        self._told = ToldInstructions(spec)
         self._tool_calls = None
         if sandbox := spec.tool_sandbox:
             permissions.grant_own_files(sandbox, server.codex_home)
@@ -65,20 +69,22 @@ class CodexConversation(Conversation):
         spec = self._spec
         effort = {"model_reasoning_effort": spec.reasoning_effort} if spec.reasoning_effort else {}
         allowed = permissions.config(spec, self._tool_calls, self._users, self._server.stand_ins)
-        briefing = spec.tool_sandbox.briefing if spec.tool_sandbox else ""
+        tools = [{"type": "function", **tool.listing()} for tool in spec.tools]
         params = {
             **permissions.for_thread(spec),
             "model": self.route.model or None,
-            "developerInstructions": f"{briefing}\n\n{spec.instructions}".strip() or None,
+            "developerInstructions": self._told.text or None,
             "config": {**self._endpoint.config, **allowed, **effort},
         }
         if spec.native_ref is None:
             # In the newer history mode a fork refers to its parent, which then cannot be deleted.
-            tools = [{"type": "function", **tool.listing()} for tool in spec.tools]
             loaded = await self._server.call(
                 "thread/start", historyMode="legacy", dynamicTools=tools, **params
             )
         else:
+            with suppress(RemoteError):  # Resuming it says what is wrong.
+                found = await self._server.call("thread/read", threadId=spec.native_ref)
+                await to_the_end(replace_tools, Path(found["thread"]["path"]), tools)
             loaded = await self._server.call_on_stored("thread/resume", spec.native_ref, params)
         self.native_ref = loaded["thread"]["id"]
         self.route.model = loaded["model"]
@@ -99,10 +105,11 @@ class CodexConversation(Conversation):
             self._first_notices = []
             self._model_calls.is_metered = prompt.is_metered
             self._may_resume = not (prompt.command and prompt.command[0] == _COMPACT.name)
+            if not self._told.is_latest:
+                await self._inject("developer", _NEW_INSTRUCTIONS + (self._told.text or "None."))
+                self._told.note()
             if prompt.context:
-                content = [{"type": "input_text", "text": prompt.context}]
-                items = [{"type": "message", "role": "user", "content": content}]
-                await self._server.call("thread/inject_items", threadId=thread.id, items=items)
+                await self._inject("user", prompt.context)
             if prompt.command and prompt.command[0] == _COMPACT.name:
                 await thread.begin("thread/compact/start")
             else:
@@ -180,6 +187,10 @@ class CodexConversation(Conversation):
             return env.get("CODEX_THREAD_ID") in stopped and not is_spared
 
         await kill_marked(self._server.rpc.child, is_marked)
+
+    async def _inject(self, role: str, text: str) -> None:
+        item = {"type": "message", "role": role, "content": [{"type": "input_text", "text": text}]}
+        await self._server.call("thread/inject_items", threadId=self.native_ref, items=[item])
 
     async def _input(self, prompt: Prompt) -> list[Json]:
         content: list[Json] = [{"type": "text", "text": prompt.text}] if prompt.text else []

@@ -14,6 +14,7 @@ from omniloop.capabilities import Capability
 from omniloop.failures import Code
 from omniloop.install import extra_command
 from omniloop.kit.driver import Conversation, Engine, EngineError, Kit, SessionSpec
+from omniloop.kit.instructions import inherit_told_instructions
 from omniloop.kit.jsonrpc import RemoteError
 from omniloop.kit.shared_process import SharedProcesses
 from omniloop.kit.tool_sandbox import SandboxOptions
@@ -86,6 +87,7 @@ class CodexEngine(Engine):
         return conversation
 
     async def fork(self, spec: SessionSpec, checkpoint: str, new: SessionSpec) -> str:
+        inherit_told_instructions(spec, new)
         assert spec.native_ref
         server = await self._servers.get(Access())
         params = {

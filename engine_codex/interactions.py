@@ -39,7 +39,9 @@ def interaction(method: str, params: Json, call: ToolCallDone | None) -> Interac
                 Approval(name, command, arguments, reason, ruled, cwd=cwd), _decision
             )
         case "item/fileChange/requestApproval" if call:
-            return Interaction(Approval(call.name, call.title, call.arguments, reason), _decision)
+            patch = tools.patch_of(call)
+            approval = Approval(call.name, call.title, call.arguments, reason, diff=patch)
+            return Interaction(approval, _decision)
         case "mcpServer/elicitation/request":
             about = params.get("_meta") or {}
             if about.get("codex_approval_kind") == "mcp_tool_call":

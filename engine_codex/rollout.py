@@ -5,10 +5,14 @@ each reply. Codex can send those only for a thread that was never resumed, but t
 """
 
 import json
+import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
 from omniloop.kit.native import Json
+
+_TOOL_KEYS = ("type", "name", "description", "inputSchema")
 
 
 class Rollout:
@@ -35,3 +39,23 @@ class Rollout:
                 record = json.loads(line)
                 records.append({"type": record["type"], **record["payload"]})
         return records
+
+
+def replace_tools(path: Path, tools: list[Json]) -> None:
+    """Gives a thread that is not loaded other tools. It blocks.
+
+    Codex takes tools only as a thread starts, and reads them back from the rollout's first record.
+    """
+    with suppress(FileNotFoundError, ValueError, LookupError), path.open("rb") as old:
+        first = json.loads(old.readline())
+        stored = first["payload"].get("dynamic_tools") or []
+        if [{key: it.get(key) for key in _TOOL_KEYS} for it in stored] == tools:
+            return
+        first["payload"]["dynamic_tools"] = tools
+        with (draft := path.with_suffix(".draft")).open("wb") as new:
+            new.write(json.dumps(first, separators=(",", ":")).encode() + b"\n")
+            shutil.copyfileobj(old, new)
+            new.flush()
+            os.fsync(new.fileno())
+        shutil.copymode(path, draft)
+        draft.replace(path)

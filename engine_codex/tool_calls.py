@@ -106,7 +106,8 @@ class ToolCalls:
             return ""
         title, arguments = ", ".join(map(str, files)), json.dumps({"input": given["command"]})
         decision = await self._ask(
-            Approval("apply_patch", title, arguments, reason, paths=files), call_id
+            Approval("apply_patch", title, arguments, reason, paths=files, diff=given["command"]),
+            call_id,
         )
         if not decision.allow:
             return f"{reason} The patch was not approved. {decision.message}".strip()

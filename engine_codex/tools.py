@@ -5,8 +5,9 @@ import json
 import re
 import shlex
 from collections.abc import Iterator
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
+from engine_codex.patch_paths import patched_files
 from omniloop import v1
 from omniloop.kit.driver import ToolOutcome
 from omniloop.kit.native import Json, diff_of
@@ -61,6 +62,10 @@ def call_from_item(item: Json) -> ToolCallDone:
                 arguments,
                 v1.TOOL_KIND_EDIT,
                 ", ".join(paths),
+                paths=[
+                    *paths,
+                    *filter(None, (it["kind"].get("move_path") for it in item["changes"])),
+                ],
             )
         case "dynamicToolCall":
             return _call(item["id"], item["tool"], json.dumps(item["arguments"]))
@@ -122,6 +127,14 @@ def could_be_about(item: Json, call: ToolCallDone) -> bool:
     return True
 
 
+def patch_of(call: ToolCallDone) -> str:
+    """Returns the patch in a call, in Codex's own form, whose lines are marked as in a diff."""
+    given = parsed(call.arguments)
+    if isinstance(changes := given.get("changes"), list) and "input" not in given:
+        return "".join(_diff(change).unified_diff for change in changes)
+    return str(given.get("input") or given.get("cmd") or "")
+
+
 def dynamic_result(outcome: ToolOutcome) -> Json:
     """Returns the reply to Codex's call of a tool that omniloop added."""
     items = [
@@ -165,11 +178,18 @@ def _call(call_id: str, name: str, arguments: str) -> ToolCallDone:
     command = str(given.get("cmd", ""))
     if name == "apply_patch" or _PATCH_COMMAND.match(command):
         kind = v1.TOOL_KIND_EDIT
-        title = ", ".join(_PATCHED_FILE.findall(command or str(given.get("input", ""))))
-    else:
-        kind = _KINDS.get(name, v1.TOOL_KIND_OTHER)
-        title = command or str(given.get("path", ""))
-    return ToolCallDone(call_id, call_id, name, arguments, kind, title)
+        patch, folder = (
+            command or str(given.get("input", "")),
+            Path(str(given.get("workdir") or "")),
+        )
+        title = ", ".join(_PATCHED_FILE.findall(patch))
+        files = patched_files(patch, folder, is_shell=bool(command))
+        paths = [str(file) if file.is_absolute() else f"./{file}" for file in files]
+        return ToolCallDone(call_id, call_id, name, arguments, kind, title, command or None, paths)
+    title = command or str(given.get("path", ""))
+    return ToolCallDone(
+        call_id, call_id, name, arguments, _KINDS.get(name, v1.TOOL_KIND_OTHER), title
+    )
 
 
 def _tool_names(offered: list[Json]) -> Iterator[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from engine_inprocess.tools import title_of
 from omniloop import v1
 from omniloop.kit.driver import Approval, Question
-from omniloop.kit.native import Json
+from omniloop.kit.native import Json, edit_in
 
 
 def request(message: Json, cwd: Path) -> Approval | Sequence[Question]:
@@ -24,6 +24,7 @@ def request(message: Json, cwd: Path) -> Approval | Sequence[Question]:
         command=str(arguments.get("command", "")) if name == "bash" else "",
         paths=[Path(params["path"])] if "path" in params else [],
         cwd=cwd / str(arguments.get("workdir") or ""),
+        edit=edit_in(arguments),
     )
 
 

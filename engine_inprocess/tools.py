@@ -3,7 +3,7 @@
 import json
 
 from omniloop import v1
-from omniloop.kit.native import Json
+from omniloop.kit.native import Json, searched_in
 from omniloop.kit.reports import ToolCallDone
 
 # This gives each tool's kind, and the argument that says what it acts on.
@@ -25,11 +25,12 @@ def finished_call(key: object, block: Json) -> ToolCallDone:
     """Returns the report for a `tool-call` block."""
     name = block["name"]
     try:
-        title = title_of(name, json.loads(block["arguments"]))
+        arguments = json.loads(block["arguments"])
     except (ValueError, RecursionError):
-        title = ""
+        arguments = None
     kind, _ = _TOOLS.get(name, _ANY_OTHER)
-    return ToolCallDone(key, block["id"], name, block["arguments"], kind, title)
+    title, paths = title_of(name, arguments), searched_in(kind, arguments)
+    return ToolCallDone(key, block["id"], name, block["arguments"], kind, title, paths=paths)
 
 
 def title_of(name: str, arguments: object) -> str:

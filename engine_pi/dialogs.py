@@ -9,7 +9,7 @@ from pathlib import Path
 from engine_pi import tools
 from omniloop.kit.child import Child
 from omniloop.kit.driver import Approval, EngineError, Kit, Question, SessionSpec
-from omniloop.kit.native import Json
+from omniloop.kit.native import Json, edit_in
 
 METHODS = ("select", "confirm", "input", "editor")
 """An extension waits for an answer to each of these requests."""
@@ -98,7 +98,7 @@ class Dialogs:
         if tool == "bash":
             approval = replace(approval, command=arguments["command"])
         else:
-            approval = replace(approval, paths=[Path(request["path"])])
+            approval = replace(approval, paths=[Path(request["path"])], edit=edit_in(arguments))
         decision = (await self._kit.ask(approval, call_id)).decision
         if not decision.allow:
             return _result(f"This was not allowed. {decision.message}", True)

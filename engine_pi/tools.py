@@ -3,7 +3,7 @@
 import base64
 
 from omniloop import v1
-from omniloop.kit.native import Json
+from omniloop.kit.native import Json, searched_in
 from omniloop.kit.reports import Diff, Image
 
 # Each tool's kind, and the argument that says what it acts on.
@@ -23,6 +23,13 @@ def describe(name: str, arguments: object) -> tuple[v1.ToolKind.ValueType, str]:
     kind, subject = _TOOLS.get(name, (v1.TOOL_KIND_OTHER, None))
     title = arguments.get(subject) if isinstance(arguments, dict) else None
     return kind, title if isinstance(title, str) else ""
+
+
+def paths_of(kind: v1.ToolKind.ValueType, title: str, arguments: object) -> list[str] | None:
+    """Returns `ToolCallDone.paths`. Pi drops an "@" from the start of a path."""
+    if title.startswith("@") and kind in (v1.TOOL_KIND_READ, v1.TOOL_KIND_EDIT):
+        return [title[1:]]
+    return searched_in(kind, arguments)
 
 
 def content_of(result: Json, path: str) -> list[str | Image | Diff]:

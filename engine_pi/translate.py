@@ -149,7 +149,8 @@ class Translator:
         kind, title = tools.describe(block["name"], block["arguments"])
         self._calls[block["id"]] = _OpenCall(title)
         arguments = json.dumps(block["arguments"], ensure_ascii=False)
-        return ToolCallDone(index, block["id"], block["name"], arguments, kind, title)
+        paths = tools.paths_of(kind, title, block["arguments"])
+        return ToolCallDone(index, block["id"], block["name"], arguments, kind, title, paths=paths)
 
     def _tool_output(self, event: Json) -> Iterator[Report]:
         call_id = event["toolCallId"]

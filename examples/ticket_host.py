@@ -5,7 +5,7 @@ python examples/ticket_host.py ENGINE ROUTE/MODEL "Do what ticket 7 asks"
 
 import sys
 
-from omniloop import Client, OmniloopError
+from omniloop import Client, OmniloopError, v1
 
 TICKETS = {7: "Add a file NOTES.md that says how to run the tests."}
 
@@ -15,21 +15,20 @@ def get_ticket(number: int) -> str:
     return TICKETS[number]
 
 
+def ask(approval: v1.Approval) -> bool:
+    answer = input(f"Allow {approval.tool_name!r} {approval.title!r}? ")
+    return answer.strip().lower() in ("y", "yes")
+
+
 def work(engine: str, model: str, task: str) -> bool:
     with Client() as client:
         session = client.create_session(
             engine=engine, model=model, cwd=".", approvals="ask", tools=[get_ticket]
         )
-        turn = client.prompt(session.id, task)
-        for event in turn:  # Reading the turn is what runs `get_ticket`.
-            asked = event.interaction_requested
-            if asked.HasField("approval"):
-                answer = input(f"Allow {asked.approval.tool_name!r} {asked.approval.title!r}? ")
-                client.respond(session.id, asked.id, allow=answer.strip().lower() in ("y", "yes"))
-            elif asked.HasField("questions"):
-                client.respond(session.id, asked.id, allow=False, message="Use your own judgement.")
-        print(repr(turn.result().text))
-        return turn.result().completed
+        # Reading the turn is what calls `get_ticket` and `ask`.
+        result = client.prompt(session.id, task, on_approval=ask).result()
+        print(repr(result.text))
+        return result.completed
 
 
 if __name__ == "__main__":

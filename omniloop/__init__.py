@@ -10,16 +10,19 @@ if TYPE_CHECKING:
         AsyncTurn,
         CallError,
         Client,
+        ConflictError,
         FunctionTool,
         OmniloopError,
         Turn,
         TurnFailedError,
         TurnResult,
+        TurnTimeoutError,
         text_of,
     )
     from omniloop.config import Tls
     from omniloop.failures import Code
     from omniloop.service.status import Reason
+    from omniloop.supervisor.local import local
 
 __all__ = [
     "AsyncClient",
@@ -27,6 +30,7 @@ __all__ = [
     "CallError",
     "Client",
     "Code",
+    "ConflictError",
     "FunctionTool",
     "OmniloopError",
     "Reason",
@@ -34,9 +38,16 @@ __all__ = [
     "Turn",
     "TurnFailedError",
     "TurnResult",
+    "TurnTimeoutError",
+    "local",
     "text_of",
 ]
-_NOT_FROM_THE_CLIENT = {"Code": "failures", "Reason": "service.status", "Tls": "config"}
+_NOT_FROM_THE_CLIENT = {
+    "Code": "failures",
+    "Reason": "service.status",
+    "Tls": "config",
+    "local": "supervisor.local",
+}
 
 if not TYPE_CHECKING:
 

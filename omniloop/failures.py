@@ -26,6 +26,7 @@ class Code(StrEnum):
     SANDBOX_UNAVAILABLE = "SANDBOX_UNAVAILABLE"
     ENGINE_UNAVAILABLE = "ENGINE_UNAVAILABLE"
     ENGINE_CRASHED = "ENGINE_CRASHED"
+    SHUTDOWN = "SHUTDOWN"
     ENGINE_ERROR = "ENGINE_ERROR"
     NATIVE_STATE_LOST = "NATIVE_STATE_LOST"
     MCP_UNAVAILABLE = "MCP_UNAVAILABLE"
@@ -40,6 +41,7 @@ _RETRYABLE = {
     Code.STALLED,
     Code.ENGINE_UNAVAILABLE,
     Code.ENGINE_CRASHED,
+    Code.SHUTDOWN,
     Code.MCP_UNAVAILABLE,
     Code.INVALID_RESULT,
 }
@@ -135,9 +137,9 @@ def is_retryable(code: Code) -> bool:
 
 def failed(code: Code, message: str, reset_at: float | None = None) -> v1.TurnEnded:
     """Returns the end of a turn that failed in this way. `reset_at` is a Unix time."""
-    crashed = code is Code.ENGINE_CRASHED
+    is_cut = code in (Code.ENGINE_CRASHED, Code.SHUTDOWN)
     return v1.TurnEnded(
-        reason=v1.TURN_END_REASON_INTERRUPTED if crashed else v1.TURN_END_REASON_FAILED,
+        reason=v1.TURN_END_REASON_INTERRUPTED if is_cut else v1.TURN_END_REASON_FAILED,
         failure=v1.Failure(
             code=code,
             message=well_formed(message),

@@ -102,10 +102,16 @@ class Turn:
         self.open_interactions: dict[str, None] = {}
         self.seen_messages: set[str] = set()
         self.source = v1.Source(kind="model")
+        self._open_host_calls: set[str] = set()
         """The provenance of the turn's replies, as far as its route tells."""
         self.usage = v1.Usage()
         """The total of its messages."""
         self._seen_interactions: set[str] = set()
+
+    @property
+    def needs_person(self) -> bool:
+        """Tells whether an approval or a question is open."""
+        return len(self.open_interactions) > len(self._open_host_calls)
 
     def accept(self, event: v1.Event) -> None:
         """Takes the next event, or raises `GrammarError`."""
@@ -124,10 +130,13 @@ class Turn:
                 _require(asked and asked not in self._seen_interactions, "interaction ids are new")
                 self._seen_interactions.add(asked)
                 self.open_interactions[asked] = None
+                if event.interaction_requested.HasField("host_tool_call"):
+                    self._open_host_calls.add(asked)
             case "interaction_resolved":
                 resolved = event.interaction_resolved.interaction_id
                 _require(resolved in self.open_interactions, "an interaction is resolved once")
                 del self.open_interactions[resolved]
+                self._open_host_calls.discard(resolved)
             case "route_selected":
                 self.source.provider = event.route_selected.route
                 self.source.model = event.route_selected.model

@@ -66,6 +66,8 @@ class FakeConversation(Conversation):
         with self._path.open("a") as history:
             print(json.dumps(prompt.text[:200]), file=history)
         self._context, self._text = prompt.context, prompt.text
+        if self._turn:
+            self._turn.cancel()  # After `fail`, it would wait for ever.
         self._turn = asyncio.create_task(self._run(prompt.text))
 
     async def interrupt(self):

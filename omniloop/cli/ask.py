@@ -4,12 +4,15 @@ import asyncio
 import os
 import sys
 import termios
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from omniloop import v1
 from omniloop.cli.screen import Screen
+
+PLAN_APPROVED = "The plan is approved. Carry it out."
 
 _MAX_LINE_BYTES = 4096  # What a terminal's line editor holds.
 
@@ -25,24 +28,8 @@ class Response:
     remember: Sequence[str] = ()
 
 
-class Terminal:
-    """Reads the answers that a person types. The renderer draws the request itself."""
-
-    def __init__(self, screen: Screen, keyboard: int) -> None:
-        self._screen = screen
-        self._keyboard = keyboard
-
-    @classmethod
-    def find(cls, screen: Screen) -> Self | None:
-        """Finds the terminal that shows stderr, also when the prompt came through stdin."""
-        if not sys.stderr.isatty():
-            return None
-        if sys.stdin.isatty():
-            return cls(screen, sys.stdin.fileno())
-        try:
-            return cls(screen, os.open(os.ttyname(sys.stderr.fileno()), os.O_RDONLY | os.O_NOCTTY))
-        except OSError:
-            return None
+class Dialog(ABC):
+    """Turns what a person types into responses. The renderer draws the request itself."""
 
     async def ask(self, interaction: v1.Interaction) -> Response:
         """Asks for the response to an interaction. Only a clear yes allows a tool call."""
@@ -70,6 +57,29 @@ class Terminal:
         """Asks whether to carry out a plan. A refusal's message says what to change in it."""
         typed = await self._read("Carry out this plan? [y/N, or say what to change]")
         return _decision(typed)
+
+    @abstractmethod
+    async def _read(self, prompt: str) -> str: ...
+
+
+class Terminal(Dialog):
+    """Reads each answer as a line, with the terminal's own editing."""
+
+    def __init__(self, screen: Screen, keyboard: int) -> None:
+        self._screen = screen
+        self._keyboard = keyboard
+
+    @classmethod
+    def find(cls, screen: Screen) -> Self | None:
+        """Finds the terminal that shows stderr, also when the prompt came through stdin."""
+        if not sys.stderr.isatty():
+            return None
+        if sys.stdin.isatty():
+            return cls(screen, sys.stdin.fileno())
+        try:
+            return cls(screen, os.open(os.ttyname(sys.stderr.fileno()), os.O_RDONLY | os.O_NOCTTY))
+        except OSError:
+            return None
 
     async def _read(self, prompt: str) -> str:
         loop, ready = asyncio.get_running_loop(), asyncio.Event()

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from importlib import import_module
+from keyword import iskeyword
 from typing import NoReturn
 
 import click
@@ -16,14 +17,26 @@ from omniloop.errors import OmniloopError
 from omniloop.service.interrupts import exit_on_interrupt, raise_on_interrupt
 
 SECTIONS = {
-    "Turns": {"run": "run", "steer": "turns", "respond": "turns", "cancel": "turns"},
+    "Turns": {
+        "run": "run",
+        "chat": "chat",
+        "steer": "turns",
+        "respond": "turns",
+        "cancel": "turns",
+    },
     "Sessions": {
         "new": "sessions",
         "fork": "sessions",
         "handoff": "sessions",
-        "sessions": "sessions",
+        "sessions": "finding",
+        "turns": "finding",
         "show": "log",
         "watch": "log",
+        "label": "sessions",
+        "archive": "sessions",
+        "export": "transfer",
+        "import": "transfer",
+        "usage": "finding",
         "rm": "sessions",
     },
     "Changes": {
@@ -46,8 +59,12 @@ SECTIONS = {
         "demo": "demo",
         "console": "console",
         "up": "serve",
+        "status": "daemon",
+        "logs": "daemon",
+        "down": "daemon",
         "restart": "serve",
         "install": "setup",
+        "completion": "setup",
         "token": "setup",
         "doctor": "doctor",
         "conformance": "conformance",
@@ -55,6 +72,8 @@ SECTIONS = {
     },
 }
 """This lists each command under its heading in the help, with its module in `commands`."""
+
+COMPLETION_VARIABLE = "_OMNILOOP_COMPLETE"
 
 _MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
 
@@ -71,7 +90,9 @@ class _LazyGroup(click.Group):
         module = import_module(f"omniloop.cli.commands.{_MODULES[cmd_name]}")
         gc.freeze()
         gc.enable()
-        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        command: click.Command = getattr(
+            module, cmd_name.replace("-", "_") + "_" * iskeyword(cmd_name)
+        )
         return command
 
     def resolve_command(
@@ -133,6 +154,10 @@ def run_process() -> NoReturn:
 
 def run_command(args: list[str]) -> int:
     """Runs one command, reports its error in one line if it has one, and returns its status."""
+    if instruction := os.environ.get(COMPLETION_VARIABLE):
+        from click.shell_completion import shell_complete
+
+        return shell_complete(omniloop, {}, "omniloop", COMPLETION_VARIABLE, instruction)
     status = 0
     try:
         with omniloop.make_context("omniloop", args or ["--help"]) as context:

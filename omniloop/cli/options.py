@@ -10,19 +10,34 @@ from typing import Any, TypeVar
 import click
 
 from omniloop import v1
+from omniloop.cli import completion, piped_input
 from omniloop.cli.json_files import read_tools
 from omniloop.cli.printable import one_line
+from omniloop.cli.profiles import is_from_profile, profile_option
 from omniloop.cli.prompt_command import DASH_ADVICE
 from omniloop.cli.router import RouterConnection
+from omniloop.cli.screen import Screen
 from omniloop.client.arguments import image_bytes
 from omniloop.content.attachments import describe_image
+from omniloop.content.text import quoted_file
 from omniloop.errors import OmniloopError
 from omniloop.limits import MAX_BUDGET_DOLLARS, MAX_BUDGET_SECONDS, MAX_PROMPT_BYTES
 from omniloop.vocabulary import ALL_REASONING_EFFORTS, Approvals, Sandbox
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-session_argument = click.argument("session_id", metavar="SESSION")
+session_argument = click.argument(
+    "session_id", metavar="SESSION", shell_complete=completion.sessions
+)
+sessions_argument = click.argument(
+    "session_ids", metavar="SESSION...", nargs=-1, required=True, shell_complete=completion.sessions
+)
+label_option = click.option(
+    "--label", "labels", metavar="NAME=VALUE", multiple=True, help="A label. Repeatable."
+)
+file_option = click.option(
+    "--file", "files", metavar="FILE", multiple=True, help="Add a file to the prompt. Repeatable."
+)
 words_argument = click.argument("words", metavar="PROMPT", nargs=-1)
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print protobuf JSON, an object a line."
@@ -53,10 +68,36 @@ def one_of(*names: str) -> click.Choice[str]:
 
 
 _ENGINE_OPTIONS = (
-    click.option("-e", "--engine", metavar="ID", help="One of `omniloop engines`."),
-    click.option("-m", "--model", metavar="ROUTE/MODEL", help="One of `omniloop models`."),
+    click.option(
+        "-e",
+        "--engine",
+        metavar="ID",
+        help="One of `omniloop engines`.",
+        shell_complete=completion.engines,
+    ),
+    click.option(
+        "-m",
+        "--model",
+        metavar="ROUTE/MODEL",
+        help="One of `omniloop models`.",
+        shell_complete=completion.models,
+    ),
+)
+_CONTINUING_OPTIONS = (
+    click.option(
+        "-s",
+        "--session",
+        "session_id",
+        metavar="SESSION",
+        help="Go on in this session.",
+        shell_complete=completion.sessions,
+    ),
+    click.option(
+        "-c", "--continue", "continues", is_flag=True, help="Go on in this folder's latest session."
+    ),
 )
 _SESSION_OPTIONS = (
+    profile_option,
     click.option("--cwd", metavar="DIR", help="The workspace."),
     click.option("--sandbox", type=one_of(*Sandbox), help="Where tools may write."),
     click.option("--approvals", type=one_of(*Approvals), help="Whether the agent may ask."),
@@ -97,6 +138,7 @@ _SESSION_OPTIONS = (
     click.option("--title", metavar="TEXT", help="For lists of sessions."),
 )
 _NEW_SESSION_OPTIONS = (
+    label_option,
     click.option(
         "--env",
         metavar="NAME[=VALUE]",
@@ -143,6 +185,11 @@ def session_options(command: F) -> F:
     return hand_off_options(_with(new, command))
 
 
+def continuing_options(command: F) -> F:
+    """Adds the options that `SessionOptions.open` takes."""
+    return _with(_CONTINUING_OPTIONS, command)
+
+
 def hand_off_options(command: F) -> F:
     """Adds an option for each field that a hand-off can change."""
     return _with((*_ENGINE_OPTIONS, *_SESSION_OPTIONS), command)
@@ -187,6 +234,7 @@ class SessionOptions:
     include: Sequence[str] = ()
     setup: str | None = None
     plan: bool = False
+    labels: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         self.engine = self.engine and self.engine.strip()
@@ -196,7 +244,26 @@ class SessionOptions:
             message = "--base, --uncommitted, --include and --setup need --worktree"
             raise click.UsageError(message, click.get_current_context())
 
-    def create(self, router: RouterConnection, parent: v1.Session | None = None) -> v1.Session:
+    def open(
+        self, router: RouterConnection, session_id: str | None, continues: bool, **more: Any
+    ) -> tuple[v1.Session, bool]:
+        """Returns the session to work in, and whether it is new. `more` is for a new one."""
+        from omniloop.cli.unseen_keys import unseen_keys_warning
+
+        if session_id is not None:
+            if continues:
+                raise click.UsageError("Give --session or --continue, not both")
+            session = self.apply_to(router, router.session(session_id))
+        elif continues:
+            session = self.apply_to(router, router.latest_session_in(folder_named(self.cwd)))
+        else:
+            session = self.create(router, **more)
+        router.warn(unseen_keys_warning(router.home, session.model))
+        return session, session_id is None and not continues
+
+    def create(
+        self, router: RouterConnection, parent: v1.Session | None = None, **more: Any
+    ) -> v1.Session:
         """Makes the session."""
         inherited = parent.engine if parent else ""
         router.require_engine(
@@ -206,11 +273,10 @@ class SessionOptions:
         session = router.client.create_session(
             engine=self.engine,
             parent_id=parent.id if parent else None,
-            **self.for_new_session(has_parent=parent is not None),
+            **more | self.for_new_session(has_parent=parent is not None),
         )
         router.screen.activity("")
-        if session.route_problem:
-            router.screen.note((one_line(f"Warning: {session.route_problem}"), "warning"))
+        router.warn(session.route_problem)
         return session
 
     def for_new_session(self, *, has_parent: bool = False) -> dict[str, Any]:
@@ -223,9 +289,6 @@ class SessionOptions:
         )
         return {
             "cwd": folder_named(self.cwd) if self.cwd or not has_parent else None,
-            "instructions": self.instructions,
-            "tools": self._tools,
-            "mcp_servers": self.mcp_servers,
             "worktree": worktree if self.worktree else False,
             **self._changes(),
         }
@@ -250,7 +313,7 @@ class SessionOptions:
 
     def apply_to(self, router: RouterConnection, session: v1.Session) -> v1.Session:
         """Changes a session. An option for what cannot change may only repeat the present value."""
-        if self.engine and self.engine != session.engine:
+        if self.engine and self.engine != session.engine and not is_from_profile("engine"):
             raise OmniloopError(
                 f"That session runs on {session.engine}, and always will. To go on with another "
                 f"engine, run: omniloop handoff {session.id} -e {self.engine}"
@@ -263,17 +326,11 @@ class SessionOptions:
                 f"That session works in {session.cwd}. If that folder was moved, run: "
                 f"omniloop move {session.id} NEW_PLACE"
             )
-        if self.worktree and not session.HasField("worktree"):
+        if self.worktree and not (session.HasField("worktree") or is_from_profile("worktree")):
             raise OmniloopError(
                 f"That session has no worktree. For a fork in one, run: "
                 f"omniloop rewind {session.id} --to TURN"
             )
-        if self.instructions not in (None, session.instructions):
-            raise OmniloopError("A session's instructions cannot change.")
-        if self._tools and [t.name for t in self._tools] != [t.name for t in session.tools]:
-            raise OmniloopError("A session's tools cannot change.")
-        if self.mcp_servers and set(self.mcp_servers) != set(session.mcp_servers):
-            raise OmniloopError("A session's MCP servers cannot change.")
         router.require_engine(session.engine)
         changes = self._changes()
         if not changes:
@@ -293,6 +350,10 @@ class SessionOptions:
             "approvals": self.approvals,
             "trust_workspace": self.trust_workspace,
             "title": self.title,
+            "instructions": self.instructions,
+            "tools": self._tools if self.tools_file else None,
+            "mcp_servers": _listed(self.mcp_servers),
+            "labels": read_labels(self.labels) or None,
             "planning": self.plan or None,
             "trust_user_settings": self.trust_user_settings,
             "network": self.network or None,
@@ -315,6 +376,14 @@ def folder_named(typed: str | None) -> Path:
         raise OmniloopError(f"Cannot tell whose home {typed} is in.") from None
 
 
+def read_labels(given: Sequence[str], *, needs_values: bool = True) -> dict[str, str]:
+    """Reads each NAME=VALUE."""
+    if needs_values and (bare := [each for each in given if "=" not in each]):
+        raise OmniloopError(f"A label is NAME=VALUE, and {bare[0]!r} has no value.")
+    parts = (each.partition("=") for each in given)
+    return {name.strip(): value.strip() for name, _, value in parts}
+
+
 def _listed(given: Sequence[str]) -> list[str] | None:
     """An option that is left out changes nothing. One that is given as "" empties its list."""
     return [item.strip() for item in given if item.strip()] if given else None
@@ -328,24 +397,40 @@ def _variable(given: str) -> tuple[str, str]:
     return name, value if has_value else os.environ[name]
 
 
-def read_prompt(words: Sequence[str], *, has_images: bool) -> str:
-    """Joins the words into a prompt.
+def read_prompt(words: Sequence[str], *, has_images: bool, files: Sequence[str] = ()) -> str:
+    """Joins the words, what is piped in, and the files into a prompt.
 
-    It adds stdin if the last word is "-". With no words, it reads stdin unless that is a terminal.
+    With no words, or with "-" as the last, it waits for stdin for as long as that takes.
     """
-    piped = b""
     if words[-1] == "-" if words else not sys.stdin.isatty():
         words, piped = words[:-1], sys.stdin.buffer.read(MAX_PROMPT_BYTES + 1)
-    parts = [" ".join(words).encode(errors="surrogateescape"), piped]
+    else:
+        piped = piped_input.read_if_ours(MAX_PROMPT_BYTES + 1, _warn)
+    parts = [" ".join(words).encode(errors="surrogateescape"), piped, *map(_quoted, files)]
     if sum(map(len, parts)) > MAX_PROMPT_BYTES:
         raise OmniloopError(f"The prompt is longer than {MAX_PROMPT_BYTES:,} bytes.")
     try:
-        text = "\n\n".join(part.decode("utf-8-sig") for part in parts).strip()
+        text = "\n\n".join(part.decode("utf-8-sig") for part in parts if part).strip()
     except UnicodeError:
         raise OmniloopError("The prompt is not UTF-8 text.") from None
     if not text and not has_images:
         raise click.UsageError(f"The prompt is empty. {DASH_ADVICE}", click.get_current_context())
     return text
+
+
+def _warn(words: str) -> None:
+    Screen().note((f"Warning: {words}", "warning"))
+
+
+def _quoted(path: str) -> bytes:
+    try:
+        with Path(path).open("rb") as file:
+            data = file.read(MAX_PROMPT_BYTES + 1)
+    except OSError as error:
+        raise OmniloopError(f"Cannot read {path}: {error.strerror}.") from None
+    if b"\0" in data:
+        raise OmniloopError(f"{path} is not UTF-8 text. For an image, use --image.")
+    return quoted_file(path, data.decode("utf-8-sig", errors="replace")).encode(errors="replace")
 
 
 def read_image(path: str) -> bytes:

@@ -77,6 +77,14 @@ def describe_session(session: v1.Session) -> str:
     return one_line(f"Session {session.id}: {session.engine}, {how}{where}")
 
 
+def name_busy(screen: Screen, sessions: Iterable[v1.Session]) -> None:
+    """Says what becomes of each session's turn, as the services stop."""
+    for session in sessions:
+        is_waiting = session.state == v1.SESSION_STATE_WAITING
+        fate = "waits for a person, and will be stopped" if is_waiting else "may finish its turn"
+        screen.note(one_line(f"Session {session.id} {fate}: {fit(one_line(session.title), 60)}"))
+
+
 def describe_change(change: v1.Change) -> str:
     """Gives a change's size in a few words."""
     if change.problem or not change.file_count:

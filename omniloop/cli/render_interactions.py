@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from omniloop import v1
 from omniloop.cli.printable import one_line
+from omniloop.cli.render_tools import DIFF_STYLES
 from omniloop.cli.screen import Piece
 
 Pieces = tuple[Piece, ...]
@@ -51,7 +52,13 @@ def _approval_lines(approval: v1.Approval) -> Iterator[Pieces]:
     yield ("? ", "warning"), (f"{one_line(approval.tool_name)} needs approval", "strong"), reason
     for line in approval.title.split("\n") if approval.title else ():
         yield _BAR, line
-    for text in _arguments(approval):
+    for path in (path for path in approval.paths if path not in approval.title):
+        yield _BAR, (f"That is {one_line(path)}", "faint")
+    if approval.diff and approval.paths:
+        for line in approval.diff.removesuffix("\n").split("\n"):
+            yield _BAR, (line, DIFF_STYLES.get(line[:1], "faint"))
+    # An edit's diff shows all that its arguments would.
+    for text in () if approval.diff and approval.paths else _arguments(approval):
         for line in text.rstrip("\n").split("\n"):
             yield _BAR, (line, "faint")
     if rules := one_line(", ".join(approval.suggested_rules)):

@@ -19,7 +19,7 @@ _VERBS = {
     v1.TOOL_KIND_EDIT: "Edit",
     v1.TOOL_KIND_SEARCH: "Search",
 }
-_DIFF_STYLES: dict[str, Style] = {"+": "good", "-": "bad", "@": "accent"}
+DIFF_STYLES: dict[str, Style] = {"+": "good", "-": "bad", "@": "accent"}
 _HEAD_LINES = 10
 _TAIL_LINES = 5
 _DIFF_LINES = 40
@@ -113,7 +113,7 @@ class ToolView:
     def _quote_diff(self, call: _Call, diff: v1.FileDiff) -> None:
         text = diff.unified_diff.removesuffix("\n")
         hunks = text[text.find("\n@@") + 1 :].split("\n") if text else []
-        lines = [(line.removesuffix("\r"), _DIFF_STYLES.get(line[:1], "faint")) for line in hunks]
+        lines = [(line.removesuffix("\r"), DIFF_STYLES.get(line[:1], "faint")) for line in hunks]
         if (path := self._relative(diff.path)) != call.title:
             self._quote(call, [(one_line(path), "strong")])
         self._quote(call, lines if self._verbose else clip(lines, _DIFF_LINES, 0))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from omniloop import v1
+from omniloop.cli.printable import one_line
 from omniloop.cli.screen import Screen
 from omniloop.client import CallError, Client
 from omniloop.errors import OmniloopError
@@ -35,13 +36,26 @@ class RouterConnection:
             prefix = typed.strip().lower()
             if error.reason != Reason.SESSION_NOT_FOUND or len(prefix) < _MIN_PREFIX:
                 raise
-            sessions = self.client.list_sessions(page_size=500)
+            sessions = self.client.list_sessions(page_size=500, with_archived=True)
             matches = [session for session in sessions if session.id.startswith(prefix)]
             if len(matches) > 1:
                 raise OmniloopError(f"{len(matches)} sessions start with {prefix}.") from None
             if not matches:
                 raise
             return matches[0]
+
+    def latest_session_in(self, folder: Path) -> v1.Session:
+        """Returns the session that was last active in this very folder, or in a worktree of it."""
+        for session in self.client.list_sessions(cwd=folder, by_activity=True):
+            is_here = str(folder.resolve()) in (session.cwd, session.worktree.source)
+            if is_here and session.relation != v1.RELATION_SUBAGENT:
+                return session
+        raise OmniloopError(f"No session works in {folder}, so there is none to continue.")
+
+    def warn(self, words: str) -> None:
+        """Shows a warning, unless it is empty."""
+        if words:
+            self.screen.note((one_line(f"Warning: {words}"), "warning"))
 
     def require_engine(self, engine_id: str) -> None:
         """Has the supervisor, if there is one, start the engine. It raises if that fails."""
@@ -90,14 +104,17 @@ class RouterConnection:
 
 
 @contextmanager
-def connect(*engines: str | None, every_engine: bool = False) -> Iterator[RouterConnection]:
+def connect(
+    *engines: str | None, every_engine: bool = False, is_quiet: bool = False
+) -> Iterator[RouterConnection]:
     """Connects for as long as the block runs. If it starts a router, it starts `engines` too."""
     with ExitStack() as stack:
         screen = stack.enter_context(Screen())
         home = None if os.environ.get("OMNILOOP_ADDRESS", "").strip() else find_home()
         if home:
             likely = None if every_engine else [engine for engine in engines if engine]
-            stack.enter_context(router_running(home, likely, screen.activity))
+            progress = (lambda _: None) if is_quiet else screen.activity
+            stack.enter_context(router_running(home, likely, progress))
             screen.activity("")
         client = stack.enter_context(Client(on_outage=lambda: report_outage(screen)))
         yield RouterConnection(client, screen, home)

@@ -2,7 +2,14 @@
 
 from omniloop.client.clients import AsyncClient, Client
 from omniloop.client.tools import FunctionTool
-from omniloop.client.turn import AsyncTurn, Turn, TurnFailedError, TurnResult, text_of
+from omniloop.client.turn import (
+    AsyncTurn,
+    Turn,
+    TurnFailedError,
+    TurnResult,
+    TurnTimeoutError,
+    text_of,
+)
 from omniloop.client.workspaces import Attempt, ConflictError, Diff
 from omniloop.errors import OmniloopError
 from omniloop.service.status import CallError
@@ -20,5 +27,6 @@ __all__ = [
     "Turn",
     "TurnFailedError",
     "TurnResult",
+    "TurnTimeoutError",
     "text_of",
 ]

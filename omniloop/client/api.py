@@ -13,11 +13,13 @@ from omniloop.client import arguments
 from omniloop.client.arguments import Image, SchemaLike, build
 from omniloop.client.blocking import blocking_or_async, blocking_or_async_generator
 from omniloop.client.connection import Connection
+from omniloop.client.deciders import Deciders, OnApproval, OnQuestion
 from omniloop.client.endpoint import Endpoint
 from omniloop.client.feed import Feed
 from omniloop.client.tool_calls import ToolCalls
 from omniloop.client.tools import FunctionTool, ToolLike, split_tools
 from omniloop.home import find_home
+from omniloop.permissions import network_words
 
 if TYPE_CHECKING:
     from omniloop.config import Tls
@@ -43,6 +45,7 @@ class Api(Generic[TurnT]):
         traceparent: str | None = None,
         reconnect_seconds: float = 60,
         on_outage: Callable[[], None] | None = None,
+        safe_defaults: bool = False,
     ) -> None:
         """Makes a client, which connects at its first call.
 
@@ -51,13 +54,15 @@ class Api(Generic[TurnT]):
         the trace context to send with each call, in place of OpenTelemetry's current one.
 
         If the client loses a router that has answered it before, it calls `on_outage` and waits up
-        to `reconnect_seconds` for the router to come back.
+        to `reconnect_seconds` for the router to come back. `safe_defaults` is the default for that
+        argument of `create_session`.
         """
         endpoint = Endpoint(Path(home or find_home()), address, token, tls, allow_plaintext)
         self._connection = self._connection_type(
             endpoint, reconnect_seconds, traceparent, on_outage
         )
         self._tools: dict[str, dict[str, FunctionTool]] = {}
+        self._safe_defaults = safe_defaults
 
     @property
     def address(self) -> str:
@@ -148,6 +153,9 @@ class Api(Generic[TurnT]):
         parent_id: str | None = None,
         worktree: bool | v1.WorktreeOptions = False,
         planning: bool = False,
+        labels: Mapping[str, str] | None = None,
+        key: str | None = None,
+        safe_defaults: bool | None = None,
         request_id: str | None = None,
     ) -> v1.Session:
         """Makes a session, which is one conversation with one engine in the folder `cwd`.
@@ -162,9 +170,20 @@ class Api(Generic[TurnT]):
         `tools` may hold Python functions for the model to call. This client runs them while you
         read a turn that its `prompt` returned.
 
-        A second call with the same `request_id` returns the same session.
+        With `safe_defaults`, the network and the credentials that you leave unset are as in the
+        engine's `safe_permissions`.
+
+        `key` is your own name for the session. If it exists already, you get that one, with the
+        tools, instructions and settings that you give now. A second call with the same
+        `request_id` returns the same session too, but must not differ from the first.
         """
         declarations, functions = split_tools(tools)
+        if self._safe_defaults if safe_defaults is None else safe_defaults:
+            safe = await self._safe_permissions(engine, sandbox)
+            if network is None and safe.network.mode:
+                network = network_words(safe.network)
+            if hide_credentials is None and safe.hide_credentials:
+                hide_credentials = True
         session = await self._session(
             v1.CreateSessionRequest,
             engine=engine,
@@ -190,6 +209,8 @@ class Api(Generic[TurnT]):
             parent_id=parent_id,
             worktree=v1.WorktreeOptions() if worktree is True else worktree or None,
             planning=planning,
+            labels=labels,
+            key=key,
             request_id=request_id or new_request_id(),
         )
         self.set_tools(session.id, functions.values())
@@ -209,16 +230,6 @@ class Api(Generic[TurnT]):
     async def get_session(self, session_id: str) -> v1.Session:
         """Returns a session as it is now."""
         return await self._session(v1.GetSessionRequest, session_id=session_id)
-
-    @blocking_or_async_generator
-    async def list_sessions(
-        self, *, parent_id: str | None = None, page_size: int | None = None
-    ) -> AsyncGenerator[v1.Session, None]:
-        """Yields every session, newest first, or only those that came from `parent_id`."""
-        pages = self._pages(v1.ListSessionsRequest, parent_id=parent_id, page_size=page_size)
-        async for page in pages:
-            for session in page.sessions:
-                yield session
 
     @blocking_or_async_generator
     async def watch_sessions(self) -> AsyncGenerator[v1.WatchSessionsResponse, None]:
@@ -254,14 +265,27 @@ class Api(Generic[TurnT]):
         trust_user_settings: bool | None = None,
         env: Mapping[str, str] | None = None,
         planning: bool | None = None,
+        instructions: str | None = None,
+        tools: Iterable[ToolLike] | None = None,
+        mcp_servers: arguments.Words | None = None,
+        labels: Mapping[str, str] | None = None,
+        archived: bool | None = None,
     ) -> v1.Session:
         """Changes the fields that you give, and replaces each list whole.
 
+        `labels` keeps those that it does not name, and an empty value removes one.
+
         A running turn keeps the values it started with. The result's `unchanged_turn_id` names it.
         """
-        return await self._session(
+        declarations, functions = split_tools(tools or ())
+        session = await self._session(
             v1.UpdateSessionRequest,
             session_id=session_id,
+            instructions=instructions,
+            tools=None if tools is None else v1.HostTools(values=declarations),
+            mcp_servers=arguments.strings(mcp_servers),
+            labels=labels,
+            archived=archived,
             planning=planning,
             env=arguments.variables(env),
             title=title,
@@ -279,6 +303,9 @@ class Api(Generic[TurnT]):
                 trust_user_settings=trust_user_settings,
             ),
         )
+        if tools is not None:
+            self.set_tools(session_id, functions.values())
+        return session
 
     @blocking_or_async
     async def fork_session(
@@ -359,7 +386,12 @@ class Api(Generic[TurnT]):
 
     @blocking_or_async
     async def import_session(
-        self, session: v1.Session, events: Iterable[v1.Event], *, validate_only: bool = False
+        self,
+        session: v1.Session,
+        events: Iterable[v1.Event],
+        *,
+        validate_only: bool = False,
+        new_id: str | None = None,
     ) -> v1.ImportSessionResponse:
         """Makes a session from a log that another product kept.
 
@@ -367,7 +399,11 @@ class Api(Generic[TurnT]):
         log and stores nothing.
         """
         response: v1.ImportSessionResponse = await self._call(
-            v1.ImportSessionRequest, session=session, events=events, validate_only=validate_only
+            v1.ImportSessionRequest,
+            session=session,
+            events=events,
+            validate_only=validate_only,
+            new_id=new_id,
         )
         return response
 
@@ -397,6 +433,8 @@ class Api(Generic[TurnT]):
         traceparent: str | None = None,
         max_cost: float | None = None,
         approves_plan: bool = False,
+        on_approval: OnApproval | None = None,
+        on_question: OnQuestion | None = None,
     ) -> TurnT:
         """Starts a turn, and returns it as soon as the router has stored the prompt.
 
@@ -408,6 +446,9 @@ class Api(Generic[TurnT]):
         `max_seconds` and `max_cost` cap the turn's model calls, tokens, time and US dollars.
 
         With `approves_plan`, a session that is planning may act from this turn on.
+
+        While you read the turn, `on_approval` and `on_question` answer what the agent asks. They
+        are not called for what has been answered, so it is safe to read a turn again.
 
         A second call with the same `request_id` returns the same turn.
         """
@@ -428,9 +469,7 @@ class Api(Generic[TurnT]):
         )
         feed = Feed(self._connection, request, self._connection.trace_context(traceparent))
         accepted: v1.PromptResponse = await feed.receive()
-        make_turn: Callable[[str, str, Feed, ToolCalls], TurnT] = self._turn_type
-        calls = self._calls_type(self._connection, self._tools.get(session_id, {}))
-        return make_turn(session_id, accepted.turn_id, feed, calls)
+        return self._turn(session_id, accepted.turn_id, feed, Deciders(on_approval, on_question))
 
     @blocking_or_async
     async def steer(
@@ -504,6 +543,9 @@ class Api(Generic[TurnT]):
         follow: bool = False,
         condensed: bool = False,
         tools: Iterable[ToolLike] = (),
+        turn_id: str | None = None,
+        on_approval: OnApproval | None = None,
+        on_question: OnQuestion | None = None,
     ) -> AsyncGenerator[v1.Event, None]:
         """Yields a session's events, starting after the one whose `seq` is `after_seq`.
 
@@ -512,15 +554,17 @@ class Api(Generic[TurnT]):
         of finished tool calls.
 
         If an event asks for one of the functions in `tools`, and nobody has answered yet, the
-        client runs the function and responds.
+        client runs the function and responds. So it does with `on_approval` and `on_question`.
         """
-        calls = self._calls_type(self._connection, split_tools(tools)[1])
+        deciders = Deciders(on_approval, on_question)
+        calls = self._calls_type(self._connection, split_tools(tools)[1], deciders)
         request = build(
             v1.WatchRequest,
             session_id=session_id,
             after_seq=after_seq,
             follow=follow,
             condensed=condensed,
+            turn_id=turn_id,
         )
         feed = Feed(self._connection, request, self._connection.trace_context())
         try:
@@ -559,6 +603,18 @@ class Api(Generic[TurnT]):
             return bytes(data)
 
         return await self._connection.retry(download)
+
+    def _turn(self, session_id: str, turn_id: str, feed: Feed, deciders: Deciders) -> TurnT:
+        make_turn: Callable[[str, str, Feed, ToolCalls], TurnT] = self._turn_type
+        calls = self._calls_type(self._connection, self._tools.get(session_id, {}), deciders)
+        return make_turn(session_id, turn_id, feed, calls)
+
+    async def _safe_permissions(self, engine_id: str | None, sandbox: str | None) -> v1.Permissions:
+        if arguments.permissions(sandbox, None, None).sandbox == v1.SANDBOX_MODE_DANGER_FULL_ACCESS:
+            return v1.Permissions()
+        engine_id = engine_id or (await self._call(v1.GetSettingsRequest)).settings.default_engine
+        engines: Iterable[v1.Engine] = (await self._call(v1.ListEnginesRequest)).engines
+        return next((it.safe_permissions for it in engines if it.id == engine_id), v1.Permissions())
 
     async def _call(self, kind: type[Message], *, repeatable: bool = True, **fields: Any) -> Any:
         method = kind.DESCRIPTOR.name.removesuffix("Request")

@@ -75,6 +75,11 @@ def variables(env: Mapping[str, str] | None) -> v1.Variables | None:
     return None if env is None else build(v1.Variables, values=env)
 
 
+def strings(given: Words | None) -> v1.Strings | None:
+    """Makes the message for a list of names."""
+    return _strings(given, str)
+
+
 def _strings(given: Paths | None, complete: Callable[[str], str]) -> v1.Strings | None:
     if given is None:
         return None
@@ -121,6 +126,20 @@ def schema_text(schema: SchemaLike | None) -> str | None:
         raise _invalid(
             f"{schema!r} has no JSON Schema: {error.message.partition('.')[0]}."
         ) from error
+
+
+def states(given: Words) -> list[v1.SessionState.ValueType]:
+    """Reads words such as "running"."""
+    known = {state_word(state): state for state in v1.SessionState.values()[1:]}
+    words = [word.strip().lower() for word in ([given] if isinstance(given, str) else given)]
+    if unknown := [word for word in words if word not in known]:
+        raise _invalid(f"Unknown state {unknown[0]!r}. Choose from {', '.join(known)}.")
+    return [known[word] for word in words]
+
+
+def state_word(state: v1.SessionState.ValueType) -> str:
+    """Returns a session's state as people write it."""
+    return v1.SessionState.Name(state).removeprefix("SESSION_STATE_").lower()
 
 
 def image_bytes(image: bytes | str | os.PathLike[str]) -> bytes:

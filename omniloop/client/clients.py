@@ -1,9 +1,11 @@
-"""Defines the two clients. They inherit their methods from `api` and `workspaces`."""
+"""Defines the two clients. They inherit their methods from `api` and the modules that add to it."""
 
 from typing import TYPE_CHECKING, Self
 
 from omniloop.client.blocking import Blocking
 from omniloop.client.connection import AsyncConnection, BlockingConnection
+from omniloop.client.finding import FindingApi
+from omniloop.client.one_call import OneCallApi
 from omniloop.client.tool_calls import AsyncToolCalls, ToolCalls
 from omniloop.client.turn import AsyncTurn, Turn
 from omniloop.client.workspaces import WorkspaceApi
@@ -12,7 +14,7 @@ if TYPE_CHECKING:
     from omniloop.v1.router_pb2_grpc import RouterServiceAsyncStub, RouterServiceStub
 
 
-class Client(WorkspaceApi[Turn], Blocking):
+class Client(WorkspaceApi[Turn], FindingApi[Turn], OneCallApi[Turn], Blocking):
     """Calls the router, and blocks until it answers. Several threads may share one client.
 
     Use it in a `with` block, or call `close` when you are done. A call that the router refuses
@@ -36,7 +38,7 @@ class Client(WorkspaceApi[Turn], Blocking):
         self.close()
 
 
-class AsyncClient(WorkspaceApi[AsyncTurn]):
+class AsyncClient(WorkspaceApi[AsyncTurn], FindingApi[AsyncTurn], OneCallApi[AsyncTurn]):
     """Has the same methods as `Client`, for use with `await` and `async for`.
 
     Use it only on the event loop on which it made its first call.

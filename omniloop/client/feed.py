@@ -1,10 +1,16 @@
 """Reads a stream from the router, and opens it again after a broken connection."""
 
+import time
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
+
+import grpc
 
 from omniloop import v1
 from omniloop.client.connection import Connection, Metadata
+from omniloop.service.status import CallError
 
 
 class Feed:
@@ -21,6 +27,22 @@ class Feed:
         self._metadata = metadata
         self._stream: Any = None
         self._waiting: deque[v1.Event] = deque()
+        self._deadline: float | None = None
+
+    @contextmanager
+    def limited_to(self, seconds: float) -> Iterator[None]:
+        """Makes the block's reads raise `TimeoutError` once this much time has passed."""
+        self.close()  # A call gets its deadline as it is made.
+        self._deadline = time.monotonic() + seconds
+        try:
+            yield
+        except CallError as error:
+            if error.code == grpc.StatusCode.DEADLINE_EXCEEDED:
+                raise TimeoutError from None
+            raise
+        finally:
+            self._deadline = None
+            self.close()
 
     async def next_event(self) -> v1.Event | None:
         """Returns the next event, or None at the end."""
@@ -36,6 +58,11 @@ class Feed:
             self._waiting.extend(response.events)
             self._request.after_seq = response.events[-1].seq
         return response
+
+    async def cancel_turn(self, session_id: str, turn_id: str) -> None:
+        """Stops a turn, over this stream's connection."""
+        request = v1.CancelRequest(session_id=session_id, turn_id=turn_id)
+        await self._connection.call("Cancel", request)
 
     def close(self) -> None:
         """Ends the call. A later read opens it again."""
@@ -53,10 +80,15 @@ class Feed:
             raise
 
     async def _open(self) -> Any:
+        options: dict[str, Any] = {"metadata": self._metadata}
+        if self._deadline is not None:
+            options["timeout"] = self._deadline - time.monotonic()
+            if options["timeout"] <= 0:
+                raise TimeoutError
         if isinstance(self._request, v1.PromptRequest):
-            return self._connection.stub.Prompt(self._request, metadata=self._metadata)
+            return self._connection.stub.Prompt(self._request, **options)
         if isinstance(self._request, v1.WatchSessionsRequest):
-            return self._connection.stub.WatchSessions(self._request, metadata=self._metadata)
+            return self._connection.stub.WatchSessions(self._request, **options)
         if self._request.follow:  # An idle log sends nothing to show that the router is there.
             await self._connection.ping()
-        return self._connection.stub.Watch(self._request, metadata=self._metadata)
+        return self._connection.stub.Watch(self._request, **options)

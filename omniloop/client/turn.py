@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from omniloop import v1
 from omniloop.client.blocking import (
     Blocking,
     blocking_or_async,
     blocking_or_async_generator,
+    outcome_of,
     run_blocking,
 )
 from omniloop.client.feed import Feed
@@ -106,6 +108,10 @@ class TurnFailedError(OmniloopError):
         self.result = result
 
 
+class TurnTimeoutError(OmniloopError, TimeoutError):
+    """A turn has not ended in the time that `result` was given."""
+
+
 class _TurnReader:
     """Iterating, `text` and `result` each go on from where the last of them stopped."""
 
@@ -139,18 +145,42 @@ class _TurnReader:
             raise TurnFailedError(result)
 
     @blocking_or_async
-    async def result(self) -> TurnResult:
-        """Waits for the turn to end, and returns all of it. It does not raise for a failed turn."""
-        while await self._next():
-            pass
+    async def result(self, timeout: float | None = None) -> TurnResult:
+        """Waits for the turn to end, and returns all of it. It does not raise for a failed turn.
+
+        After `timeout` seconds it raises `TurnTimeoutError`. The turn then goes on.
+        """
+        try:
+            with nullcontext() if timeout is None else self._feed.limited_to(timeout):
+                while await self._next():
+                    pass
+        except TimeoutError as error:
+            if timeout is None:
+                raise
+            raise TurnTimeoutError(f"The turn {self.id} did not end in {timeout:g} s.") from error
         return TurnResult(self._events)
+
+    @blocking_or_async
+    async def cancel(self) -> None:
+        """Stops the turn, unless it has ended."""
+        if not self._has_ended:
+            await self._feed.cancel_turn(self.session_id, self.id)
 
     def close(self) -> None:
         """Stops listening. The turn goes on, and you can go on reading it later."""
         self._feed.close()
 
+    @property
+    def _has_ended(self) -> bool:
+        return bool(self._events) and self._events[-1].HasField("turn_ended")
+
+    async def _leave(self, is_failing: bool) -> None:
+        self.close()
+        with suppress(OmniloopError) if is_failing else nullcontext():  # The first error matters.
+            await outcome_of(self.cancel())
+
     async def _next(self) -> v1.Event | None:
-        if self._events and self._events[-1].HasField("turn_ended"):
+        if self._has_ended:
             self.close()
             return None
         await self._calls.run_waiting()
@@ -163,7 +193,16 @@ class _TurnReader:
 
 
 class Turn(_TurnReader, Blocking):
-    """`Client.prompt` returns this. Iterate it for its events, or call `text` or `result`."""
+    """`Client.prompt` returns this. Iterate it for its events, or call `text` or `result`.
+
+    In a `with` block, it is cancelled if the block is left before its end.
+    """
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, *exception: object) -> None:
+        run_blocking(self._leave(kind is not None))
 
     def __iter__(self) -> Iterator[v1.Event]:
         return self
@@ -176,6 +215,12 @@ class Turn(_TurnReader, Blocking):
 
 class AsyncTurn(_TurnReader):
     """`AsyncClient.prompt` returns this. It is `Turn`, for use with `async for` and `await`."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, *exception: object) -> None:
+        await self._leave(kind is not None)
 
     def __aiter__(self) -> AsyncIterator[v1.Event]:
         return self

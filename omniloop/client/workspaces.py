@@ -13,7 +13,6 @@ from omniloop.client.arguments import build
 from omniloop.client.blocking import blocking_or_async, outcome_of
 from omniloop.client.turn import TurnResult
 from omniloop.errors import OmniloopError
-from omniloop.permissions import network_words
 from omniloop.service.status import CallError
 
 
@@ -178,12 +177,15 @@ class WorkspaceApi(Api[TurnT]):
         """
         pairs = ((each, None) if isinstance(each, str) else each for each in entrants)
         attempts = [Attempt(*pair) for pair in pairs]
-        engines = {engine.id: engine for engine in await outcome_of(self.list_engines())}
+        chosen: dict[str, Any] = {
+            "sandbox": "workspace-write",
+            "worktree": True,
+            "safe_defaults": True,
+        } | options
         turns: list[tuple[Attempt, Any]] = []
         try:
             for attempt in attempts:
                 with _noting_error(attempt):
-                    chosen = _defaults(engines.get(attempt.engine), options) | options
                     made = self.create_session(engine=attempt.engine, model=attempt.model, **chosen)
                     attempt.session = await outcome_of(made)
             for attempt in attempts:
@@ -205,17 +207,6 @@ class WorkspaceApi(Api[TurnT]):
                 if check and attempt.result:
                     attempt.check = await outcome_of(self.run_check(started.session_id, check))
         return attempts
-
-
-def _defaults(engine: v1.Engine | None, options: dict[str, Any]) -> dict[str, Any]:
-    defaults: dict[str, Any] = {"sandbox": "workspace-write", "worktree": True}
-    has_sandbox = str(options.get("sandbox")).lower() != "danger-full-access"
-    if engine and engine.HasField("safe_permissions") and has_sandbox:
-        defaults |= {
-            "network": network_words(engine.safe_permissions.network),
-            "hide_credentials": True,
-        }
-    return defaults
 
 
 @contextmanager

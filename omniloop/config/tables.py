@@ -257,6 +257,9 @@ class Config(_Table):
     engines: dict[str, EngineConfig] = field(default_factory=dict)
     mcp_servers: dict[str, McpServerConfig] = field(default_factory=dict)
     permissions: PermissionsConfig = field(default_factory=PermissionsConfig)
+    profiles: dict[str, dict[str, str | bool | int | float | list[str]]] = field(
+        default_factory=dict
+    )
 
     def __post_init__(self) -> None:
         for name in (*self.providers, *self.engines):

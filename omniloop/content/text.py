@@ -1,5 +1,6 @@
 """Making outside text fit to send and store."""
 
+import re
 from urllib.parse import urlsplit
 
 CUT_MARK = "\n[omniloop: cut here, at the size limit]"
@@ -54,3 +55,14 @@ class Budget:
 def count(number: int, noun: str) -> str:
     """Such as "1 line" or "2,000 lines"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def fenced(text: str, language: str = "") -> str:
+    """Returns text as a block of code in Markdown, in a fence that the text cannot close."""
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`+", f"` {text}")))
+    return "\n".join([fence + language, text.removesuffix("\n"), fence])
+
+
+def quoted_file(name: str, text: str) -> str:
+    """Returns a file's text as part of a prompt."""
+    return f"The file {name}:\n{fenced(text)}"

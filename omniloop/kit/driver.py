@@ -170,6 +170,10 @@ class Approval:
     """For the rules: the folder in which the command would run, if the model can choose it."""
     suggested_rules: Sequence[str] = ()
     """The kit fills these in."""
+    edit: str | Sequence[tuple[str, str]] = ()
+    """The one file's whole new text, or each text in it with its replacement."""
+    diff: str = ""
+    """What it would change, for a person. By default the kit makes this from `edit`."""
 
 
 @dataclass(frozen=True)
@@ -278,6 +282,9 @@ class Engine(ABC):
 
     "clear" and "model" always are.
     """
+
+    reads_mentions: bool = False
+    """Its agent reads the files that a prompt names with "@". If not, the kit adds them."""
 
     uses_relay: bool = False
     """Send each route's calls through the kit's relay, which gives `Capability.RELAY`.

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from omniloop import v1
 from omniloop.kit.reports import Diff, Native, Report
 
 Json = dict[str, Any]
@@ -36,3 +37,23 @@ def _lines(text: str | None) -> list[str]:
     # Not `splitlines`, which also splits at characters that `patch` does not.
     *whole, last = (text or "").split("\n")
     return [line + "\n" for line in whole] + ([last] if last else [])
+
+
+def edit_in(arguments: Json) -> str | list[tuple[str, str]]:
+    """Returns `Approval.edit`, from the arguments that file tools commonly have."""
+    match arguments:
+        case {"content": str(content)}:
+            return content
+        case {"old_string": str(old), "new_string": str(new)} if not arguments.get("replace_all"):
+            return [(old, new)]
+        case {"edits": list(edits)}:
+            pairs = (it for it in edits if isinstance(it, dict))
+            return [(str(it.get("oldText", "")), str(it.get("newText", ""))) for it in pairs]
+    return []
+
+
+def searched_in(kind: v1.ToolKind.ValueType, arguments: object) -> list[str] | None:
+    """Returns `ToolCallDone.paths` for a tool that searches the folder in its argument "path"."""
+    if kind != v1.TOOL_KIND_SEARCH or not isinstance(arguments, dict):
+        return None
+    return [str(arguments.get("path") or ".")]

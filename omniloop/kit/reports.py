@@ -59,6 +59,10 @@ class ToolCallDone:
     arguments: str
     kind: v1.ToolKind.ValueType = v1.ToolKind.TOOL_KIND_OTHER
     title: str = ""
+    command: str | None = None
+    """The line of shell that it runs. Default: the title of a shell tool."""
+    paths: Sequence[str] | None = None
+    """As the model wrote them. Default: the title of a tool that reads or edits."""
 
 
 @dataclass(slots=True)

@@ -2,12 +2,13 @@
 
 import asyncio
 import signal
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
 import structlog
 
+from omniloop import v1
 from omniloop.config import config_path, load_config
 from omniloop.config.live import LiveConfig
 from omniloop.errors import OmniloopError
@@ -16,6 +17,7 @@ from omniloop.home.start_problems import ProblemFile
 from omniloop.home.watch import watching
 from omniloop.service.tasks import Tasks, first_of
 from omniloop.supervisor import checks
+from omniloop.supervisor.busy import until_only_people_are_awaited
 from omniloop.supervisor.locks import control_folder
 from omniloop.supervisor.logs import LogForwarder
 from omniloop.supervisor.problems import Explainer
@@ -46,6 +48,8 @@ class Supervisor:
         """Once this is set, the supervisor lets the running turns finish, and then stops."""
         self.hurry = asyncio.Event()
         """Once this is set too, it does not wait for the turns."""
+        self.on_busy: Callable[[Sequence[v1.Session]], None] = lambda _: None
+        """As it begins to stop, it calls this with the sessions whose turns have not ended."""
         self._home = home
         self._listen = listen
         self._only = None if only is None else set(only)
@@ -111,11 +115,19 @@ class Supervisor:
     async def _stop(self) -> None:
         # The engines stop first, because they need the router to take their last events.
         await self._requests.cancel()
+        if self._router.is_serving and self._only is None:
+            self._requests.spawn(self._hurry_past_people([*self._engines]))
         for name in list(self._engines):
             self._remove(name)
         await asyncio.gather(*self._removals)
+        await self._requests.cancel()
         asyncio.get_running_loop().call_later(_ROUTER_STOP_SECONDS, self._router_hurry.set)
         await self._router.stop()
+
+    async def _hurry_past_people(self, engines: list[str]) -> None:
+        address = await self._router.address()
+        await until_only_people_are_awaited(self._home, address, engines, self.on_busy)
+        self.hurry.set()
 
     def _follow_config(self) -> None:
         if (config := self._live_config.get()) is self._config:

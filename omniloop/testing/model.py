@@ -34,6 +34,10 @@ class ScriptedModel:
     url: str
 
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        """Forgets every script and every request."""
         self.requests: list[Request] = []
         self._scripts: dict[str, Script] = {}
         self._otherwise: Callable[[Request], Reply] = lambda request: Reply(DEFAULT_ANSWER)

@@ -28,19 +28,19 @@ from omniloop.v1 import stream_pb2 as omniloop_dot_v1_dot_stream__pb2
 from omniloop.v1 import workspace_pb2 as omniloop_dot_v1_dot_workspace__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17omniloop/v1/event.proto\x12\x0bomniloop.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19omniloop/v1/message.proto\x1a\x18omniloop/v1/stream.proto\x1a\x1bomniloop/v1/workspace.proto\"\x97\x06\n\x05\x45vent\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0b\n\x03seq\x18\x02 \x01(\x04\x12(\n\x04time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07turn_id\x18\x04 \x01(\t\x12\x30\n\x0cturn_started\x18\x05 \x01(\x0b\x32\x18.omniloop.v1.TurnStartedH\x00\x12)\n\x05\x63hunk\x18\x06 \x01(\x0b\x32\x18.omniloop.v1.StreamChunkH\x00\x12\'\n\x07message\x18\x07 \x01(\x0b\x32\x14.omniloop.v1.MessageH\x00\x12:\n\x11\x61ttempt_discarded\x18\x08 \x01(\x0b\x32\x1d.omniloop.v1.AttemptDiscardedH\x00\x12.\n\x0btool_output\x18\t \x01(\x0b\x32\x17.omniloop.v1.ToolOutputH\x00\x12\x39\n\x15interaction_requested\x18\n \x01(\x0b\x32\x18.omniloop.v1.InteractionH\x00\x12@\n\x14interaction_resolved\x18\x0b \x01(\x0b\x32 .omniloop.v1.InteractionResolvedH\x00\x12\x38\n\x10subagent_started\x18\x0c \x01(\x0b\x32\x1c.omniloop.v1.SubagentStartedH\x00\x12\x34\n\x0eroute_selected\x18\r \x01(\x0b\x32\x1a.omniloop.v1.RouteSelectedH\x00\x12%\n\x06notice\x18\x0e \x01(\x0b\x32\x13.omniloop.v1.NoticeH\x00\x12%\n\x06native\x18\x0f \x01(\x0b\x32\x13.omniloop.v1.NativeH\x00\x12,\n\nturn_ended\x18\x10 \x01(\x0b\x32\x16.omniloop.v1.TurnEndedH\x00\x12,\n\nhanded_off\x18\x11 \x01(\x0b\x32\x16.omniloop.v1.HandedOffH\x00\x12!\n\x04plan\x18\x12 \x01(\x0b\x32\x11.omniloop.v1.PlanH\x00\x42\x06\n\x04kind\"A\n\x04Plan\x12$\n\x05items\x18\x01 \x03(\x0b\x32\x15.omniloop.v1.PlanItem\x12\x13\n\x0b\x65xplanation\x18\x02 \x01(\t\"C\n\x08PlanItem\x12\x0c\n\x04text\x18\x01 \x01(\t\x12)\n\x05state\x18\x02 \x01(\x0e\x32\x1a.omniloop.v1.PlanItemState\"6\n\x0bTurnStarted\x12\'\n\x06origin\x18\x01 \x01(\x0e\x32\x17.omniloop.v1.TurnOrigin\"6\n\x10\x41ttemptDiscarded\x12\x12\n\nmessage_id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"C\n\nToolOutput\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x11\n\ttruncated\x18\x03 \x01(\x08\"\xc4\x01\n\x0bInteraction\x12\n\n\x02id\x18\x01 \x01(\t\x12\x14\n\x0ctool_call_id\x18\x02 \x01(\t\x12)\n\x08\x61pproval\x18\x03 \x01(\x0b\x32\x15.omniloop.v1.ApprovalH\x00\x12+\n\tquestions\x18\x04 \x01(\x0b\x32\x16.omniloop.v1.QuestionsH\x00\x12\x33\n\x0ehost_tool_call\x18\x05 \x01(\x0b\x32\x19.omniloop.v1.HostToolCallH\x00\x42\x06\n\x04kind\"h\n\x08\x41pproval\x12\x11\n\ttool_name\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12\x11\n\targuments\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x17\n\x0fsuggested_rules\x18\x05 \x03(\t\"]\n\x0cHostToolCall\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\targuments\x18\x02 \x01(\t\x12,\n\x08\x64\x65\x61\x64line\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"5\n\tQuestions\x12(\n\tquestions\x18\x01 \x03(\x0b\x32\x15.omniloop.v1.Question\"P\n\x08Question\x12\x0c\n\x04text\x18\x01 \x01(\t\x12$\n\x07\x63hoices\x18\x02 \x03(\x0b\x32\x13.omniloop.v1.Choice\x12\x10\n\x08multiple\x18\x03 \x01(\x08\",\n\x06\x43hoice\x12\r\n\x05label\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\"\xa5\x01\n\x13InteractionResponse\x12)\n\x08\x64\x65\x63ision\x18\x01 \x01(\x0b\x32\x15.omniloop.v1.DecisionH\x00\x12\'\n\x07\x61nswers\x18\x02 \x01(\x0b\x32\x14.omniloop.v1.AnswersH\x00\x12\x32\n\x0btool_result\x18\x03 \x01(\x0b\x32\x1b.omniloop.v1.HostToolResultH\x00\x42\x06\n\x04kind\"0\n\x0eHostToolResult\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x10\n\x08is_error\x18\x02 \x01(\x08\"<\n\x08\x44\x65\x63ision\x12\r\n\x05\x61llow\x18\x01 \x01(\x08\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x10\n\x08remember\x18\x03 \x03(\t\"/\n\x07\x41nswers\x12$\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x13.omniloop.v1.Answer\"\x18\n\x06\x41nswer\x12\x0e\n\x06values\x18\x01 \x03(\t\"a\n\x13InteractionResolved\x12\x16\n\x0einteraction_id\x18\x01 \x01(\t\x12\x32\n\x08response\x18\x02 \x01(\x0b\x32 .omniloop.v1.InteractionResponse\"J\n\x0fSubagentStarted\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x14\n\x0ctool_call_id\x18\x02 \x01(\t\x12\r\n\x05title\x18\x03 \x01(\t\"\xe4\x01\n\tHandedOff\x12\x17\n\x0f\x66rom_session_id\x18\x01 \x01(\t\x12\x13\n\x0b\x66rom_engine\x18\x02 \x01(\t\x12\x0e\n\x06tokens\x18\x03 \x01(\r\x12\x15\n\rmessages_kept\x18\x04 \x01(\r\x12\x1a\n\x12messages_shortened\x18\x05 \x01(\r\x12\x19\n\x11messages_left_out\x18\x06 \x01(\r\x12!\n\x19reasoning_blocks_left_out\x18\x07 \x01(\r\x12\x17\n\x0fimages_left_out\x18\x08 \x01(\r\x12\x0f\n\x07summary\x18\t \x01(\t\"\x99\x01\n\rRouteSelected\x12\r\n\x05route\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0b\n\x03\x61pi\x18\x03 \x01(\t\x12\x10\n\x08\x62\x61se_url\x18\x04 \x01(\t\x12\x12\n\ncredential\x18\x05 \x01(\t\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12\x17\n\x0ftranslated_from\x18\x07 \x01(\t\x12\x0e\n\x06limits\x18\x08 \x03(\t\"c\n\x06Notice\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12.\n\nretry_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05rules\x18\x04 \x03(\t\"7\n\x06Native\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\x0c\n\x04json\x18\x02 \x01(\t\x12\x11\n\ttruncated\x18\x03 \x01(\x08\"\xca\x01\n\tTurnEnded\x12*\n\x06reason\x18\x01 \x01(\x0e\x32\x1a.omniloop.v1.TurnEndReason\x12!\n\x05usage\x18\x02 \x01(\x0b\x32\x12.omniloop.v1.Usage\x12%\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x14.omniloop.v1.Failure\x12\x12\n\ncheckpoint\x18\x04 \x01(\t\x12\x0e\n\x06result\x18\x05 \x01(\t\x12#\n\x06\x63hange\x18\x06 \x01(\x0b\x32\x13.omniloop.v1.Change\"\x86\x01\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x11\n\tretryable\x18\x03 \x01(\x08\x12\x19\n\x11suggests_hand_off\x18\x04 \x01(\x08\x12.\n\nreset_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp*\x8d\x01\n\rPlanItemState\x12\x1f\n\x1bPLAN_ITEM_STATE_UNSPECIFIED\x10\x00\x12\x1b\n\x17PLAN_ITEM_STATE_PENDING\x10\x01\x12\x1f\n\x1bPLAN_ITEM_STATE_IN_PROGRESS\x10\x02\x12\x1d\n\x19PLAN_ITEM_STATE_COMPLETED\x10\x03*Y\n\nTurnOrigin\x12\x1b\n\x17TURN_ORIGIN_UNSPECIFIED\x10\x00\x12\x16\n\x12TURN_ORIGIN_PROMPT\x10\x01\x12\x16\n\x12TURN_ORIGIN_ENGINE\x10\x02*\xd0\x02\n\rTurnEndReason\x12\x1f\n\x1bTURN_END_REASON_UNSPECIFIED\x10\x00\x12\x1d\n\x19TURN_END_REASON_COMPLETED\x10\x01\x12\x1d\n\x19TURN_END_REASON_CANCELLED\x10\x02\x12\x1e\n\x1aTURN_END_REASON_MAX_TOKENS\x10\x03\x12\x1a\n\x16TURN_END_REASON_FAILED\x10\x04\x12\x1f\n\x1bTURN_END_REASON_INTERRUPTED\x10\x05\x12\x1f\n\x1bTURN_END_REASON_STEP_BUDGET\x10\x06\x12 \n\x1cTURN_END_REASON_TOKEN_BUDGET\x10\x07\x12\x1f\n\x1bTURN_END_REASON_TIME_BUDGET\x10\x08\x12\x1f\n\x1bTURN_END_REASON_COST_BUDGET\x10\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17omniloop/v1/event.proto\x12\x0bomniloop.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19omniloop/v1/message.proto\x1a\x18omniloop/v1/stream.proto\x1a\x1bomniloop/v1/workspace.proto\"\x97\x06\n\x05\x45vent\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x0b\n\x03seq\x18\x02 \x01(\x04\x12(\n\x04time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07turn_id\x18\x04 \x01(\t\x12\x30\n\x0cturn_started\x18\x05 \x01(\x0b\x32\x18.omniloop.v1.TurnStartedH\x00\x12)\n\x05\x63hunk\x18\x06 \x01(\x0b\x32\x18.omniloop.v1.StreamChunkH\x00\x12\'\n\x07message\x18\x07 \x01(\x0b\x32\x14.omniloop.v1.MessageH\x00\x12:\n\x11\x61ttempt_discarded\x18\x08 \x01(\x0b\x32\x1d.omniloop.v1.AttemptDiscardedH\x00\x12.\n\x0btool_output\x18\t \x01(\x0b\x32\x17.omniloop.v1.ToolOutputH\x00\x12\x39\n\x15interaction_requested\x18\n \x01(\x0b\x32\x18.omniloop.v1.InteractionH\x00\x12@\n\x14interaction_resolved\x18\x0b \x01(\x0b\x32 .omniloop.v1.InteractionResolvedH\x00\x12\x38\n\x10subagent_started\x18\x0c \x01(\x0b\x32\x1c.omniloop.v1.SubagentStartedH\x00\x12\x34\n\x0eroute_selected\x18\r \x01(\x0b\x32\x1a.omniloop.v1.RouteSelectedH\x00\x12%\n\x06notice\x18\x0e \x01(\x0b\x32\x13.omniloop.v1.NoticeH\x00\x12%\n\x06native\x18\x0f \x01(\x0b\x32\x13.omniloop.v1.NativeH\x00\x12,\n\nturn_ended\x18\x10 \x01(\x0b\x32\x16.omniloop.v1.TurnEndedH\x00\x12,\n\nhanded_off\x18\x11 \x01(\x0b\x32\x16.omniloop.v1.HandedOffH\x00\x12!\n\x04plan\x18\x12 \x01(\x0b\x32\x11.omniloop.v1.PlanH\x00\x42\x06\n\x04kind\"A\n\x04Plan\x12$\n\x05items\x18\x01 \x03(\x0b\x32\x15.omniloop.v1.PlanItem\x12\x13\n\x0b\x65xplanation\x18\x02 \x01(\t\"C\n\x08PlanItem\x12\x0c\n\x04text\x18\x01 \x01(\t\x12)\n\x05state\x18\x02 \x01(\x0e\x32\x1a.omniloop.v1.PlanItemState\"6\n\x0bTurnStarted\x12\'\n\x06origin\x18\x01 \x01(\x0e\x32\x17.omniloop.v1.TurnOrigin\"6\n\x10\x41ttemptDiscarded\x12\x12\n\nmessage_id\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"C\n\nToolOutput\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x11\n\ttruncated\x18\x03 \x01(\x08\"\xc4\x01\n\x0bInteraction\x12\n\n\x02id\x18\x01 \x01(\t\x12\x14\n\x0ctool_call_id\x18\x02 \x01(\t\x12)\n\x08\x61pproval\x18\x03 \x01(\x0b\x32\x15.omniloop.v1.ApprovalH\x00\x12+\n\tquestions\x18\x04 \x01(\x0b\x32\x16.omniloop.v1.QuestionsH\x00\x12\x33\n\x0ehost_tool_call\x18\x05 \x01(\x0b\x32\x19.omniloop.v1.HostToolCallH\x00\x42\x06\n\x04kind\"\xd4\x01\n\x08\x41pproval\x12\x11\n\ttool_name\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12\x11\n\targuments\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x17\n\x0fsuggested_rules\x18\x05 \x03(\t\x12#\n\x04kind\x18\x06 \x01(\x0e\x32\x15.omniloop.v1.ToolKind\x12\x0f\n\x07\x63ommand\x18\x07 \x01(\t\x12\r\n\x05paths\x18\x08 \x03(\t\x12\x0b\n\x03\x63wd\x18\t \x01(\t\x12\x0c\n\x04\x64iff\x18\n \x01(\t\x12\n\n\x02id\x18\x0b \x01(\t\"]\n\x0cHostToolCall\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\targuments\x18\x02 \x01(\t\x12,\n\x08\x64\x65\x61\x64line\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"5\n\tQuestions\x12(\n\tquestions\x18\x01 \x03(\x0b\x32\x15.omniloop.v1.Question\"\\\n\x08Question\x12\x0c\n\x04text\x18\x01 \x01(\t\x12$\n\x07\x63hoices\x18\x02 \x03(\x0b\x32\x13.omniloop.v1.Choice\x12\x10\n\x08multiple\x18\x03 \x01(\x08\x12\n\n\x02id\x18\x04 \x01(\t\",\n\x06\x43hoice\x12\r\n\x05label\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\"\xa5\x01\n\x13InteractionResponse\x12)\n\x08\x64\x65\x63ision\x18\x01 \x01(\x0b\x32\x15.omniloop.v1.DecisionH\x00\x12\'\n\x07\x61nswers\x18\x02 \x01(\x0b\x32\x14.omniloop.v1.AnswersH\x00\x12\x32\n\x0btool_result\x18\x03 \x01(\x0b\x32\x1b.omniloop.v1.HostToolResultH\x00\x42\x06\n\x04kind\"0\n\x0eHostToolResult\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x10\n\x08is_error\x18\x02 \x01(\x08\"<\n\x08\x44\x65\x63ision\x12\r\n\x05\x61llow\x18\x01 \x01(\x08\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x10\n\x08remember\x18\x03 \x03(\t\"/\n\x07\x41nswers\x12$\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x13.omniloop.v1.Answer\"\x18\n\x06\x41nswer\x12\x0e\n\x06values\x18\x01 \x03(\t\"a\n\x13InteractionResolved\x12\x16\n\x0einteraction_id\x18\x01 \x01(\t\x12\x32\n\x08response\x18\x02 \x01(\x0b\x32 .omniloop.v1.InteractionResponse\"J\n\x0fSubagentStarted\x12\x12\n\nsession_id\x18\x01 \x01(\t\x12\x14\n\x0ctool_call_id\x18\x02 \x01(\t\x12\r\n\x05title\x18\x03 \x01(\t\"\xe4\x01\n\tHandedOff\x12\x17\n\x0f\x66rom_session_id\x18\x01 \x01(\t\x12\x13\n\x0b\x66rom_engine\x18\x02 \x01(\t\x12\x0e\n\x06tokens\x18\x03 \x01(\r\x12\x15\n\rmessages_kept\x18\x04 \x01(\r\x12\x1a\n\x12messages_shortened\x18\x05 \x01(\r\x12\x19\n\x11messages_left_out\x18\x06 \x01(\r\x12!\n\x19reasoning_blocks_left_out\x18\x07 \x01(\r\x12\x17\n\x0fimages_left_out\x18\x08 \x01(\r\x12\x0f\n\x07summary\x18\t \x01(\t\"\x99\x01\n\rRouteSelected\x12\r\n\x05route\x18\x01 \x01(\t\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0b\n\x03\x61pi\x18\x03 \x01(\t\x12\x10\n\x08\x62\x61se_url\x18\x04 \x01(\t\x12\x12\n\ncredential\x18\x05 \x01(\t\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12\x17\n\x0ftranslated_from\x18\x07 \x01(\t\x12\x0e\n\x06limits\x18\x08 \x03(\t\"c\n\x06Notice\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\x12.\n\nretry_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05rules\x18\x04 \x03(\t\"7\n\x06Native\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\x0c\n\x04json\x18\x02 \x01(\t\x12\x11\n\ttruncated\x18\x03 \x01(\x08\"\xca\x01\n\tTurnEnded\x12*\n\x06reason\x18\x01 \x01(\x0e\x32\x1a.omniloop.v1.TurnEndReason\x12!\n\x05usage\x18\x02 \x01(\x0b\x32\x12.omniloop.v1.Usage\x12%\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x14.omniloop.v1.Failure\x12\x12\n\ncheckpoint\x18\x04 \x01(\t\x12\x0e\n\x06result\x18\x05 \x01(\t\x12#\n\x06\x63hange\x18\x06 \x01(\x0b\x32\x13.omniloop.v1.Change\"\x86\x01\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x11\n\tretryable\x18\x03 \x01(\x08\x12\x19\n\x11suggests_hand_off\x18\x04 \x01(\x08\x12.\n\nreset_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp*\x8d\x01\n\rPlanItemState\x12\x1f\n\x1bPLAN_ITEM_STATE_UNSPECIFIED\x10\x00\x12\x1b\n\x17PLAN_ITEM_STATE_PENDING\x10\x01\x12\x1f\n\x1bPLAN_ITEM_STATE_IN_PROGRESS\x10\x02\x12\x1d\n\x19PLAN_ITEM_STATE_COMPLETED\x10\x03*Y\n\nTurnOrigin\x12\x1b\n\x17TURN_ORIGIN_UNSPECIFIED\x10\x00\x12\x16\n\x12TURN_ORIGIN_PROMPT\x10\x01\x12\x16\n\x12TURN_ORIGIN_ENGINE\x10\x02*\xd0\x02\n\rTurnEndReason\x12\x1f\n\x1bTURN_END_REASON_UNSPECIFIED\x10\x00\x12\x1d\n\x19TURN_END_REASON_COMPLETED\x10\x01\x12\x1d\n\x19TURN_END_REASON_CANCELLED\x10\x02\x12\x1e\n\x1aTURN_END_REASON_MAX_TOKENS\x10\x03\x12\x1a\n\x16TURN_END_REASON_FAILED\x10\x04\x12\x1f\n\x1bTURN_END_REASON_INTERRUPTED\x10\x05\x12\x1f\n\x1bTURN_END_REASON_STEP_BUDGET\x10\x06\x12 \n\x1cTURN_END_REASON_TOKEN_BUDGET\x10\x07\x12\x1f\n\x1bTURN_END_REASON_TIME_BUDGET\x10\x08\x12\x1f\n\x1bTURN_END_REASON_COST_BUDGET\x10\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'omniloop.v1.event_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_PLANITEMSTATE']._serialized_start=3267
-  _globals['_PLANITEMSTATE']._serialized_end=3408
-  _globals['_TURNORIGIN']._serialized_start=3410
-  _globals['_TURNORIGIN']._serialized_end=3499
-  _globals['_TURNENDREASON']._serialized_start=3502
-  _globals['_TURNENDREASON']._serialized_end=3838
+  _globals['_PLANITEMSTATE']._serialized_start=3388
+  _globals['_PLANITEMSTATE']._serialized_end=3529
+  _globals['_TURNORIGIN']._serialized_start=3531
+  _globals['_TURNORIGIN']._serialized_end=3620
+  _globals['_TURNENDREASON']._serialized_start=3623
+  _globals['_TURNENDREASON']._serialized_end=3959
   _globals['_EVENT']._serialized_start=156
   _globals['_EVENT']._serialized_end=947
   _globals['_PLAN']._serialized_start=949
@@ -55,40 +55,40 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TOOLOUTPUT']._serialized_end=1264
   _globals['_INTERACTION']._serialized_start=1267
   _globals['_INTERACTION']._serialized_end=1463
-  _globals['_APPROVAL']._serialized_start=1465
-  _globals['_APPROVAL']._serialized_end=1569
-  _globals['_HOSTTOOLCALL']._serialized_start=1571
-  _globals['_HOSTTOOLCALL']._serialized_end=1664
-  _globals['_QUESTIONS']._serialized_start=1666
-  _globals['_QUESTIONS']._serialized_end=1719
-  _globals['_QUESTION']._serialized_start=1721
-  _globals['_QUESTION']._serialized_end=1801
-  _globals['_CHOICE']._serialized_start=1803
-  _globals['_CHOICE']._serialized_end=1847
-  _globals['_INTERACTIONRESPONSE']._serialized_start=1850
-  _globals['_INTERACTIONRESPONSE']._serialized_end=2015
-  _globals['_HOSTTOOLRESULT']._serialized_start=2017
-  _globals['_HOSTTOOLRESULT']._serialized_end=2065
-  _globals['_DECISION']._serialized_start=2067
-  _globals['_DECISION']._serialized_end=2127
-  _globals['_ANSWERS']._serialized_start=2129
-  _globals['_ANSWERS']._serialized_end=2176
-  _globals['_ANSWER']._serialized_start=2178
-  _globals['_ANSWER']._serialized_end=2202
-  _globals['_INTERACTIONRESOLVED']._serialized_start=2204
-  _globals['_INTERACTIONRESOLVED']._serialized_end=2301
-  _globals['_SUBAGENTSTARTED']._serialized_start=2303
-  _globals['_SUBAGENTSTARTED']._serialized_end=2377
-  _globals['_HANDEDOFF']._serialized_start=2380
-  _globals['_HANDEDOFF']._serialized_end=2608
-  _globals['_ROUTESELECTED']._serialized_start=2611
-  _globals['_ROUTESELECTED']._serialized_end=2764
-  _globals['_NOTICE']._serialized_start=2766
-  _globals['_NOTICE']._serialized_end=2865
-  _globals['_NATIVE']._serialized_start=2867
-  _globals['_NATIVE']._serialized_end=2922
-  _globals['_TURNENDED']._serialized_start=2925
-  _globals['_TURNENDED']._serialized_end=3127
-  _globals['_FAILURE']._serialized_start=3130
-  _globals['_FAILURE']._serialized_end=3264
+  _globals['_APPROVAL']._serialized_start=1466
+  _globals['_APPROVAL']._serialized_end=1678
+  _globals['_HOSTTOOLCALL']._serialized_start=1680
+  _globals['_HOSTTOOLCALL']._serialized_end=1773
+  _globals['_QUESTIONS']._serialized_start=1775
+  _globals['_QUESTIONS']._serialized_end=1828
+  _globals['_QUESTION']._serialized_start=1830
+  _globals['_QUESTION']._serialized_end=1922
+  _globals['_CHOICE']._serialized_start=1924
+  _globals['_CHOICE']._serialized_end=1968
+  _globals['_INTERACTIONRESPONSE']._serialized_start=1971
+  _globals['_INTERACTIONRESPONSE']._serialized_end=2136
+  _globals['_HOSTTOOLRESULT']._serialized_start=2138
+  _globals['_HOSTTOOLRESULT']._serialized_end=2186
+  _globals['_DECISION']._serialized_start=2188
+  _globals['_DECISION']._serialized_end=2248
+  _globals['_ANSWERS']._serialized_start=2250
+  _globals['_ANSWERS']._serialized_end=2297
+  _globals['_ANSWER']._serialized_start=2299
+  _globals['_ANSWER']._serialized_end=2323
+  _globals['_INTERACTIONRESOLVED']._serialized_start=2325
+  _globals['_INTERACTIONRESOLVED']._serialized_end=2422
+  _globals['_SUBAGENTSTARTED']._serialized_start=2424
+  _globals['_SUBAGENTSTARTED']._serialized_end=2498
+  _globals['_HANDEDOFF']._serialized_start=2501
+  _globals['_HANDEDOFF']._serialized_end=2729
+  _globals['_ROUTESELECTED']._serialized_start=2732
+  _globals['_ROUTESELECTED']._serialized_end=2885
+  _globals['_NOTICE']._serialized_start=2887
+  _globals['_NOTICE']._serialized_end=2986
+  _globals['_NATIVE']._serialized_start=2988
+  _globals['_NATIVE']._serialized_end=3043
+  _globals['_TURNENDED']._serialized_start=3046
+  _globals['_TURNENDED']._serialized_end=3248
+  _globals['_FAILURE']._serialized_start=3251
+  _globals['_FAILURE']._serialized_end=3385
 # @@protoc_insertion_point(module_scope)

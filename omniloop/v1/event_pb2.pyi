@@ -444,6 +444,12 @@ class Approval(_message.Message):
     ARGUMENTS_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     SUGGESTED_RULES_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    PATHS_FIELD_NUMBER: _builtins.int
+    CWD_FIELD_NUMBER: _builtins.int
+    DIFF_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
     tool_name: _builtins.str
     """The engine's name for the tool."""
     title: _builtins.str
@@ -452,11 +458,25 @@ class Approval(_message.Message):
     """All of the call's arguments, as JSON text."""
     reason: _builtins.str
     """Why the engine asks, if it says."""
+    kind: _message_pb2.ToolKind.ValueType
+    """SHELL if it has a `command`, EDIT if it has `paths`, and otherwise OTHER."""
+    command: _builtins.str
+    """The line of shell that would run."""
+    cwd: _builtins.str
+    """The real folder in which the command would run."""
+    diff: _builtins.str
+    """What an edit would do, as lines that begin with "+", "-" or " ". It is for a person to read."""
+    id: _builtins.str
+    """The same each time that it is read, so that a host can store a person's answer under it."""
     @_builtins.property
     def suggested_rules(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The allow rules that would cover this call and its like, for `Decision.remember`. Empty if no
         rule safely can.
         """
+
+    @_builtins.property
+    def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The real, absolute paths of all the files that it would write. See `ToolCall.paths`."""
 
     def __init__(
         self,
@@ -466,10 +486,16 @@ class Approval(_message.Message):
         arguments: _builtins.str = ...,
         reason: _builtins.str = ...,
         suggested_rules: _abc.Iterable[_builtins.str] | None = ...,
+        kind: _message_pb2.ToolKind.ValueType = ...,
+        command: _builtins.str = ...,
+        paths: _abc.Iterable[_builtins.str] | None = ...,
+        cwd: _builtins.str = ...,
+        diff: _builtins.str = ...,
+        id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "reason", b"reason", "suggested_rules", b"suggested_rules", "title", b"title", "tool_name", b"tool_name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "command", b"command", "cwd", b"cwd", "diff", b"diff", "id", b"id", "kind", b"kind", "paths", b"paths", "reason", b"reason", "suggested_rules", b"suggested_rules", "title", b"title", "tool_name", b"tool_name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -540,10 +566,13 @@ class Question(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     CHOICES_FIELD_NUMBER: _builtins.int
     MULTIPLE_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     """The question itself."""
     multiple: _builtins.bool
     """Several choices may be picked."""
+    id: _builtins.str
+    """See `Approval.id`."""
     @_builtins.property
     def choices(self) -> _containers.RepeatedCompositeFieldContainer[Global___Choice]:
         """Suggested answers. Any other text is accepted too."""
@@ -554,10 +583,11 @@ class Question(_message.Message):
         text: _builtins.str = ...,
         choices: _abc.Iterable[Global___Choice] | None = ...,
         multiple: _builtins.bool = ...,
+        id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["choices", b"choices", "multiple", b"multiple", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["choices", b"choices", "id", b"id", "multiple", b"multiple", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -24,31 +24,31 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19omniloop/v1/message.proto\x12\x0bomniloop.v1\"\xc5\x02\n\x07Message\x12\n\n\x02id\x18\x01 \x01(\t\x12\x1f\n\x04role\x18\x02 \x01(\x0e\x32\x11.omniloop.v1.Role\x12*\n\x07\x63ontent\x18\x03 \x03(\x0b\x32\x19.omniloop.v1.ContentBlock\x12#\n\x06source\x18\x04 \x01(\x0b\x32\x13.omniloop.v1.Source\x12\x14\n\x0ctool_call_id\x18\x05 \x01(\t\x12\x10\n\x08is_error\x18\x06 \x01(\x08\x12\x17\n\x0foutcome_unknown\x18\x07 \x01(\x08\x12\x13\n\x0binterrupted\x18\x08 \x01(\x08\x12\x11\n\ttruncated\x18\t \x01(\x08\x12!\n\x05usage\x18\n \x01(\x0b\x32\x12.omniloop.v1.Usage\x12\x30\n\rfinish_reason\x18\x0b \x01(\x0e\x32\x19.omniloop.v1.FinishReason\"7\n\x06Source\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x10\n\x08provider\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\"\xb8\x01\n\x0c\x43ontentBlock\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12\x13\n\treasoning\x18\x02 \x01(\tH\x00\x12*\n\ttool_call\x18\x03 \x01(\x0b\x32\x15.omniloop.v1.ToolCallH\x00\x12(\n\x05image\x18\x04 \x01(\x0b\x32\x17.omniloop.v1.AttachmentH\x00\x12%\n\x04\x64iff\x18\x05 \x01(\x0b\x32\x15.omniloop.v1.FileDiffH\x00\x42\x06\n\x04kind\"k\n\x08ToolCall\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x11\n\targuments\x18\x03 \x01(\t\x12#\n\x04kind\x18\x04 \x01(\x0e\x32\x15.omniloop.v1.ToolKind\x12\r\n\x05title\x18\x05 \x01(\t\":\n\nAttachment\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nmedia_type\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\r\".\n\x08\x46ileDiff\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x14\n\x0cunified_diff\x18\x02 \x01(\t\"\xc2\x01\n\x05Usage\x12\x14\n\x0cinput_tokens\x18\x01 \x01(\x04\x12\x15\n\routput_tokens\x18\x02 \x01(\x04\x12\x19\n\x11\x63\x61\x63he_read_tokens\x18\x03 \x01(\x04\x12\x1a\n\x12\x63\x61\x63he_write_tokens\x18\x04 \x01(\x04\x12\x18\n\x10reasoning_tokens\x18\x05 \x01(\x04\x12\x15\n\x08\x63ost_usd\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\x0funpriced_tokens\x18\x07 \x01(\x04\x42\x0b\n\t_cost_usd*N\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\r\n\tROLE_USER\x10\x01\x12\x12\n\x0eROLE_ASSISTANT\x10\x02\x12\r\n\tROLE_TOOL\x10\x03*\x8d\x01\n\x08ToolKind\x12\x19\n\x15TOOL_KIND_UNSPECIFIED\x10\x00\x12\x13\n\x0fTOOL_KIND_SHELL\x10\x01\x12\x12\n\x0eTOOL_KIND_READ\x10\x02\x12\x12\n\x0eTOOL_KIND_EDIT\x10\x03\x12\x14\n\x10TOOL_KIND_SEARCH\x10\x04\x12\x13\n\x0fTOOL_KIND_OTHER\x10\x05*\x81\x01\n\x0c\x46inishReason\x12\x1d\n\x19\x46INISH_REASON_UNSPECIFIED\x10\x00\x12\x16\n\x12\x46INISH_REASON_STOP\x10\x01\x12\x1c\n\x18\x46INISH_REASON_TOOL_CALLS\x10\x02\x12\x1c\n\x18\x46INISH_REASON_MAX_TOKENS\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19omniloop/v1/message.proto\x12\x0bomniloop.v1\"\xc5\x02\n\x07Message\x12\n\n\x02id\x18\x01 \x01(\t\x12\x1f\n\x04role\x18\x02 \x01(\x0e\x32\x11.omniloop.v1.Role\x12*\n\x07\x63ontent\x18\x03 \x03(\x0b\x32\x19.omniloop.v1.ContentBlock\x12#\n\x06source\x18\x04 \x01(\x0b\x32\x13.omniloop.v1.Source\x12\x14\n\x0ctool_call_id\x18\x05 \x01(\t\x12\x10\n\x08is_error\x18\x06 \x01(\x08\x12\x17\n\x0foutcome_unknown\x18\x07 \x01(\x08\x12\x13\n\x0binterrupted\x18\x08 \x01(\x08\x12\x11\n\ttruncated\x18\t \x01(\x08\x12!\n\x05usage\x18\n \x01(\x0b\x32\x12.omniloop.v1.Usage\x12\x30\n\rfinish_reason\x18\x0b \x01(\x0e\x32\x19.omniloop.v1.FinishReason\"7\n\x06Source\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x10\n\x08provider\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\"\xb8\x01\n\x0c\x43ontentBlock\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12\x13\n\treasoning\x18\x02 \x01(\tH\x00\x12*\n\ttool_call\x18\x03 \x01(\x0b\x32\x15.omniloop.v1.ToolCallH\x00\x12(\n\x05image\x18\x04 \x01(\x0b\x32\x17.omniloop.v1.AttachmentH\x00\x12%\n\x04\x64iff\x18\x05 \x01(\x0b\x32\x15.omniloop.v1.FileDiffH\x00\x42\x06\n\x04kind\"\x8b\x01\n\x08ToolCall\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x11\n\targuments\x18\x03 \x01(\t\x12#\n\x04kind\x18\x04 \x01(\x0e\x32\x15.omniloop.v1.ToolKind\x12\r\n\x05title\x18\x05 \x01(\t\x12\x0f\n\x07\x63ommand\x18\x06 \x01(\t\x12\r\n\x05paths\x18\x07 \x03(\t\":\n\nAttachment\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\nmedia_type\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\r\".\n\x08\x46ileDiff\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x14\n\x0cunified_diff\x18\x02 \x01(\t\"\xc2\x01\n\x05Usage\x12\x14\n\x0cinput_tokens\x18\x01 \x01(\x04\x12\x15\n\routput_tokens\x18\x02 \x01(\x04\x12\x19\n\x11\x63\x61\x63he_read_tokens\x18\x03 \x01(\x04\x12\x1a\n\x12\x63\x61\x63he_write_tokens\x18\x04 \x01(\x04\x12\x18\n\x10reasoning_tokens\x18\x05 \x01(\x04\x12\x15\n\x08\x63ost_usd\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\x0funpriced_tokens\x18\x07 \x01(\x04\x42\x0b\n\t_cost_usd*N\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\r\n\tROLE_USER\x10\x01\x12\x12\n\x0eROLE_ASSISTANT\x10\x02\x12\r\n\tROLE_TOOL\x10\x03*\x8d\x01\n\x08ToolKind\x12\x19\n\x15TOOL_KIND_UNSPECIFIED\x10\x00\x12\x13\n\x0fTOOL_KIND_SHELL\x10\x01\x12\x12\n\x0eTOOL_KIND_READ\x10\x02\x12\x12\n\x0eTOOL_KIND_EDIT\x10\x03\x12\x14\n\x10TOOL_KIND_SEARCH\x10\x04\x12\x13\n\x0fTOOL_KIND_OTHER\x10\x05*\x81\x01\n\x0c\x46inishReason\x12\x1d\n\x19\x46INISH_REASON_UNSPECIFIED\x10\x00\x12\x16\n\x12\x46INISH_REASON_STOP\x10\x01\x12\x1c\n\x18\x46INISH_REASON_TOOL_CALLS\x10\x02\x12\x1c\n\x18\x46INISH_REASON_MAX_TOKENS\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'omniloop.v1.message_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ROLE']._serialized_start=1028
-  _globals['_ROLE']._serialized_end=1106
-  _globals['_TOOLKIND']._serialized_start=1109
-  _globals['_TOOLKIND']._serialized_end=1250
-  _globals['_FINISHREASON']._serialized_start=1253
-  _globals['_FINISHREASON']._serialized_end=1382
+  _globals['_ROLE']._serialized_start=1061
+  _globals['_ROLE']._serialized_end=1139
+  _globals['_TOOLKIND']._serialized_start=1142
+  _globals['_TOOLKIND']._serialized_end=1283
+  _globals['_FINISHREASON']._serialized_start=1286
+  _globals['_FINISHREASON']._serialized_end=1415
   _globals['_MESSAGE']._serialized_start=43
   _globals['_MESSAGE']._serialized_end=368
   _globals['_SOURCE']._serialized_start=370
   _globals['_SOURCE']._serialized_end=425
   _globals['_CONTENTBLOCK']._serialized_start=428
   _globals['_CONTENTBLOCK']._serialized_end=612
-  _globals['_TOOLCALL']._serialized_start=614
-  _globals['_TOOLCALL']._serialized_end=721
-  _globals['_ATTACHMENT']._serialized_start=723
-  _globals['_ATTACHMENT']._serialized_end=781
-  _globals['_FILEDIFF']._serialized_start=783
-  _globals['_FILEDIFF']._serialized_end=829
-  _globals['_USAGE']._serialized_start=832
-  _globals['_USAGE']._serialized_end=1026
+  _globals['_TOOLCALL']._serialized_start=615
+  _globals['_TOOLCALL']._serialized_end=754
+  _globals['_ATTACHMENT']._serialized_start=756
+  _globals['_ATTACHMENT']._serialized_end=814
+  _globals['_FILEDIFF']._serialized_start=816
+  _globals['_FILEDIFF']._serialized_end=862
+  _globals['_USAGE']._serialized_start=865
+  _globals['_USAGE']._serialized_end=1059
 # @@protoc_insertion_point(module_scope)

@@ -272,6 +272,8 @@ class ToolCall(_message.Message):
     ARGUMENTS_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
     TITLE_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    PATHS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique in its turn."""
     name: _builtins.str
@@ -282,6 +284,14 @@ class ToolCall(_message.Message):
     """What sort of tool it is, in terms common to all engines."""
     title: _builtins.str
     """What it acts on, for display: the command, the path or the pattern. May be empty."""
+    command: _builtins.str
+    """The whole line of shell that it runs, if it runs one."""
+    @_builtins.property
+    def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The real, absolute paths that a file tool reads, searches or writes. A path with ".." after a
+        link can mean two places, and then both are here.
+        """
+
     def __init__(
         self,
         *,
@@ -290,10 +300,12 @@ class ToolCall(_message.Message):
         arguments: _builtins.str = ...,
         kind: Global___ToolKind.ValueType = ...,
         title: _builtins.str = ...,
+        command: _builtins.str = ...,
+        paths: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "id", b"id", "kind", b"kind", "name", b"name", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "command", b"command", "id", b"id", "kind", b"kind", "name", b"name", "paths", b"paths", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -563,6 +563,26 @@ class CreateSessionRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ENGINE_FIELD_NUMBER: _builtins.int
     CWD_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
@@ -577,6 +597,8 @@ class CreateSessionRequest(_message.Message):
     ENV_FIELD_NUMBER: _builtins.int
     WORKTREE_FIELD_NUMBER: _builtins.int
     PLANNING_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
     engine: _builtins.str
     """The engine's id. With a parent, it must be the parent's or empty."""
     cwd: _builtins.str
@@ -595,6 +617,11 @@ class CreateSessionRequest(_message.Message):
     """Makes the call safe to repeat."""
     planning: _builtins.bool
     """See `Session`."""
+    key: _builtins.str
+    """If a session has this key, none is made. That one is returned, with this request's
+    instructions, tools and MCP servers, and with any model, effort, permissions, variables and
+    labels that it sets. The other fields count only for a new session.
+    """
     @_builtins.property
     def permissions(self) -> _session_pb2.Permissions:
         """What the agent may do. Never inherited."""
@@ -617,6 +644,10 @@ class CreateSessionRequest(_message.Message):
     def worktree(self) -> _workspace_pb2.WorktreeOptions:
         """Work in a copy of `cwd`. Needs the "workspace" capability."""
 
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """See `Session`. Never inherited."""
+
     def __init__(
         self,
         *,
@@ -634,10 +665,12 @@ class CreateSessionRequest(_message.Message):
         env: _session_pb2.Variables | None = ...,
         worktree: _workspace_pb2.WorktreeOptions | None = ...,
         planning: _builtins.bool = ...,
+        labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        key: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["env", b"env", "permissions", b"permissions", "worktree", b"worktree"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "engine", b"engine", "env", b"env", "instructions", b"instructions", "mcp_servers", b"mcp_servers", "model", b"model", "parent_id", b"parent_id", "permissions", b"permissions", "planning", b"planning", "reasoning_effort", b"reasoning_effort", "request_id", b"request_id", "title", b"title", "tools", b"tools", "worktree", b"worktree"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "engine", b"engine", "env", b"env", "instructions", b"instructions", "key", b"key", "labels", b"labels", "mcp_servers", b"mcp_servers", "model", b"model", "parent_id", b"parent_id", "permissions", b"permissions", "planning", b"planning", "reasoning_effort", b"reasoning_effort", "request_id", b"request_id", "title", b"title", "tools", b"tools", "worktree", b"worktree"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -650,6 +683,9 @@ class CreateSessionResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SESSION_FIELD_NUMBER: _builtins.int
+    EXISTED_FIELD_NUMBER: _builtins.int
+    existed: _builtins.bool
+    """It was found by its key."""
     @_builtins.property
     def session(self) -> _session_pb2.Session:
         """With every default resolved."""
@@ -658,10 +694,11 @@ class CreateSessionResponse(_message.Message):
         self,
         *,
         session: _session_pb2.Session | None = ...,
+        existed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["existed", b"existed", "session", b"session"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -719,25 +756,83 @@ class ListSessionsRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     PARENT_ID_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    CWD_FIELD_NUMBER: _builtins.int
+    ENGINE_FIELD_NUMBER: _builtins.int
+    STATES_FIELD_NUMBER: _builtins.int
+    SEARCH_FIELD_NUMBER: _builtins.int
+    WITH_ARCHIVED_FIELD_NUMBER: _builtins.int
+    ONLY_ARCHIVED_FIELD_NUMBER: _builtins.int
+    BY_ACTIVITY_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """At most 500. Default: 100."""
     page_token: _builtins.str
     """From the page before."""
     parent_id: _builtins.str
     """Only the sessions that came from this one."""
+    cwd: _builtins.str
+    """Only those that work in this real, absolute path, below it, or in a worktree of either."""
+    engine: _builtins.str
+    """Only those on this engine."""
+    search: _builtins.str
+    """Only those whose title, prompts and replies hold all of these words, in any letter case. A word
+    of three letters or more may be the start of one. Words in double quotes must stand together.
+    """
+    with_archived: _builtins.bool
+    """List the archived sessions too."""
+    only_archived: _builtins.bool
+    """List nothing but the archived sessions."""
+    by_activity: _builtins.bool
+    """Sort by `update_time`, latest first. A session that changes meanwhile moves to the first page."""
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Only those that have all of these labels. An empty value stands for any."""
+
+    @_builtins.property
+    def states(self) -> _containers.RepeatedScalarFieldContainer[_session_pb2.SessionState.ValueType]:
+        """Only those in one of these states."""
+
     def __init__(
         self,
         *,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
         parent_id: _builtins.str = ...,
+        labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        cwd: _builtins.str = ...,
+        engine: _builtins.str = ...,
+        states: _abc.Iterable[_session_pb2.SessionState.ValueType] | None = ...,
+        search: _builtins.str = ...,
+        with_archived: _builtins.bool = ...,
+        only_archived: _builtins.bool = ...,
+        by_activity: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token", "parent_id", b"parent_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["by_activity", b"by_activity", "cwd", b"cwd", "engine", b"engine", "labels", b"labels", "only_archived", b"only_archived", "page_size", b"page_size", "page_token", b"page_token", "parent_id", b"parent_id", "search", b"search", "states", b"states", "with_archived", b"with_archived"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -828,6 +923,26 @@ class UpdateSessionRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     SESSION_ID_FIELD_NUMBER: _builtins.int
     TITLE_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
@@ -835,6 +950,11 @@ class UpdateSessionRequest(_message.Message):
     PERMISSIONS_FIELD_NUMBER: _builtins.int
     ENV_FIELD_NUMBER: _builtins.int
     PLANNING_FIELD_NUMBER: _builtins.int
+    INSTRUCTIONS_FIELD_NUMBER: _builtins.int
+    TOOLS_FIELD_NUMBER: _builtins.int
+    MCP_SERVERS_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    ARCHIVED_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The session."""
     title: _builtins.str
@@ -845,6 +965,10 @@ class UpdateSessionRequest(_message.Message):
     """See `Session`."""
     planning: _builtins.bool
     """See `Session`."""
+    instructions: _builtins.str
+    """See `Session`."""
+    archived: _builtins.bool
+    """See `Session`."""
     @_builtins.property
     def permissions(self) -> _session_pb2.Permissions:
         """Only the fields that are set change. A list is replaced whole."""
@@ -852,6 +976,18 @@ class UpdateSessionRequest(_message.Message):
     @_builtins.property
     def env(self) -> _session_pb2.Variables:
         """Replaces all of the session's variables."""
+
+    @_builtins.property
+    def tools(self) -> _session_pb2.HostTools:
+        """Replaces all of the host's tools."""
+
+    @_builtins.property
+    def mcp_servers(self) -> _session_pb2.Strings:
+        """Replaces all of its MCP servers."""
+
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Sets these labels, and keeps the others. An empty value removes one."""
 
     def __init__(
         self,
@@ -863,11 +999,20 @@ class UpdateSessionRequest(_message.Message):
         permissions: _session_pb2.Permissions | None = ...,
         env: _session_pb2.Variables | None = ...,
         planning: _builtins.bool | None = ...,
+        instructions: _builtins.str | None = ...,
+        tools: _session_pb2.HostTools | None = ...,
+        mcp_servers: _session_pb2.Strings | None = ...,
+        labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        archived: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "_planning", b"_planning", "_reasoning_effort", b"_reasoning_effort", "_title", b"_title", "env", b"env", "model", b"model", "permissions", b"permissions", "planning", b"planning", "reasoning_effort", b"reasoning_effort", "title", b"title"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_archived", b"_archived", "_instructions", b"_instructions", "_model", b"_model", "_planning", b"_planning", "_reasoning_effort", b"_reasoning_effort", "_title", b"_title", "archived", b"archived", "env", b"env", "instructions", b"instructions", "mcp_servers", b"mcp_servers", "model", b"model", "permissions", b"permissions", "planning", b"planning", "reasoning_effort", b"reasoning_effort", "title", b"title", "tools", b"tools"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_model", b"_model", "_planning", b"_planning", "_reasoning_effort", b"_reasoning_effort", "_title", b"_title", "env", b"env", "model", b"model", "permissions", b"permissions", "planning", b"planning", "reasoning_effort", b"reasoning_effort", "session_id", b"session_id", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_archived", b"_archived", "_instructions", b"_instructions", "_model", b"_model", "_planning", b"_planning", "_reasoning_effort", b"_reasoning_effort", "_title", b"_title", "archived", b"archived", "env", b"env", "instructions", b"instructions", "labels", b"labels", "mcp_servers", b"mcp_servers", "model", b"model", "permissions", b"permissions", "planning", b"planning", "reasoning_effort", b"reasoning_effort", "session_id", b"session_id", "title", b"title", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__archived: _TypeAlias = _typing.Literal["archived"]  # noqa: Y015
+    _WhichOneofArgType__archived: _TypeAlias = _typing.Literal["_archived", b"_archived"]  # noqa: Y015
+    _WhichOneofReturnType__instructions: _TypeAlias = _typing.Literal["instructions"]  # noqa: Y015
+    _WhichOneofArgType__instructions: _TypeAlias = _typing.Literal["_instructions", b"_instructions"]  # noqa: Y015
     _WhichOneofReturnType__model: _TypeAlias = _typing.Literal["model"]  # noqa: Y015
     _WhichOneofArgType__model: _TypeAlias = _typing.Literal["_model", b"_model"]  # noqa: Y015
     _WhichOneofReturnType__planning: _TypeAlias = _typing.Literal["planning"]  # noqa: Y015
@@ -876,6 +1021,10 @@ class UpdateSessionRequest(_message.Message):
     _WhichOneofArgType__reasoning_effort: _TypeAlias = _typing.Literal["_reasoning_effort", b"_reasoning_effort"]  # noqa: Y015
     _WhichOneofReturnType__title: _TypeAlias = _typing.Literal["title"]  # noqa: Y015
     _WhichOneofArgType__title: _TypeAlias = _typing.Literal["_title", b"_title"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__archived) -> _WhichOneofReturnType__archived | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__instructions) -> _WhichOneofReturnType__instructions | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__model) -> _WhichOneofReturnType__model | None: ...
     @_typing.overload
@@ -1068,19 +1217,21 @@ class ImportSessionRequest(_message.Message):
     SESSION_FIELD_NUMBER: _builtins.int
     EVENTS_FIELD_NUMBER: _builtins.int
     VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
+    NEW_ID_FIELD_NUMBER: _builtins.int
     validate_only: _builtins.bool
     """Check it, and store nothing. Its images need not be there."""
+    new_id: _builtins.str
+    """The id to give it, so that logs can name each other: 24 random digits of lower-case hex."""
     @_builtins.property
     def session(self) -> _session_pb2.Session:
-        """It needs `import_id`, `engine` and `cwd`. Also taken: `title`, `permissions`, the two times,
-        `context_tokens`, `parent_id` with `relation`, and `model` if the engine can use it. Other
-        fields that a host could set are refused.
+        """It needs `import_id`, `engine` and `cwd`. Its `model` is taken if the engine can use it, and
+        its `key` if that is free. A `worktree` is refused. Its `id` and its progress are ignored.
         """
 
     @_builtins.property
     def events(self) -> _containers.RepeatedCompositeFieldContainer[_event_pb2.Event]:
-        """Whole turns: `turn_started`, `message`, `notice` and `turn_ended`, with no `seq`. They must
-        keep the event grammar. Store their images with `PutAttachment` first.
+        """Whole turns, which must keep the event grammar. Their `seq` is ignored. Store their images with
+        `PutAttachment` first.
         """
 
     def __init__(
@@ -1089,10 +1240,11 @@ class ImportSessionRequest(_message.Message):
         session: _session_pb2.Session | None = ...,
         events: _abc.Iterable[_event_pb2.Event] | None = ...,
         validate_only: _builtins.bool = ...,
+        new_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "session", b"session", "validate_only", b"validate_only"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["events", b"events", "new_id", b"new_id", "session", b"session", "validate_only", b"validate_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1719,6 +1871,222 @@ class RespondResponse(_message.Message):
 Global___RespondResponse: _TypeAlias = RespondResponse  # noqa: Y015
 
 @_typing.final
+class GetTurnRequest(_message.Message):
+    """Asks for one turn."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    TURN_ID_FIELD_NUMBER: _builtins.int
+    session_id: _builtins.str
+    """The session."""
+    turn_id: _builtins.str
+    """Default: the latest, which may be queued."""
+    def __init__(
+        self,
+        *,
+        session_id: _builtins.str = ...,
+        turn_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["session_id", b"session_id", "turn_id", b"turn_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetTurnRequest: _TypeAlias = GetTurnRequest  # noqa: Y015
+
+@_typing.final
+class GetTurnResponse(_message.Message):
+    """One turn."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TURN_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def turn(self) -> _session_pb2.TurnSummary:
+        """As it is now."""
+
+    def __init__(
+        self,
+        *,
+        turn: _session_pb2.TurnSummary | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["turn", b"turn"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["turn", b"turn"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetTurnResponse: _TypeAlias = GetTurnResponse  # noqa: Y015
+
+@_typing.final
+class ListTurnsRequest(_message.Message):
+    """Asks for a page of turns."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    session_id: _builtins.str
+    """The session."""
+    page_size: _builtins.int
+    """At most 500. Default: 100."""
+    page_token: _builtins.str
+    """From the page before."""
+    def __init__(
+        self,
+        *,
+        session_id: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token", "session_id", b"session_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListTurnsRequest: _TypeAlias = ListTurnsRequest  # noqa: Y015
+
+@_typing.final
+class ListTurnsResponse(_message.Message):
+    """A page of turns."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TURNS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def turns(self) -> _containers.RepeatedCompositeFieldContainer[_session_pb2.TurnSummary]:
+        """Oldest first. A page may be short of `page_size` and still not be the last."""
+
+    def __init__(
+        self,
+        *,
+        turns: _abc.Iterable[_session_pb2.TurnSummary] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "turns", b"turns"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListTurnsResponse: _TypeAlias = ListTurnsResponse  # noqa: Y015
+
+@_typing.final
+class GetUsageRequest(_message.Message):
+    """Asks for sums of usage."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    GROUP_BY_FIELD_NUMBER: _builtins.int
+    SINCE_FIELD_NUMBER: _builtins.int
+    UNTIL_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    group_by: _builtins.str
+    """"day", "engine", "model" or "label:NAME". Default: one sum of all."""
+    since: _builtins.str
+    """The first day to count, as "2026-01-31". Days are UTC's."""
+    until: _builtins.str
+    """The last day to count."""
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """See `ListSessionsRequest`."""
+
+    def __init__(
+        self,
+        *,
+        group_by: _builtins.str = ...,
+        since: _builtins.str = ...,
+        until: _builtins.str = ...,
+        labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["group_by", b"group_by", "labels", b"labels", "since", b"since", "until", b"until"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetUsageRequest: _TypeAlias = GetUsageRequest  # noqa: Y015
+
+@_typing.final
+class GetUsageResponse(_message.Message):
+    """The sums."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GROUPS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def groups(self) -> _containers.RepeatedCompositeFieldContainer[Global___UsageGroup]:
+        """In order of name. More than 10,000 are refused."""
+
+    def __init__(
+        self,
+        *,
+        groups: _abc.Iterable[Global___UsageGroup] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["groups", b"groups"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetUsageResponse: _TypeAlias = GetUsageResponse  # noqa: Y015
+
+@_typing.final
+class UsageGroup(_message.Message):
+    """What one day, engine, model or value of a label has used."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Empty for the sessions without the label, and for the one sum of all."""
+    @_builtins.property
+    def usage(self) -> _message_pb2.Usage:
+        """The sum."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        usage: _message_pb2.Usage | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["usage", b"usage"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "usage", b"usage"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UsageGroup: _TypeAlias = UsageGroup  # noqa: Y015
+
+@_typing.final
 class WatchRequest(_message.Message):
     """Asks for a session's events."""
 
@@ -1728,6 +2096,7 @@ class WatchRequest(_message.Message):
     AFTER_SEQ_FIELD_NUMBER: _builtins.int
     FOLLOW_FIELD_NUMBER: _builtins.int
     CONDENSED_FIELD_NUMBER: _builtins.int
+    TURN_ID_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The session."""
     after_seq: _builtins.int
@@ -1738,6 +2107,8 @@ class WatchRequest(_message.Message):
     """Of the events that are in the log already, leave out the chunks of finished messages and the
     live output of finished tool calls. That leaves gaps in `seq`. New events all come.
     """
+    turn_id: _builtins.str
+    """Only this turn's events. With `follow`, it waits for a queued turn, and ends with the turn."""
     def __init__(
         self,
         *,
@@ -1745,10 +2116,11 @@ class WatchRequest(_message.Message):
         after_seq: _builtins.int = ...,
         follow: _builtins.bool = ...,
         condensed: _builtins.bool = ...,
+        turn_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_seq", b"after_seq", "condensed", b"condensed", "follow", b"follow", "session_id", b"session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_seq", b"after_seq", "condensed", b"condensed", "follow", b"follow", "session_id", b"session_id", "turn_id", b"turn_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -166,6 +166,21 @@ class RouterServiceStub:
                 request_serializer=omniloop_dot_v1_dot_router__pb2.RespondRequest.SerializeToString,
                 response_deserializer=omniloop_dot_v1_dot_router__pb2.RespondResponse.FromString,
                 _registered_method=True)
+        self.GetTurn = channel.unary_unary(
+                '/omniloop.v1.RouterService/GetTurn',
+                request_serializer=omniloop_dot_v1_dot_router__pb2.GetTurnRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_router__pb2.GetTurnResponse.FromString,
+                _registered_method=True)
+        self.ListTurns = channel.unary_unary(
+                '/omniloop.v1.RouterService/ListTurns',
+                request_serializer=omniloop_dot_v1_dot_router__pb2.ListTurnsRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_router__pb2.ListTurnsResponse.FromString,
+                _registered_method=True)
+        self.GetUsage = channel.unary_unary(
+                '/omniloop.v1.RouterService/GetUsage',
+                request_serializer=omniloop_dot_v1_dot_router__pb2.GetUsageRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_router__pb2.GetUsageResponse.FromString,
+                _registered_method=True)
         self.Watch = channel.unary_stream(
                 '/omniloop.v1.RouterService/Watch',
                 request_serializer=omniloop_dot_v1_dot_router__pb2.WatchRequest.SerializeToString,
@@ -262,7 +277,7 @@ class RouterServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListSessions(self, request, context):
-        """Lists sessions, newest first.
+        """Lists or searches sessions, newest first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -369,6 +384,27 @@ class RouterServiceServicer:
 
     def Respond(self, request, context):
         """Answers an interaction. The first response wins.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetTurn(self, request, context):
+        """Reads one turn.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListTurns(self, request, context):
+        """Lists a session's turns, oldest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetUsage(self, request, context):
+        """Sums what the ended turns of the existing sessions have used.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -530,6 +566,21 @@ def add_RouterServiceServicer_to_server(servicer, server):
                     servicer.Respond,
                     request_deserializer=omniloop_dot_v1_dot_router__pb2.RespondRequest.FromString,
                     response_serializer=omniloop_dot_v1_dot_router__pb2.RespondResponse.SerializeToString,
+            ),
+            'GetTurn': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetTurn,
+                    request_deserializer=omniloop_dot_v1_dot_router__pb2.GetTurnRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_router__pb2.GetTurnResponse.SerializeToString,
+            ),
+            'ListTurns': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListTurns,
+                    request_deserializer=omniloop_dot_v1_dot_router__pb2.ListTurnsRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_router__pb2.ListTurnsResponse.SerializeToString,
+            ),
+            'GetUsage': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetUsage,
+                    request_deserializer=omniloop_dot_v1_dot_router__pb2.GetUsageRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_router__pb2.GetUsageResponse.SerializeToString,
             ),
             'Watch': grpc.unary_stream_rpc_method_handler(
                     servicer.Watch,
@@ -1234,6 +1285,87 @@ class RouterService:
             '/omniloop.v1.RouterService/Respond',
             omniloop_dot_v1_dot_router__pb2.RespondRequest.SerializeToString,
             omniloop_dot_v1_dot_router__pb2.RespondResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetTurn(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.RouterService/GetTurn',
+            omniloop_dot_v1_dot_router__pb2.GetTurnRequest.SerializeToString,
+            omniloop_dot_v1_dot_router__pb2.GetTurnResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTurns(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.RouterService/ListTurns',
+            omniloop_dot_v1_dot_router__pb2.ListTurnsRequest.SerializeToString,
+            omniloop_dot_v1_dot_router__pb2.ListTurnsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetUsage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.RouterService/GetUsage',
+            omniloop_dot_v1_dot_router__pb2.GetUsageRequest.SerializeToString,
+            omniloop_dot_v1_dot_router__pb2.GetUsageResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -59,7 +59,7 @@ class RouterServiceStub:
     GetSession: _grpc.UnaryUnaryMultiCallable[_router_pb2.GetSessionRequest, _router_pb2.GetSessionResponse]
     """Reads one session."""
     ListSessions: _grpc.UnaryUnaryMultiCallable[_router_pb2.ListSessionsRequest, _router_pb2.ListSessionsResponse]
-    """Lists sessions, newest first."""
+    """Lists or searches sessions, newest first."""
     WatchSessions: _grpc.UnaryStreamMultiCallable[_router_pb2.WatchSessionsRequest, _router_pb2.WatchSessionsResponse]
     """Streams the sessions that are made, changed or deleted from now on."""
     UpdateSession: _grpc.UnaryUnaryMultiCallable[_router_pb2.UpdateSessionRequest, _router_pb2.UpdateSessionResponse]
@@ -92,6 +92,12 @@ class RouterServiceStub:
     """Stops a turn. It returns once that is on disk; the turn's end follows in the log."""
     Respond: _grpc.UnaryUnaryMultiCallable[_router_pb2.RespondRequest, _router_pb2.RespondResponse]
     """Answers an interaction. The first response wins."""
+    GetTurn: _grpc.UnaryUnaryMultiCallable[_router_pb2.GetTurnRequest, _router_pb2.GetTurnResponse]
+    """Reads one turn."""
+    ListTurns: _grpc.UnaryUnaryMultiCallable[_router_pb2.ListTurnsRequest, _router_pb2.ListTurnsResponse]
+    """Lists a session's turns, oldest first."""
+    GetUsage: _grpc.UnaryUnaryMultiCallable[_router_pb2.GetUsageRequest, _router_pb2.GetUsageResponse]
+    """Sums what the ended turns of the existing sessions have used."""
     Watch: _grpc.UnaryStreamMultiCallable[_router_pb2.WatchRequest, _router_pb2.WatchResponse]
     """Streams a session's log from a cursor."""
     ListMessages: _grpc.UnaryUnaryMultiCallable[_router_pb2.ListMessagesRequest, _router_pb2.ListMessagesResponse]
@@ -134,7 +140,7 @@ class RouterServiceAsyncStub(RouterServiceStub):
     GetSession: _aio.UnaryUnaryMultiCallable[_router_pb2.GetSessionRequest, _router_pb2.GetSessionResponse]  # type: ignore[assignment]
     """Reads one session."""
     ListSessions: _aio.UnaryUnaryMultiCallable[_router_pb2.ListSessionsRequest, _router_pb2.ListSessionsResponse]  # type: ignore[assignment]
-    """Lists sessions, newest first."""
+    """Lists or searches sessions, newest first."""
     WatchSessions: _aio.UnaryStreamMultiCallable[_router_pb2.WatchSessionsRequest, _router_pb2.WatchSessionsResponse]  # type: ignore[assignment]
     """Streams the sessions that are made, changed or deleted from now on."""
     UpdateSession: _aio.UnaryUnaryMultiCallable[_router_pb2.UpdateSessionRequest, _router_pb2.UpdateSessionResponse]  # type: ignore[assignment]
@@ -167,6 +173,12 @@ class RouterServiceAsyncStub(RouterServiceStub):
     """Stops a turn. It returns once that is on disk; the turn's end follows in the log."""
     Respond: _aio.UnaryUnaryMultiCallable[_router_pb2.RespondRequest, _router_pb2.RespondResponse]  # type: ignore[assignment]
     """Answers an interaction. The first response wins."""
+    GetTurn: _aio.UnaryUnaryMultiCallable[_router_pb2.GetTurnRequest, _router_pb2.GetTurnResponse]  # type: ignore[assignment]
+    """Reads one turn."""
+    ListTurns: _aio.UnaryUnaryMultiCallable[_router_pb2.ListTurnsRequest, _router_pb2.ListTurnsResponse]  # type: ignore[assignment]
+    """Lists a session's turns, oldest first."""
+    GetUsage: _aio.UnaryUnaryMultiCallable[_router_pb2.GetUsageRequest, _router_pb2.GetUsageResponse]  # type: ignore[assignment]
+    """Sums what the ended turns of the existing sessions have used."""
     Watch: _aio.UnaryStreamMultiCallable[_router_pb2.WatchRequest, _router_pb2.WatchResponse]  # type: ignore[assignment]
     """Streams a session's log from a cursor."""
     ListMessages: _aio.UnaryUnaryMultiCallable[_router_pb2.ListMessagesRequest, _router_pb2.ListMessagesResponse]  # type: ignore[assignment]
@@ -266,7 +278,7 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _router_pb2.ListSessionsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_router_pb2.ListSessionsResponse, _abc.Awaitable[_router_pb2.ListSessionsResponse]]:
-        """Lists sessions, newest first."""
+        """Lists or searches sessions, newest first."""
 
     @_abc_1.abstractmethod
     def WatchSessions(
@@ -389,6 +401,30 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_router_pb2.RespondResponse, _abc.Awaitable[_router_pb2.RespondResponse]]:
         """Answers an interaction. The first response wins."""
+
+    @_abc_1.abstractmethod
+    def GetTurn(
+        self,
+        request: _router_pb2.GetTurnRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_router_pb2.GetTurnResponse, _abc.Awaitable[_router_pb2.GetTurnResponse]]:
+        """Reads one turn."""
+
+    @_abc_1.abstractmethod
+    def ListTurns(
+        self,
+        request: _router_pb2.ListTurnsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_router_pb2.ListTurnsResponse, _abc.Awaitable[_router_pb2.ListTurnsResponse]]:
+        """Lists a session's turns, oldest first."""
+
+    @_abc_1.abstractmethod
+    def GetUsage(
+        self,
+        request: _router_pb2.GetUsageRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_router_pb2.GetUsageResponse, _abc.Awaitable[_router_pb2.GetUsageResponse]]:
+        """Sums what the ended turns of the existing sessions have used."""
 
     @_abc_1.abstractmethod
     def Watch(

@@ -23,6 +23,38 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _SessionState:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _SessionStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SessionState.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    SESSION_STATE_UNSPECIFIED: _SessionState.ValueType  # 0
+    """Never sent."""
+    SESSION_STATE_IDLE: _SessionState.ValueType  # 1
+    """It has no turn to run, and its last one did not fail."""
+    SESSION_STATE_RUNNING: _SessionState.ValueType  # 2
+    """A turn runs or is queued, and needs no person."""
+    SESSION_STATE_WAITING: _SessionState.ValueType  # 3
+    """Its turn waits for an approval or for answers."""
+    SESSION_STATE_FAILED: _SessionState.ValueType  # 4
+    """It has no turn to run, and its last one failed or was interrupted."""
+
+class SessionState(_SessionState, metaclass=_SessionStateEnumTypeWrapper):
+    """What a session is doing."""
+
+SESSION_STATE_UNSPECIFIED: SessionState.ValueType  # 0
+"""Never sent."""
+SESSION_STATE_IDLE: SessionState.ValueType  # 1
+"""It has no turn to run, and its last one did not fail."""
+SESSION_STATE_RUNNING: SessionState.ValueType  # 2
+"""A turn runs or is queued, and needs no person."""
+SESSION_STATE_WAITING: SessionState.ValueType  # 3
+"""Its turn waits for an approval or for answers."""
+SESSION_STATE_FAILED: SessionState.ValueType  # 4
+"""It has no turn to run, and its last one failed or was interrupted."""
+Global___SessionState: _TypeAlias = SessionState  # noqa: Y015
+
 class _Relation:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -141,6 +173,26 @@ class Session(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     ENGINE_FIELD_NUMBER: _builtins.int
     CWD_FIELD_NUMBER: _builtins.int
@@ -167,6 +219,10 @@ class Session(_message.Message):
     UNCHANGED_TURN_ID_FIELD_NUMBER: _builtins.int
     WORKTREE_FIELD_NUMBER: _builtins.int
     PLANNING_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    ARCHIVED_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Opaque, and unique."""
     engine: _builtins.str
@@ -207,6 +263,12 @@ class Session(_message.Message):
     """Only `UpdateSession` sets this: the turn that goes on with the old values. They end with it."""
     planning: _builtins.bool
     """It only plans, and is read-only whatever its permissions, until a prompt approves its plan."""
+    archived: _builtins.bool
+    """Lists leave it out, unless they ask for it. A prompt brings it back."""
+    key: _builtins.str
+    """The host's own name for it, which no other session has. See `CreateSessionRequest`."""
+    state: Global___SessionState.ValueType
+    """What it is doing."""
     @_builtins.property
     def permissions(self) -> Global___Permissions:
         """What the agent may do. `sandbox`, `approvals` and `trust_workspace` are always set."""
@@ -229,11 +291,11 @@ class Session(_message.Message):
 
     @_builtins.property
     def tools(self) -> _containers.RepeatedCompositeFieldContainer[Global___HostTool]:
-        """The tools that its host provides. They never change."""
+        """The tools that its host provides."""
 
     @_builtins.property
     def mcp_servers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The MCP servers whose tools it has, by their names in the router's config. They never change."""
+        """The MCP servers whose tools it has, by their names in the router's config."""
 
     @_builtins.property
     def env_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -242,6 +304,10 @@ class Session(_message.Message):
     @_builtins.property
     def worktree(self) -> _workspace_pb2.Worktree:
         """Absent if it works in the user's own folder."""
+
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The host's own marks. Forks, hand-offs and subagents begin with their parent's."""
 
     def __init__(
         self,
@@ -272,14 +338,98 @@ class Session(_message.Message):
         unchanged_turn_id: _builtins.str = ...,
         worktree: _workspace_pb2.Worktree | None = ...,
         planning: _builtins.bool = ...,
+        labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        archived: _builtins.bool = ...,
+        key: _builtins.str = ...,
+        state: Global___SessionState.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "permissions", b"permissions", "update_time", b"update_time", "usage", b"usage", "worktree", b"worktree"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_tokens", b"context_tokens", "create_time", b"create_time", "cwd", b"cwd", "engine", b"engine", "env_names", b"env_names", "id", b"id", "import_id", b"import_id", "instructions", b"instructions", "last_seq", b"last_seq", "mcp_servers", b"mcp_servers", "model", b"model", "open_interaction_count", b"open_interaction_count", "parent_id", b"parent_id", "permissions", b"permissions", "planning", b"planning", "queued_turn_ids", b"queued_turn_ids", "reasoning_effort", b"reasoning_effort", "relation", b"relation", "route_problem", b"route_problem", "running_turn_id", b"running_turn_id", "title", b"title", "tools", b"tools", "unchanged_turn_id", b"unchanged_turn_id", "update_time", b"update_time", "usage", b"usage", "worktree", b"worktree"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archived", b"archived", "context_tokens", b"context_tokens", "create_time", b"create_time", "cwd", b"cwd", "engine", b"engine", "env_names", b"env_names", "id", b"id", "import_id", b"import_id", "instructions", b"instructions", "key", b"key", "labels", b"labels", "last_seq", b"last_seq", "mcp_servers", b"mcp_servers", "model", b"model", "open_interaction_count", b"open_interaction_count", "parent_id", b"parent_id", "permissions", b"permissions", "planning", b"planning", "queued_turn_ids", b"queued_turn_ids", "reasoning_effort", b"reasoning_effort", "relation", b"relation", "route_problem", b"route_problem", "running_turn_id", b"running_turn_id", "state", b"state", "title", b"title", "tools", b"tools", "unchanged_turn_id", b"unchanged_turn_id", "update_time", b"update_time", "usage", b"usage", "worktree", b"worktree"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Session: _TypeAlias = Session  # noqa: Y015
+
+@_typing.final
+class TurnSummary(_message.Message):
+    """One turn, without its events."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    FIRST_SEQ_FIELD_NUMBER: _builtins.int
+    LAST_SEQ_FIELD_NUMBER: _builtins.int
+    START_TIME_FIELD_NUMBER: _builtins.int
+    END_TIME_FIELD_NUMBER: _builtins.int
+    PROMPT_FIELD_NUMBER: _builtins.int
+    ENDED_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """Unique in its session."""
+    first_seq: _builtins.int
+    """The `seq` of its `turn_started`. It is 0 while the turn is queued."""
+    last_seq: _builtins.int
+    """The `seq` of its `turn_ended`, or 0."""
+    prompt: _builtins.str
+    """The first 1,000 characters of its prompt."""
+    text: _builtins.str
+    """The last thing that the assistant has said in it. Only `GetTurn` sets this."""
+    @_builtins.property
+    def start_time(self) -> _timestamp_pb2.Timestamp:
+        """Absent while it is queued."""
+
+    @_builtins.property
+    def end_time(self) -> _timestamp_pb2.Timestamp:
+        """Absent until it has ended."""
+
+    @_builtins.property
+    def ended(self) -> _event_pb2.TurnEnded:
+        """How it ended, with its typed result. Absent until then."""
+
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        first_seq: _builtins.int = ...,
+        last_seq: _builtins.int = ...,
+        start_time: _timestamp_pb2.Timestamp | None = ...,
+        end_time: _timestamp_pb2.Timestamp | None = ...,
+        prompt: _builtins.str = ...,
+        ended: _event_pb2.TurnEnded | None = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "ended", b"ended", "start_time", b"start_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "ended", b"ended", "first_seq", b"first_seq", "id", b"id", "last_seq", b"last_seq", "prompt", b"prompt", "start_time", b"start_time", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TurnSummary: _TypeAlias = TurnSummary  # noqa: Y015
+
+@_typing.final
+class HostTools(_message.Message):
+    """A list of tools that a request can replace, empty, or leave as it is."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def values(self) -> _containers.RepeatedCompositeFieldContainer[Global___HostTool]:
+        """The items."""
+
+    def __init__(
+        self,
+        *,
+        values: _abc.Iterable[Global___HostTool] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HostTools: _TypeAlias = HostTools  # noqa: Y015
 
 @_typing.final
 class HostTool(_message.Message):

@@ -2,6 +2,7 @@
 
 from omniloop.v1.router_pb2_grpc import RouterServiceServicer
 from router_service.calls.catalogue import CatalogueCalls
+from router_service.calls.finding import FindingCalls
 from router_service.calls.imports import ImportCalls
 from router_service.calls.reading import ReadingCalls
 from router_service.calls.sessions import SessionCalls
@@ -16,6 +17,7 @@ class Servicer(
     ImportCalls,
     TurnCalls,
     ReadingCalls,
+    FindingCalls,
     RouterServiceServicer,
 ):
     """Serves all of the calls."""

@@ -196,6 +196,6 @@ def _descendant(parent: v1.Session, relation: v1.Relation.ValueType, **given: An
     """Makes a session that is like its parent, except for the given values that are not empty."""
     session = v1.Session()
     session.CopyFrom(parent)
-    session.ClearField("import_id")
+    session.import_id, session.key, session.archived = "", "", False
     session.MergeFrom(v1.Session(id=new_id(), parent_id=parent.id, relation=relation, **given))
     return session

@@ -1,6 +1,7 @@
 """Takes in a session that another product kept."""
 
 import asyncio
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -11,12 +12,11 @@ from omniloop.limits import DEFAULT_CONTEXT_TOKENS, MAX_EVENT_BYTES, MAX_NAME_BY
 from router_service.calls.placing import Placing
 from router_service.log.writers import LogWriter
 from router_service.policy.permissions import new_permissions
-from router_service.policy.validation import check_fields, check_size, invalid
+from router_service.policy.validation import check_fields, check_size, checked_tools, invalid
 from router_service.store import StoredSession, Tables, Transaction
 from router_service.store.table import STEP_BYTES, STEP_ROWS
 
-_KINDS = ("turn_started", "message", "notice", "turn_ended")
-_NOT_TAKEN = ("reasoning_effort", "instructions", "tools", "mcp_servers", "worktree", "planning")
+_NEW_ID = re.compile(r"[0-9a-f]{24}|")
 
 
 class ImportCalls(Placing):
@@ -30,7 +30,9 @@ class ImportCalls(Placing):
         await asyncio.to_thread(_check_events, request.events)
         if existing := await self._store.read_in_thread(partial(_existing, request=request)):
             return existing
-        session = v1.Session(id=new_id(), context_tokens=DEFAULT_CONTEXT_TOKENS)
+        if not _NEW_ID.fullmatch(request.new_id):
+            raise invalid("new_id must be 24 digits of lower-case hex.")
+        session = v1.Session(id=request.new_id or new_id(), context_tokens=DEFAULT_CONTEXT_TOKENS)
         session.MergeFrom(
             v1.Session(
                 import_id=given.import_id,
@@ -41,10 +43,19 @@ class ImportCalls(Placing):
                 context_tokens=given.context_tokens,
                 parent_id=given.parent_id,
                 relation=given.relation,
+                reasoning_effort=given.reasoning_effort,
+                instructions=given.instructions,
+                tools=checked_tools(given.tools),
+                mcp_servers=dict.fromkeys(given.mcp_servers),
+                planning=given.planning,
+                labels=given.labels,
+                archived=given.archived,
             )
         )
         models = [given.model, self._committed.settings.get().default_model]
         stored, _ = await self._place(session, models, use_spare=False)
+        if self._committed.sessions.is_taken(session.id):
+            raise invalid("new_id is taken.")
         if request.validate_only:
             session.id = ""
             return v1.ImportSessionResponse(session=session)
@@ -59,6 +70,7 @@ class ImportCalls(Placing):
                 tables.sessions.get(session.parent_id)
             for image_id in image_ids:
                 tables.attachments.use(session.id, tables.attachments.describe(image_id).id)
+            session.key = "" if tables.sessions.with_key(given.key) else given.key
             self._reveal(transaction, session, handed_off)
             given.id = session.id
             tables.sessions.backdate(given)
@@ -100,8 +112,8 @@ def _check_session(session: v1.Session) -> None:
     check_fields(session)
     if not session.import_id:
         raise invalid("import_id is missing. It makes the call safe to repeat.")
-    if unfit := [field.name for field, _ in session.ListFields() if field.name in _NOT_TAKEN]:
-        raise invalid(f"An imported session cannot have {', '.join(unfit)}.")
+    if session.HasField("worktree"):
+        raise invalid("An imported session cannot have a worktree.")
     if session.relation not in v1.Relation.values() or bool(session.relation) != bool(
         session.parent_id
     ):
@@ -115,8 +127,8 @@ def _check_session(session: v1.Session) -> None:
 def _check_events(events: Sequence[v1.Event]) -> None:
     for seq, event in enumerate(events, 1):
         event.seq = seq
-        if event.WhichOneof("kind") not in _KINDS:
-            raise invalid(f"Event {seq} is not one of {', '.join(_KINDS)}.")
+        if event.WhichOneof("kind") is None:
+            raise invalid(f"Event {seq} is of no kind that this router knows.")
         check_size(f"Event {seq}", event.ByteSize(), MAX_EVENT_BYTES)
         check_size(f"The turn_id of event {seq}", len(event.turn_id.encode()), MAX_NAME_BYTES)
         try:

@@ -1,4 +1,4 @@
-"""Cuts lists of sessions and of messages into pages."""
+"""Cuts lists into pages."""
 
 from collections.abc import Iterable
 from typing import TypeVar
@@ -14,9 +14,9 @@ _DEFAULT_PAGE_SIZE = 100
 _MAX_TOKEN_DIGITS = 18
 
 
-def read_token(token: str) -> int:
+def read_token(token: str, most_digits: int = _MAX_TOKEN_DIGITS) -> int:
     """Returns the position that a page token stands for, or 0 for none."""
-    if token and not (token.isascii() and token.isdigit() and len(token) <= _MAX_TOKEN_DIGITS):
+    if token and not (token.isascii() and token.isdigit() and len(token) <= most_digits):
         raise invalid("page_token is not one that this router gave.")
     return int(token or 0)
 

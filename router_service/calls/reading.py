@@ -23,12 +23,19 @@ class ReadingCalls(Calls):
     ) -> AsyncIterator[v1.WatchResponse]:
         watchers = self._core.watchers
         read = watchers.follow if request.follow else watchers.replay
+        if request.turn_id:
+            watchers.check_cursor(request.session_id, request.after_seq)
+            log = watchers.turn(
+                request.session_id, request.turn_id, request.after_seq, follow=request.follow
+            )
+        else:
+            log = read(request.session_id, request.after_seq)
         condenser = None
         if request.condensed:
             end = watchers.check_cursor(request.session_id, request.after_seq)
             condense = partial(Condenser, session_id=request.session_id, end=end)
             condenser = await self._store.read_in_thread(condense)
-        async with aclosing(read(request.session_id, request.after_seq)) as batches:
+        async with aclosing(log) as batches:
             async for batch in batches:
                 if events := condenser.pick(batch) if condenser else batch:
                     yield v1.WatchResponse(events=events)

@@ -1,19 +1,19 @@
 """Makes, reads, changes and deletes sessions."""
 
 from collections.abc import AsyncIterator
-from contextlib import aclosing, closing, nullcontext, suppress
+from contextlib import aclosing, nullcontext, suppress
 from functools import partial
 from typing import Any
 
 from omniloop import v1
 from omniloop.content.ids import new_id
 from omniloop.service.status import CallError
-from router_service.calls.paging import read_token, take_page
 from router_service.calls.placing import Placing
 from router_service.policy.permissions import change_permissions, checked_env, new_permissions
 from router_service.policy.setup import route_problem
 from router_service.policy.validation import (
     check_fields,
+    check_labels,
     checked_tools,
     get_controllable,
     invalid,
@@ -21,6 +21,8 @@ from router_service.policy.validation import (
 )
 from router_service.store import StoredSession, Transaction
 from router_service.store.requests import Outcome
+
+_APART_FROM_TURNS = {"session_id", "title", "labels", "archived"}
 
 
 class SessionCalls(Placing):
@@ -32,6 +34,8 @@ class SessionCalls(Placing):
         check_fields(request)
         if earlier := self._committed.requests.recall(request.request_id, request):
             return v1.CreateSessionResponse(session=self._shown(earlier.session_id))
+        if found := self._committed.sessions.with_key(request.key):
+            return await self._reuse(found, request)
         has_worktree = request.HasField("worktree")
         stored, instance = await self._place(
             self._resolve(request), env=checked_env(request.env.values), use_spare=not has_worktree
@@ -41,34 +45,29 @@ class SessionCalls(Placing):
             tables = transaction.tables
             if raced := tables.requests.recall(request.request_id, request):
                 return tables.session(raced.session_id)
+            if found := tables.sessions.with_key(request.key):
+                return tables.session(found)
             if has_worktree:
                 self._reveal(transaction, stored.session, None)
             else:
                 tables.sessions.add(stored)
             self._warm(transaction, stored, instance)
-            tables.requests.remember(request.request_id, request, Outcome(stored.session.id))
+            if not request.key:  # A key makes a repeat safe, and lets it differ.
+                tables.requests.remember(request.request_id, request, Outcome(stored.session.id))
             return tables.session(stored.session.id)
 
         async with self._core.hidden.draft(stored) if has_worktree else nullcontext():
             if has_worktree:
                 await self._make_worktree(stored, request.worktree)
             made = await self._store.write(create)
+        if request.key and made.id != stored.session.id:
+            return await self._reuse(made.id, request)
         return v1.CreateSessionResponse(session=self._with_route_problem(made))
 
     async def GetSession(
         self, request: v1.GetSessionRequest, context: Any
     ) -> v1.GetSessionResponse:
         return v1.GetSessionResponse(session=self._shown(request.session_id))
-
-    async def ListSessions(
-        self, request: v1.ListSessionsRequest, context: Any
-    ) -> v1.ListSessionsResponse:
-        tables = self._committed
-        found = tables.sessions.newest_first(read_token(request.page_token), request.parent_id)
-        with closing(found):
-            numbered = ((stored.number, tables.with_progress(stored)) for stored in found)
-            sessions, token = take_page(numbered, request.page_size)
-        return v1.ListSessionsResponse(sessions=sessions, next_page_token=token)
 
     async def WatchSessions(
         self, request: v1.WatchSessionsRequest, context: Any
@@ -81,28 +80,7 @@ class SessionCalls(Placing):
         self, request: v1.UpdateSessionRequest, context: Any
     ) -> v1.UpdateSessionResponse:
         check_fields(request)
-        if not request.permissions.ListFields():
-            request.ClearField("permissions")
-        changes_turns = {field.name for field, _ in request.ListFields()} - {"session_id", "title"}
-        if changes_turns:
-            stored = get_controllable(self._committed, request.session_id)
-            self._apply(request, stored)
-            await self._check_change(request, stored)
-
-        def update(transaction: Transaction) -> v1.Session:
-            tables = transaction.tables
-            stored = tables.sessions.get(request.session_id)
-            self._apply(request, stored)
-            tables.sessions.update(stored.session)
-            if request.HasField("env"):
-                tables.sessions.replace_env(request.session_id, stored.env)
-            session = tables.session(request.session_id)
-            if changes_turns:
-                session.unchanged_turn_id = session.running_turn_id
-            return session
-
-        updated = await self._store.write(update)
-        return v1.UpdateSessionResponse(session=self._with_route_problem(updated))
+        return v1.UpdateSessionResponse(session=await self._update(request))
 
     async def DeleteSession(
         self, request: v1.DeleteSessionRequest, context: Any
@@ -123,6 +101,51 @@ class SessionCalls(Placing):
             await self._core.hidden.purge(deleted)
         return v1.DeleteSessionResponse()
 
+    async def _reuse(
+        self, session_id: str, request: v1.CreateSessionRequest
+    ) -> v1.CreateSessionResponse:
+        stored = self._committed.sessions.get(session_id)
+        if request.engine not in ("", engine := stored.session.engine):
+            raise invalid(f"The session with that key, {session_id}, runs on {engine}.")
+        change = v1.UpdateSessionRequest(
+            session_id=session_id,
+            instructions=request.instructions,
+            tools=v1.HostTools(values=request.tools),
+            mcp_servers=v1.Strings(values=request.mcp_servers),
+            model=request.model or None,
+            reasoning_effort=request.reasoning_effort or None,
+            permissions=request.permissions,
+            env=request.env if request.HasField("env") else None,
+            labels=request.labels,
+        )
+        changed = self._committed.sessions.get(session_id)
+        self._apply(change, changed)
+        session = self._shown(session_id) if changed == stored else await self._update(change)
+        return v1.CreateSessionResponse(session=session, existed=True)
+
+    async def _update(self, request: v1.UpdateSessionRequest) -> v1.Session:
+        if not request.permissions.ListFields():
+            request.ClearField("permissions")
+        changes_turns = {field.name for field, _ in request.ListFields()} - _APART_FROM_TURNS
+        if changes_turns:
+            stored = get_controllable(self._committed, request.session_id)
+            self._apply(request, stored)
+            await self._check_change(request, stored)
+
+        def update(transaction: Transaction) -> v1.Session:
+            tables = transaction.tables
+            stored = tables.sessions.get(request.session_id)
+            self._apply(request, stored)
+            tables.sessions.update(stored.session)
+            if request.HasField("env"):
+                tables.sessions.replace_env(request.session_id, stored.env)
+            session = tables.session(request.session_id)
+            if changes_turns:
+                session.unchanged_turn_id = session.running_turn_id
+            return session
+
+        return self._with_route_problem(await self._store.write(update))
+
     def _apply(self, request: v1.UpdateSessionRequest, stored: StoredSession) -> None:
         session = stored.session
         for field, value in request.ListFields():
@@ -130,6 +153,16 @@ class SessionCalls(Placing):
                 change_permissions(self._core.config.get().permissions, session.permissions, value)
             elif field.name == "env":
                 stored.set_env(checked_env(value.values))
+            elif field.name == "tools":
+                del session.tools[:]
+                session.tools.extend(checked_tools(value.values))
+            elif field.name == "mcp_servers":
+                session.mcp_servers[:] = dict.fromkeys(value.values)
+            elif field.name == "labels":
+                labels = {**session.labels, **value}
+                session.labels.clear()
+                session.labels.update({name: text for name, text in labels.items() if text})
+                check_labels(session.labels)
             elif field.name != "session_id":
                 setattr(session, field.name, value)
 
@@ -181,6 +214,8 @@ class SessionCalls(Placing):
                 tools=checked_tools(request.tools),
                 mcp_servers=dict.fromkeys(request.mcp_servers),
                 planning=request.planning,
+                labels={name: text for name, text in request.labels.items() if text},
+                key=request.key,
                 title=request.title,
                 parent_id=request.parent_id,
             )

@@ -53,18 +53,9 @@ class TurnCalls(Calls):
             turn_id = await self._store.write(partial(self._queue, request, traceparent))
             span.set_attributes({"omniloop.session.id": session_id, "omniloop.turn.id": turn_id})
             yield v1.PromptResponse(turn_id=turn_id)
-            turn = await watchers.started(session_id, turn_id)
-            if turn.last_seq and after_seq >= turn.last_seq:
-                return
-            following = watchers.follow(session_id, max(after_seq, turn.first_seq - 1))
-            async with aclosing(following):
-                async for events in following:
-                    own = events
-                    if events[-1].turn_id != turn_id:
-                        own = [event for event in events if event.turn_id == turn_id]
-                    yield v1.PromptResponse(turn_id=turn_id, events=own)
-                    if own[-1].HasField("turn_ended"):
-                        return
+            async with aclosing(watchers.turn(session_id, turn_id, after_seq)) as batches:
+                async for events in batches:
+                    yield v1.PromptResponse(turn_id=turn_id, events=events)
 
     async def Steer(self, request: v1.SteerRequest, context: Any) -> v1.SteerResponse:
         check_fields(request)
@@ -163,10 +154,11 @@ class TurnCalls(Calls):
         )
         tables.turns.queue(turn_id, prompt, traceparent)
         tables.requests.remember(request.request_id, request, Outcome(request.session_id, turn_id))
-        if not stored.session.title:
+        if (session := stored.session).archived or not session.title:
             start = " ".join(block.text[: 10 * _TITLE_CHARACTERS] for block in content)
-            stored.session.title = " ".join(start.split())[:_TITLE_CHARACTERS]
-            tables.sessions.update(stored.session)
+            session.title = session.title or " ".join(start.split())[:_TITLE_CHARACTERS]
+            session.archived = False
+            tables.sessions.update(session)
         self._core.scheduler.advance(transaction, request.session_id, Prepared(setup))
         return turn_id
 

@@ -14,6 +14,7 @@ from router_service.jobs.expiry import expire_images
 from router_service.jobs.hand_over import hand_over_waiting
 from router_service.jobs.packing import pack_ended_turns
 from router_service.jobs.repeating import Job, repeat
+from router_service.log import indexing
 from router_service.notifier import Notifier
 
 
@@ -37,6 +38,8 @@ async def running_jobs(core: Core, directory: EngineDirectory) -> AsyncIterator[
         "hand_over": (partial(hand_over_waiting, core), core.changed),
         "clean_up": (core.hidden.clean_up, core.changed),
         "packing": (partial(pack_ended_turns, core.store), sessions_changed),
+        "indexing": (partial(indexing.index_changes, core.store), sessions_changed),
+        "merging": (partial(indexing.drop_deleted_words, core.store), core.hidden.purged),
         "expiry": (partial(expire_images, core.store), Notifier()),
     }
     home, tasks = core.config.home, Tasks()

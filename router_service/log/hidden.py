@@ -25,6 +25,7 @@ class HiddenSessions:
         self._scheduler = scheduler
         self._changed = changed
         self._drafting: set[str] = set()
+        self.purged = Notifier()
 
     @asynccontextmanager
     async def draft(self, stored: StoredSession) -> AsyncIterator[None]:
@@ -76,4 +77,5 @@ class HiddenSessions:
         has_more = transaction.tables.purge_some(session_id)
         if not has_more:
             transaction.on_commit.append(self._store.shrink)
+            transaction.on_commit.append(self.purged.notify)
         return has_more

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Final
 
 import structlog
 
@@ -14,6 +15,15 @@ from router_service.engines.instance import Instance
 from router_service.engines.scheduler import Scheduler, report_fault
 from router_service.log.writers import LogWriter, LogWriters
 from router_service.store import StoredSession, Transaction, TurnState
+
+_NOT_FOR_SUBAGENTS: Final = (
+    "instructions",
+    "tools",
+    "mcp_servers",
+    "context_tokens",
+    "import_id",
+    "key",
+)
 
 logger = structlog.get_logger()
 
@@ -153,7 +163,7 @@ class Ingest:
             session = parent.session
             session.id, session.title = started.session_id, head(started.title, MAX_NAME_BYTES)
             session.parent_id, session.relation = parent_id, v1.RELATION_SUBAGENT
-            for field in ("instructions", "tools", "mcp_servers", "context_tokens", "import_id"):
+            for field in _NOT_FOR_SUBAGENTS:
                 session.ClearField(field)
             sessions.add(
                 StoredSession(session, self._home_id, has_used_route=parent.has_used_route)

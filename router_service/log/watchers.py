@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import aclosing, contextmanager
 
 from omniloop import v1
 from omniloop.limits import MAX_BATCH_BYTES
@@ -77,6 +77,25 @@ class Watchers:
                     yield self._take_changes(unsent)
         finally:
             self._session_changes.listeners.remove(note)
+
+    async def turn(
+        self, session_id: str, turn_id: str, after_seq: int, *, follow: bool = True
+    ) -> AsyncGenerator[Sequence[v1.Event]]:
+        """Yields one turn's events after a `seq`. With `follow`, it stays until the turn's end."""
+        turn = self._committed.turns.get(session_id, turn_id)
+        if follow:
+            turn = await self.started(session_id, turn_id)
+        if not turn.first_seq or 0 < turn.last_seq <= after_seq:
+            return
+        read = self.follow if follow else self.replay
+        async with aclosing(read(session_id, max(after_seq, turn.first_seq - 1))) as batches:
+            async for events in batches:
+                own = events
+                if events[-1].turn_id != turn_id:
+                    own = [event for event in events if event.turn_id == turn_id]
+                yield own
+                if own[-1].HasField("turn_ended"):
+                    return
 
     async def started(self, session_id: str, turn_id: str) -> StoredTurn:
         """Waits until the log has a turn's start."""

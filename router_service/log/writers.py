@@ -6,6 +6,7 @@ from functools import partial
 
 from omniloop import grammar, v1
 from omniloop.limits import MAX_EVENT_BYTES
+from omniloop.vocabulary import NATIVE_ROUTE
 from router_service import observability
 from router_service.log.watchers import Watchers
 from router_service.store import Store, StoredTurn, Tables, Transaction, TurnState
@@ -129,8 +130,7 @@ class LogWriter:
         elif kind == "turn_ended":
             self._note_end(event)
         elif self.turn and kind in ("interaction_requested", "interaction_resolved"):
-            count = len(self.turn.open_interactions)
-            self._tables.turns.note_interactions(self.session_id, self.turn.id, count)
+            self._tables.turns.note_interactions(self.session_id, self.turn)
             if rules := event.interaction_resolved.response.decision.remember:
                 self._tables.sessions.add_allow_rules(self.session_id, rules)
 
@@ -151,13 +151,16 @@ class LogWriter:
 
     def _note_end(self, event: v1.Event) -> None:
         self.flush()
+        source = self.turn.source if self.turn else v1.Source()
         self.turn, self.epoch = None, ""
         self._tables.turns.end(self.session_id, event.turn_id, event.turn_ended, event.seq)
-        self._tables.sessions.add_usage(self.session_id, event.turn_ended.usage)
-        engine = self._tables.sessions.get(self.session_id).session.engine
+        self._tables.sessions.note_end(self.session_id, event.turn_ended)
+        session = self._tables.sessions.get(self.session_id).session
+        model = "/".join(filter(None, (source.provider, source.model))) or session.model
+        self._tables.usage.add(self.session_id, model or NATIVE_ROUTE, event.turn_ended.usage)
         turn = self._tables.turns.find(self.session_id, event.turn_id)
         assert turn
-        report = partial(observability.turn_ended, engine, turn, event.turn_ended)
+        report = partial(observability.turn_ended, session.engine, turn, event.turn_ended)
         self.transaction.on_commit.append(report)
 
 

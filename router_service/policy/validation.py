@@ -1,7 +1,7 @@
 """Checks what hosts send against the limits in `omniloop.limits`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from google.protobuf.message import Message
 
@@ -16,6 +16,7 @@ from omniloop.limits import (
     MAX_HOST_TOOLS,
     MAX_HOST_TOOLS_BYTES,
     MAX_INSTRUCTIONS_BYTES,
+    MAX_LABELS,
     MAX_MCP_SERVERS,
     MAX_NAME_BYTES,
     MAX_PATH_BYTES,
@@ -39,6 +40,7 @@ _TEXT_LIMITS = {
 }
 # With what the engines put before it, it stays within the 64 characters that models allow.
 _TOOL_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,47}")
+_LABEL_NAME = re.compile(r"[\w./-]{1,100}")
 _NO_ARGUMENTS = '{"type": "object", "properties": {}}'
 
 
@@ -80,7 +82,22 @@ def check_fields(request: Message) -> None:
         if field.name == "context_tokens":
             _check_range(field.name, value, MIN_CONTEXT_TOKENS, MAX_CONTEXT_TOKENS)
         if field.name == "mcp_servers":
-            check_size(field.name, len(value), MAX_MCP_SERVERS, "names")
+            names = value.values if isinstance(value, v1.Strings) else value
+            check_size(field.name, len(names), MAX_MCP_SERVERS, "names")
+        if field.name == "labels":
+            check_labels(value)
+
+
+def check_labels(labels: Mapping[str, str]) -> None:
+    """Checks the number, the names and the values of labels."""
+    check_size("labels", len(labels), MAX_LABELS, "entries")
+    for name, value in labels.items():
+        if not _LABEL_NAME.fullmatch(name):
+            rule = "1 to 100 letters, digits, '_', '-', '.' and '/'"
+            raise invalid(f"The label name {name[:100]!r} must be {rule}.")
+        if "\0" in value:
+            raise invalid(f"The label {name} must have no NUL in it.")
+        check_size(f"The label {name}", len(value.encode()), MAX_NAME_BYTES)
 
 
 def check_turn_options(request: v1.PromptRequest) -> None:

@@ -4,10 +4,15 @@ import sqlite3
 from collections.abc import Callable
 
 _IS_SHOWN = "(SELECT hidden IS NULL FROM sessions WHERE id = new.session_id)"
+_NOT_INDEXING = "(old.indexed_time, old.indexed_seq) IS (new.indexed_time, new.indexed_seq)"
 # Triggers, so that no query can forget to tell. They are the connection's, and not in the file.
 _CHANGES = (
     ("INSERT ON sessions", "new.hidden IS NULL", "new.id"),
-    ("UPDATE ON sessions", "new.hidden IS NULL OR old.hidden IS NULL", "new.id"),
+    (
+        "UPDATE ON sessions",
+        f"(new.hidden IS NULL OR old.hidden IS NULL) AND {_NOT_INDEXING}",
+        "new.id",
+    ),
     ("INSERT ON turns", _IS_SHOWN, "new.session_id"),
     ("UPDATE OF state, open_interactions ON turns", _IS_SHOWN, "new.session_id"),
 )

@@ -63,6 +63,16 @@ class Events(Table):
             event.session_id = session_id
         return events
 
+    def get(self, session_id: str, seq: int) -> v1.Event:
+        """Returns the event that has this `seq`."""
+        first_seq, packed, data = self._one(
+            """SELECT first_seq, packed, data FROM events
+            WHERE session_id = ? AND last_seq >= ? ORDER BY last_seq""",
+            *(session_id, seq),
+        )
+        run = v1.WatchResponse.FromString(zlib.decompress(data) if packed else data)
+        return run.events[seq - int(first_seq)]
+
     def all_after(self, session_id: str, seq: int) -> Iterator[v1.Event]:
         """Yields every event after a `seq`."""
         while events := self.after(session_id, seq):

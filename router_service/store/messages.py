@@ -5,7 +5,8 @@ from collections.abc import Generator
 from contextlib import closing
 
 from omniloop import v1
-from router_service.store.table import Table, enum_word
+from router_service.store.table import LARGEST_INTEGER, Table, enum_word
+from router_service.store.turns import StoredTurn
 
 _FASTEST = 1
 _SIZE = "length(CAST(text AS BLOB)) + length(data)"
@@ -48,6 +49,23 @@ class Messages(Table):
         """Returns the message that has this `seq`."""
         sql = "SELECT data FROM messages WHERE session_id = ? AND seq = ?"
         return v1.Message.FromString(zlib.decompress(self._value(sql, session_id, seq)))
+
+    def start_of_prompt(self, turn: StoredTurn, characters: int) -> str:
+        """Returns the start of a turn's prompt, which is its second event if it has one."""
+        sql = """SELECT substr(text, 1, ?) FROM messages
+            WHERE session_id = ? AND seq = ? AND role = 'user'"""
+        return self._value(sql, characters, turn.session_id, turn.first_seq + 1) or ""
+
+    def answer(self, turn: StoredTurn) -> str:
+        """Returns the last thing that the assistant has said in a turn."""
+        rows = self._all(
+            """SELECT seq FROM messages WHERE session_id = ? AND seq BETWEEN ? AND ?
+            AND role = 'assistant' ORDER BY seq DESC""",
+            *(turn.session_id, turn.first_seq, turn.last_seq or LARGEST_INTEGER),
+        )
+        replies = (self.get(turn.session_id, seq).content for (seq,) in rows)
+        said = ("\n\n".join(block.text for block in blocks if block.text) for blocks in replies)
+        return next(filter(None, said), "")
 
     def has(self, session_id: str, after_seq: int, message_id: str) -> bool:
         """Tells whether the log has this message after a `seq`."""

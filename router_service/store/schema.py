@@ -193,3 +193,52 @@ def m007_more_permissions_and_variables(db: Database) -> None:
 def m008_worktrees_and_planning(db: Database) -> None:
     db.execute("ALTER TABLE sessions ADD COLUMN worktree TEXT")
     db.execute("ALTER TABLE sessions ADD COLUMN planning INTEGER NOT NULL DEFAULT 0")
+
+
+_FOR_FINDING = """
+ALTER TABLE sessions ADD COLUMN labels TEXT NOT NULL DEFAULT '{}';
+ALTER TABLE sessions ADD COLUMN archived INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD COLUMN key TEXT;
+ALTER TABLE sessions ADD COLUMN has_failed INTEGER NOT NULL DEFAULT 0;
+UPDATE sessions SET has_failed = 1 WHERE (SELECT reason FROM turns WHERE session_id = sessions.id
+    AND state = 'ended' ORDER BY last_seq DESC LIMIT 1) IN ('failed', 'interrupted');
+CREATE UNIQUE INDEX sessions_by_key ON sessions (key) WHERE key IS NOT NULL;
+CREATE INDEX sessions_by_activity ON sessions (update_time);
+
+ALTER TABLE turns ADD COLUMN needs_person INTEGER NOT NULL DEFAULT 0;
+UPDATE turns SET needs_person = 1 WHERE state != 'ended' AND open_interactions;
+ALTER TABLE requests ADD COLUMN fields TEXT NOT NULL DEFAULT '{}';
+
+ALTER TABLE sessions ADD COLUMN indexed_time TEXT;
+ALTER TABLE sessions ADD COLUMN indexed_title TEXT;
+ALTER TABLE sessions ADD COLUMN indexed_seq INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX sessions_to_index ON sessions (number)
+    WHERE indexed_time IS NOT update_time AND hidden IS NULL;
+CREATE VIRTUAL TABLE words USING fts5 (
+    text, content = '', tokenize = 'unicode61 remove_diacritics 2'
+);
+ALTER TABLE settings ADD COLUMN has_deleted_words INTEGER NOT NULL DEFAULT 0;
+
+CREATE TABLE usage (
+    session_id TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+    day TEXT NOT NULL,
+    model TEXT NOT NULL,
+    input_tokens INTEGER NOT NULL,
+    output_tokens INTEGER NOT NULL,
+    cache_read_tokens INTEGER NOT NULL,
+    cache_write_tokens INTEGER NOT NULL,
+    reasoning_tokens INTEGER NOT NULL,
+    unpriced_tokens INTEGER NOT NULL,
+    cost_usd REAL,
+    PRIMARY KEY (session_id, day, model)
+) STRICT, WITHOUT ROWID;
+INSERT INTO usage SELECT id, substr(update_time, 1, 10), iif(model = '', 'native', model),
+    input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens,
+    unpriced_tokens, cost_usd FROM sessions WHERE input_tokens OR output_tokens
+"""
+
+
+@migrations()
+def m009_labels_search_and_usage(db: Database) -> None:
+    for statement in _FOR_FINDING.split(";"):
+        db.execute(statement)

@@ -11,21 +11,13 @@ from enum import StrEnum
 from google.protobuf import json_format
 
 from omniloop import v1
-from omniloop.content.usage import total_tokens
 from omniloop.service.status import CallError, Reason
+from router_service.store import filters
 from router_service.store.table import Table, enum_value, enum_word, now, time_text
+from router_service.store.usage import SUMS, TOKEN_COLUMNS, amounts
 
-_TOKEN_COLUMNS = (
-    "input_tokens",
-    "output_tokens",
-    "cache_read_tokens",
-    "cache_write_tokens",
-    "reasoning_tokens",
-    "unpriced_tokens",
-)
 _TOOL_KEYS = ("name", "description", "input_schema", "timeout_seconds")
 _OWN_COLUMNS = ("sandbox", "approvals", "trust_workspace")
-_LARGEST_INTEGER = 2**63 - 1
 
 
 class Hidden(StrEnum):
@@ -90,14 +82,29 @@ class Sessions(Table):
         home_id: str | None = self._value(sql, session_id)
         return home_id
 
-    def newest_first(self, before: int | None, parent_id: str) -> Generator[StoredSession]:
-        """Yields the sessions numbered below `before`, or only the children of a `parent_id`."""
-        children = "AND parent_id = :parent_id" if parent_id else ""
-        rows = self._execute(
-            f"""SELECT * FROM sessions WHERE number < :before AND hidden IS NULL {children}
-            ORDER BY number DESC""",
-            {"before": before or _LARGEST_INTEGER, "parent_id": parent_id},
-        )
+    def with_key(self, key: str) -> str | None:
+        """Returns the id of the session that has this key."""
+        found: str | None = self._value("SELECT id FROM sessions WHERE key = ?", key)
+        return found
+
+    def is_taken(self, session_id: str) -> bool:
+        """Tells whether a session has this id, hidden or not, or has left native state under it."""
+        sql = """SELECT 1 FROM sessions WHERE id = ?
+            UNION SELECT 1 FROM deletions WHERE session_id = ?"""
+        return bool(self._value(sql, session_id, session_id))
+
+    def listed(
+        self, request: v1.ListSessionsRequest, before: int, before_time: str = ""
+    ) -> Generator[StoredSession]:
+        """Yields the sessions that a request asks for, after one with this number and time."""
+        conditions = [*filters.of_list(request)]
+        if before and request.by_activity:
+            conditions.append(("(update_time, number) < (?, ?)", before_time, before))
+        elif before:
+            conditions.append(("number < ?", before))
+        where, parameters = filters.joined(conditions)
+        order = "update_time DESC, number DESC" if request.by_activity else "number DESC"
+        rows = self._execute(f"SELECT * FROM sessions WHERE {where} ORDER BY {order}", parameters)
         with closing(rows):
             yield from map(_read, rows)
 
@@ -128,11 +135,7 @@ class Sessions(Table):
             "id": session.id,
             "engine": session.engine,
             "home_id": stored.home_id,
-            "instructions": session.instructions,
-            "tools": json.dumps(
-                [{key: getattr(t, key) for key in _TOOL_KEYS} for t in session.tools]
-            ),
-            "mcp_servers": json.dumps(list(session.mcp_servers)),
+            "key": None if hidden else session.key or None,
             "context_tokens": session.context_tokens,
             "parent_id": session.parent_id or None,
             "relation": enum_word(v1.Relation, session.relation) if session.relation else None,
@@ -148,13 +151,13 @@ class Sessions(Table):
         )
 
     def reveal(self, session: v1.Session) -> None:
-        """Shows a finished draft to hosts. Only now does it take its `import_id`."""
-        sql = "UPDATE sessions SET hidden = NULL, import_id = ? WHERE id = ?"
-        self._run(sql, session.import_id or None, session.id)
+        """Shows a finished draft to hosts. Only now does it take its `import_id` and key."""
+        sql = "UPDATE sessions SET hidden = NULL, import_id = ?, key = ? WHERE id = ?"
+        self._run(sql, session.import_id or None, session.key or None, session.id)
 
     def mark_deleted(self, session_id: str) -> None:
-        """Hides a session or a draft for good, and frees its `import_id`."""
-        sql = "UPDATE sessions SET hidden = ?, import_id = NULL WHERE id = ?"
+        """Hides a session or a draft for good, and frees its `import_id` and its key."""
+        sql = "UPDATE sessions SET hidden = ?, import_id = NULL, key = NULL WHERE id = ?"
         self._run(sql, Hidden.DELETED, session_id)
 
     def update(self, session: v1.Session) -> None:
@@ -197,19 +200,10 @@ class Sessions(Table):
         """Notes that a turn has been handed over with a route."""
         self._run("UPDATE sessions SET has_used_route = 1 WHERE id = ?", session_id)
 
-    def add_usage(self, session_id: str, usage: v1.Usage) -> None:
-        """Adds an ended turn's usage."""
-        counts = {name: getattr(usage, name) for name in _TOKEN_COLUMNS}
-        counts["unpriced_tokens"] = 0 if usage.HasField("cost_usd") else total_tokens(usage)
-        sums = ", ".join(f"{name} = min({name} + ?, {_LARGEST_INTEGER})" for name in counts)
-        self._run(
-            f"""UPDATE sessions SET {sums}, update_time = ?,
-            cost_usd = coalesce(coalesce(cost_usd, 0) + ?, cost_usd) WHERE id = ?""",
-            *(min(count, _LARGEST_INTEGER) for count in counts.values()),
-            now(),
-            usage.cost_usd if usage.HasField("cost_usd") else None,
-            session_id,
-        )
+    def note_end(self, session_id: str, ended: v1.TurnEnded) -> None:
+        """Adds an ended turn's usage, and notes whether it has failed."""
+        sql = f"UPDATE sessions SET {SUMS}, update_time = ?, has_failed = ? WHERE id = ?"
+        self._run(sql, *amounts(ended.usage), now(), ended.HasField("failure"), session_id)
 
     def delete(self, session_id: str) -> None:
         """Deletes a hidden session's own row."""
@@ -226,6 +220,11 @@ def _changeable(session: v1.Session) -> dict[str, object]:
         if session.HasField("worktree")
         else None,
         "planning": session.planning,
+        "instructions": session.instructions,
+        "tools": json.dumps([{key: getattr(t, key) for key in _TOOL_KEYS} for t in session.tools]),
+        "mcp_servers": json.dumps(list(session.mcp_servers)),
+        "labels": json.dumps(dict(session.labels), ensure_ascii=False),
+        "archived": session.archived,
         "title": session.title,
         "model": session.model,
         "reasoning_effort": session.reasoning_effort,
@@ -252,6 +251,10 @@ def _read(row: sqlite3.Row) -> StoredSession:
         ),
         worktree=row["worktree"] and json_format.Parse(row["worktree"], v1.Worktree()),
         planning=bool(row["planning"]),
+        labels=json.loads(row["labels"]),
+        archived=bool(row["archived"]),
+        key=row["key"],
+        state=v1.SESSION_STATE_FAILED if row["has_failed"] else v1.SESSION_STATE_IDLE,
         env_names=env,
         instructions=row["instructions"],
         tools=json.loads(row["tools"]),
@@ -261,7 +264,7 @@ def _read(row: sqlite3.Row) -> StoredSession:
         title=row["title"],
         parent_id=row["parent_id"],
         relation=row["relation"] and enum_value(v1.Relation, row["relation"]),
-        usage=v1.Usage(cost_usd=row["cost_usd"], **{name: row[name] for name in _TOKEN_COLUMNS}),
+        usage=v1.Usage(cost_usd=row["cost_usd"], **{name: row[name] for name in TOKEN_COLUMNS}),
     )
     session.create_time.FromDatetime(datetime.fromisoformat(row["create_time"]))
     session.update_time.FromDatetime(datetime.fromisoformat(row["update_time"]))

@@ -11,6 +11,7 @@ from omniloop.limits import KIB
 # A long job, such as a fork or a deletion, is done in steps. A step ends at either limit.
 STEP_BYTES = 512 * KIB
 STEP_ROWS = 500
+LARGEST_INTEGER = 2**63 - 1
 
 
 class Table:

@@ -11,6 +11,8 @@ from router_service.store.requests import Requests
 from router_service.store.sessions import Sessions, StoredSession
 from router_service.store.settings import Settings
 from router_service.store.turns import Turns, running_turn
+from router_service.store.usage import Usage
+from router_service.store.words import Words
 
 
 class Tables:
@@ -26,6 +28,8 @@ class Tables:
         self.epochs = Epochs(connection)
         self.deletions = Deletions(connection)
         self.settings = Settings(connection)
+        self.usage = Usage(connection)
+        self.words = Words(connection)
 
     def session(self, session_id: str) -> v1.Session:
         """Returns the session as a host sees it, and refuses an unknown id."""
@@ -36,6 +40,9 @@ class Tables:
         session = stored.session
         pending = self.turns.pending(session.id)
         session.last_seq = self.events.last_seq(session.id)
+        if pending:
+            is_waiting = any(turn.needs_person for turn in pending)
+            session.state = v1.SESSION_STATE_WAITING if is_waiting else v1.SESSION_STATE_RUNNING
         if running := running_turn(pending):
             session.running_turn_id = running.id
             session.open_interaction_count = running.open_interactions
@@ -45,7 +52,7 @@ class Tables:
     def purge_some(self, session_id: str) -> bool:
         """Deletes one step's worth of a deleted session's rows, and tells whether more are left."""
         tables = (self.attachments, self.events, self.messages, self.turns, self.requests)
-        if any(table.delete_some(session_id) for table in tables):
+        if any(table.delete_some(session_id) for table in (self.words, *tables)):
             return True
         self.sessions.delete(session_id)
         return False

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from omniloop import v1
+from omniloop import grammar, v1
 from omniloop.service.status import CallError, Reason
 from router_service.store.table import Table, enum_word
 
@@ -33,6 +33,7 @@ class StoredTurn:
     last_seq: int
     checkpoint: str
     open_interactions: int
+    needs_person: bool
 
 
 def running_turn(pending: list[StoredTurn]) -> StoredTurn | None:
@@ -42,9 +43,11 @@ def running_turn(pending: list[StoredTurn]) -> StoredTurn | None:
 
 
 _SELECT = """SELECT session_id, turns.id, state, coalesce(epoch, ''), traceparent, cancelled,
-    coalesce(first_seq, 0), coalesce(last_seq, 0), coalesce(checkpoint, ''), open_interactions
-    FROM turns"""
+    coalesce(first_seq, 0), coalesce(last_seq, 0), coalesce(checkpoint, ''), open_interactions,
+    needs_person FROM turns"""
 _PENDING = "INDEXED BY turns_pending WHERE state != 'ended'"
+# The turns that have not started come last, in the order of their queue.
+_PLACE = f"coalesce(first_seq, {2**48} + number)"
 _THIS = "WHERE session_id = ? AND id = ?"
 
 
@@ -92,6 +95,19 @@ class Turns(Table):
         return self._first(
             "WHERE session_id = ? AND state = 'ended' ORDER BY last_seq DESC", session_id
         )
+
+    def latest(self, session_id: str) -> StoredTurn | None:
+        """Returns the session's last turn, in whatever state."""
+        return self._first(f"WHERE session_id = ? ORDER BY {_PLACE} DESC", session_id)
+
+    def in_order(self, session_id: str, after: int, limit: int) -> list[tuple[int, StoredTurn]]:
+        """Returns the first turns after a place, each with its own place."""
+        rows = self._all(
+            f"""SELECT {_PLACE}, id FROM turns WHERE session_id = ? AND {_PLACE} > ?
+            ORDER BY 1 LIMIT ?""",
+            *(session_id, after, limit),
+        )
+        return [(place, self.get(session_id, turn_id)) for place, turn_id in rows]
 
     def ids_after(self, session_id: str, seq: int, limit: int) -> list[str]:
         """Returns the ids of the first turns that began after a `seq`, in order."""
@@ -152,9 +168,10 @@ class Turns(Table):
             seq,
         )
 
-    def note_interactions(self, session_id: str, turn_id: str, count: int) -> None:
-        """Notes how many interactions a turn waits on."""
-        self._run(f"UPDATE turns SET open_interactions = ? {_THIS}", count, session_id, turn_id)
+    def note_interactions(self, session_id: str, turn: grammar.Turn) -> None:
+        """Notes what a turn waits on."""
+        sql = f"UPDATE turns SET open_interactions = ?, needs_person = ? {_THIS}"
+        self._run(sql, len(turn.open_interactions), turn.needs_person, session_id, turn.id)
 
     def end(self, session_id: str, turn_id: str, ended: v1.TurnEnded, seq: int) -> None:
         """Notes a turn's last event."""

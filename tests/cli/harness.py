@@ -156,6 +156,11 @@ class Running:
         eventually(is_written_or_over)
         assert text in self.out + self.err
 
+    @property
+    def takes_keys(self):
+        """Whether the program reads each key, and not the terminal's own line editor."""
+        return not termios.tcgetattr(self._keyboard)[3] & termios.ICANON
+
     def type(self, text):
         os.write(self._keyboard, text.encode())
 

@@ -20,7 +20,6 @@ from omniloop import (
     grammar,
     v1,
 )
-from omniloop.client.workspaces import WorkspaceApi
 from omniloop.limits import MAX_ATTACHMENT_BYTES
 from omniloop.testing import Shell, Text
 from omniloop.v1 import router_pb2
@@ -29,13 +28,13 @@ from tests.fake_engine import USAGE
 from tests.support import read_up_to
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "client.md").read_text()
-OWN = {"address", "close", "compare", "set_tools"}
+OWN = {"address", "attach", "close", "compare", "run", "set_tools", "stub"}
 
 
 def test_every_rpc_has_a_method_and_the_manual_names_it():
     rpcs = router_pb2.DESCRIPTOR.services_by_name["RouterService"].methods
     names = {re.sub(r"(?<=.)([A-Z])", r"_\1", rpc.name).lower() for rpc in rpcs}
-    assert names == {name for name in dir(WorkspaceApi) if name[0] != "_"} - OWN
+    assert names == {name for name in dir(Client) if name[0] != "_"} - OWN
     assert [name for name in names if f"`{name}(" not in MANUAL] == []
 
 

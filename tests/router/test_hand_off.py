@@ -144,13 +144,13 @@ def test_an_import_is_made_once_and_says_when_its_source_has_gone_on(client, wor
     ("fields", "events", "reason", "words"),
     [
         ({"import_id": ""}, turn("a"), Reason.INVALID_FIELD, "import_id"),
-        ({"instructions": "x"}, turn("a"), Reason.INVALID_FIELD, "cannot have instructions"),
+        ({"worktree": {}}, turn("a"), Reason.INVALID_FIELD, "cannot have a worktree"),
         ({"parent_id": "x"}, turn("a"), Reason.INVALID_FIELD, "go together"),
         ({"parent_id": "x", "relation": 2}, turn("a"), Reason.SESSION_NOT_FOUND, "'x'"),
         ({"create_time": {"seconds": 2**60}}, turn("a"), Reason.INVALID_FIELD, "out of range"),
         ({}, turn("a")[:2], Reason.INVALID_FIELD, "has not ended"),
         ({}, turn("a") * 2, Reason.INVALID_FIELD, "turn ids are new"),
-        ({}, [v1.Event(subagent_started={})], Reason.INVALID_FIELD, "is not one of"),
+        ({}, [v1.Event()], Reason.INVALID_FIELD, "of no kind"),
         ({}, turn("a", v1.ContentBlock(image={"id": "0"})), Reason.ATTACHMENT_NOT_FOUND, "'0'"),
     ],
 )

@@ -43,7 +43,7 @@ def diff(
     Each PATH starts at the root of the checkout. --json prints only the list of files.
     """
     with _connected(session_id) as (router, session):
-        turn_id = None if turn is None else _turn_id(router, session, turn)
+        turn_id = None if turn is None else turn_named(router, session, turn)
         found = router.client.get_diff(
             session.id, turn_id=turn_id, paths=paths, summary_only=stat or as_json
         )
@@ -132,7 +132,7 @@ def rewind(session_id: str, turn: str | None, in_place: bool, undo: bool, as_jso
         raise click.UsageError("Give either --to or --undo")
     with _connected(session_id) as (router, session):
         to_start = turn is not None and turn.strip() == "0"
-        turn_id = None if turn is None or to_start else _turn_id(router, session, turn)
+        turn_id = None if turn is None or to_start else turn_named(router, session, turn)
         rewound = router.client.rewind_session(
             session.id, turn_id=turn_id, to_start=to_start, undo=undo, in_place=in_place
         )
@@ -174,11 +174,11 @@ def _connected(session_id: str) -> Iterator[tuple[RouterConnection, v1.Session]]
         yield router, session
 
 
-def _turn_id(router: RouterConnection, session: v1.Session, typed: str) -> str:
+def turn_named(router: RouterConnection, session: v1.Session, typed: str) -> str:
+    """Returns the id of the turn whose id or number was typed."""
     if not ((typed := typed.strip()).isdecimal() and len(typed) < 10):
         return typed
-    events = router.client.watch(session.id, condensed=True)
-    ids = [event.turn_id for event in events if event.HasField("turn_started")]
+    ids = [turn.id for turn in router.client.list_turns(session.id) if turn.first_seq]
     if not 0 < int(typed) <= len(ids):
         raise OmniloopError(f"There is no turn {typed}. The session has {count(len(ids), 'turn')}.")
     return ids[int(typed) - 1]
@@ -189,6 +189,11 @@ def _print_patch(screen: Screen, patch: bytes) -> None:
         sys.stdout.buffer.write(patch)
         sys.stdout.flush()
         return
+    show_patch(screen, patch)
+
+
+def show_patch(screen: Screen, patch: bytes) -> None:
+    """Prints a patch for a person."""
     for line in patch.decode(errors="backslashreplace").split("\n")[:-1]:
         screen.out((printable(line), _LINE_STYLES.get(line[:1], "plain")))
 

@@ -83,6 +83,9 @@ def _facts(session: v1.Session) -> list[list[Piece]]:
     facts = {
         "Session": session.id,
         "Title": session.title,
+        "Labels": ", ".join(f"{name}={value}" for name, value in sorted(session.labels.items())),
+        "Key": session.key,
+        "Archived": "yes" if session.archived else "",
         "Engine": session.engine,
         "Model": (session.model or NATIVE_ROUTE) + effort,
         "Workspace": session.cwd,

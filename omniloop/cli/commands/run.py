@@ -12,21 +12,23 @@ import click
 
 from omniloop import v1
 from omniloop.cli import options
-from omniloop.cli.ask import Response, Terminal
+from omniloop.cli.ask import PLAN_APPROVED, Response, Terminal
 from omniloop.cli.exits import Exit
 from omniloop.cli.json_files import read_schema
 from omniloop.cli.output import describe_session, print_json
 from omniloop.cli.printable import one_line
+from omniloop.cli.profiles import is_from_profile
 from omniloop.cli.prompt_command import PromptCommand
+from omniloop.cli.refusals import Refusals
 from omniloop.cli.render import PipeRenderer, Renderer
 from omniloop.cli.router import connect, report_outage
 from omniloop.cli.screen import Screen
+from omniloop.cli.summary import summary_json
 from omniloop.cli.turn_follower import Ask, TurnFollower
-from omniloop.client import AsyncClient, CallError
+from omniloop.client import AsyncClient, CallError, TurnResult
 from omniloop.client.turn import describe_end
 
 _NOBODY_THERE = "Nobody can answer: omniloop run has no terminal."
-_APPROVED = "The plan is approved. Carry it out."
 _COUNT = click.IntRange(1, 2**32 - 1)
 _STATUSES: dict[int, int] = {
     v1.TURN_END_REASON_COMPLETED: 0,
@@ -40,9 +42,10 @@ _STATUSES: dict[int, int] = {
 
 
 @click.command(cls=PromptCommand)
-@click.option("-s", "--session", "session_id", metavar="SESSION", help="Go on in this session.")
+@options.continuing_options
 @options.session_options
 @options.image_option
+@options.file_option
 @click.option(
     "--schema", metavar="FILE", help="A JSON Schema, or its file. The answer is a value that fits."
 )
@@ -53,10 +56,17 @@ _STATUSES: dict[int, int] = {
 @click.option("--approve-plan", is_flag=True, help="Let a session that is planning act.")
 @options.verbose_option
 @options.json_option
+@click.option(
+    "--output",
+    type=options.one_of("text", "json"),
+    help="With json, print one object that sums the turn up.",
+)
 @options.words_argument
 def run(
     session_id: str | None,
+    continues: bool,
     images: Sequence[str],
+    files: Sequence[str],
     schema: str | None,
     max_steps: int | None,
     max_tokens: int | None,
@@ -65,36 +75,45 @@ def run(
     approve_plan: bool,
     verbose: bool,
     as_json: bool,
+    output: str | None,
     words: Sequence[str],
     **chosen: Any,
 ) -> None:
     """Run one turn: the answer on stdout, progress on stderr.
 
-    Stdin is the prompt if there is none, and is added to one that ends in "-". Ctrl-C cancels the
-    turn. The exit status is 0 if the turn completed, 3 if it failed, 4 if another host cancelled
-    it, 5 at the model's output limit and 6 at a budget.
+    What you pipe in is added to the prompt, and so is a file that it names as @PATH. Ctrl-C cancels
+    the turn. The exit status is 0 if the turn completed, 3 if it failed, 4 if another host
+    cancelled it, 5 at the model's output limit and 6 at a budget.
 
     A new session works in this folder, is read-only, never asks and does not trust its workspace,
     unless you choose otherwise.
     """
-    if approve_plan and (session_id is None or chosen["plan"]):
-        raise click.UsageError("--approve-plan needs --session, and no --plan")
-    text = options.read_prompt(words, has_images=bool(images)) if words or not approve_plan else ""
-    text = f"{_APPROVED} {text}".strip() if approve_plan else text
+    if approve_plan and is_from_profile("plan"):
+        chosen["plan"] = False
+    if approve_plan and ((session_id is None and not continues) or chosen["plan"]):
+        raise click.UsageError("--approve-plan needs --session or --continue, and no --plan")
+    if as_json and output:
+        raise click.UsageError("Give --json or --output, not both")
+    text = ""
+    if words or files or not approve_plan:
+        text = options.read_prompt(words, has_images=bool(images), files=files)
+    text = f"{PLAN_APPROVED} {text}".strip() if approve_plan else text
     pictures = [options.read_image(path) for path in images]
     result_schema = None if schema is None else read_schema(schema)
     wanted = options.SessionOptions(**chosen)
     with connect(wanted.engine) as router:
         attachments = [router.client.put_attachment(picture) for picture in pictures]
-        if session_id is None:
-            session = wanted.create(router)
-        else:
-            session = wanted.apply_to(router, router.session(session_id))
-            session.planning &= not approve_plan
-        if not as_json and (problem := router.port_problem()):
-            router.screen.note((one_line(f"Warning: {problem}"), "warning"))
+        session, is_new = wanted.open(router, session_id, continues)
+        session.planning &= not approve_plan
+        if not as_json:
+            router.warn(router.port_problem())
         view = _View(
-            router.screen, session, verbose=verbose, as_json=as_json, is_typed=bool(schema)
+            router.screen,
+            session,
+            verbose=verbose,
+            as_json=as_json,
+            is_typed=bool(schema),
+            sums_up=output == "json",
         )
         run_turn = partial(
             _run_turn,
@@ -108,16 +127,16 @@ def run(
         )
         try:
             status = asyncio.run(run_turn(text, images=attachments, approves_plan=approve_plan))
-            is_planning = session.planning
-            while is_planning and not status and (verdict := view.judge_plan()):
-                is_planning = not verdict.allow
-                answer = verdict.message or _APPROVED
+            while session.planning and not status and (verdict := view.judge_plan()):
+                session.planning = not verdict.allow
+                answer = verdict.message or PLAN_APPROVED
                 status = asyncio.run(run_turn(answer, approves_plan=verdict.allow))
         except CallError:
-            if session_id is None and not view.has_begun:  # Nobody knows of it, so tidy it away.
+            if is_new and not view.has_begun:  # Nobody knows of it, so tidy it away.
                 with suppress(CallError):
                     router.client.delete_session(session.id)
             raise
+        view.finish()
     raise click.exceptions.Exit(status)
 
 
@@ -125,16 +144,27 @@ class _View:
     """Shows a turn's events, and decides who answers its requests."""
 
     def __init__(
-        self, screen: Screen, session: v1.Session, *, verbose: bool, as_json: bool, is_typed: bool
+        self,
+        screen: Screen,
+        session: v1.Session,
+        *,
+        verbose: bool,
+        as_json: bool,
+        is_typed: bool,
+        sums_up: bool,
     ) -> None:
         self.screen = screen
         self.has_begun = False
         self._session = session
         self._as_json = as_json
+        self._sums_up = sums_up
+        self._summary = ""
+        self._refusals = Refusals(session)
         self._terminal = Terminal.find(screen)
         # With a schema, the model's words are progress: only the checked value is the answer.
-        kind = Renderer if sys.stdout.isatty() or is_typed else PipeRenderer
-        answer = sys.stderr if is_typed else sys.stdout
+        is_progress = is_typed or sums_up
+        kind = Renderer if sys.stdout.isatty() or is_progress else PipeRenderer
+        answer = sys.stderr if is_progress else sys.stdout
         self._renderer = kind(screen, sys.stderr, session.cwd, answer=answer, verbose=verbose)
 
     @property
@@ -162,11 +192,23 @@ class _View:
             self.screen.note((hint, "faint"))
         return None
 
+    def end_turn(self, result: TurnResult) -> None:
+        """Says what the turn was not allowed to do."""
+        for words in (refusals := self._refusals.take()):
+            self.screen.note((one_line(words), "warning"))
+        self._summary = summary_json(result, refusals) if self._sums_up else ""
+
+    def finish(self) -> None:
+        """Prints the summary of the last turn, if one was asked for."""
+        if self._summary:
+            self.screen.out(self._summary)
+
     def show(self, event: v1.Event) -> None:
         if not self._as_json:
             self._renderer.show(event)
             self.screen.activity(self._renderer.activity)
-            if event.turn_ended.result:
+            self._refusals.observe(event)
+            if event.turn_ended.result and not self._sums_up:
                 # Escaped, since it may reach a terminal.
                 self.screen.out(json.dumps(json.loads(event.turn_ended.result)))
             return
@@ -183,6 +225,7 @@ async def _run_turn(view: _View, session: v1.Session, text: str, **fields: Any) 
         view.begin()
         follower = TurnFollower(client, turn, view.screen, view.show, view.ask)
         status = _STATUSES.get((await follower.follow()).reason, Exit.TURN_FAILED)
+        view.end_turn(await turn.result())
     return Exit.INTERRUPTED if status and follower.was_interrupted else status
 
 

@@ -11,7 +11,7 @@ from omniloop.errors import OmniloopError
 from omniloop.home import find_home
 from omniloop.home.discovery import ROUTER, announcements
 from omniloop.home.locks import wait_for_lock
-from omniloop.supervisor import requests
+from omniloop.supervisor import detached, requests
 from omniloop.supervisor.locks import Lock, take
 from omniloop.supervisor.on_demand import LEFTOVER_SECONDS
 
@@ -22,15 +22,23 @@ _POLL_SECONDS = 0.1
 @click.option(
     "--listen", metavar="HOST:PORT", help="Where the router serves. Default: the config's."
 )
-def up(listen: str | None) -> None:
+@click.option("-d", "--detach", is_flag=True, help="Run in the background, and log to a file.")
+def up(listen: str | None, detach: bool) -> None:
     """Run the router and the local engines, and restart any that dies.
 
     Ctrl-C or SIGTERM lets running turns finish, and then stops. A second one stops at once.
     """
     home = find_home()
+    if detach:
+        with Screen() as screen:
+            screen.activity("Starting the services")
+            address = detached.start(home, listen)
+            screen.out((f"omniloop is serving at {address}.", "good"), " `omniloop down` stops it.")
+        return
     with Screen() as screen, Lock.UP.open(home) as role, Lock.SERVICES.open(home) as services:
         if not take(role):
             raise OmniloopError(f"`omniloop up` is already running on {home}.")
+        detached.note_pid(role)
         if not take(services):
             screen.step("Waiting for the commands that started their own services to finish")
             wait_for_lock(services)
@@ -39,7 +47,8 @@ def up(listen: str | None) -> None:
         # Only now: the locks come before slow imports, so that `up & run` shares our services.
         from omniloop.cli.foreground import serve
 
-        serve(screen, home, listen)
+        with detached.reporting(home) as on_serving:
+            serve(screen, home, listen, on_serving)
 
 
 @click.command()

@@ -1,31 +1,21 @@
-"""Defines the commands that make, list and delete sessions."""
+"""Defines the commands that make, mark and delete sessions."""
 
 from collections.abc import Sequence
-from itertools import islice
 from typing import Any
 
 import click
 
 from omniloop import v1
 from omniloop.cli import options
-from omniloop.cli.output import age, print_json, print_table
+from omniloop.cli.output import print_json
 from omniloop.cli.printable import one_line
 from omniloop.cli.router import RouterConnection, connect
-from omniloop.cli.screen import Piece
 from omniloop.limits import (
     DEFAULT_CONTEXT_TOKENS,
     MAX_CONTEXT_TOKENS,
-    MAX_PAGE_SIZE,
     MIN_CONTEXT_TOKENS,
 )
 
-_DEFAULT_LIMIT = 50
-_RELATIONS = {
-    v1.RELATION_CHILD: "(child) ",
-    v1.RELATION_FORK: "(fork) ",
-    v1.RELATION_SUBAGENT: "(subagent) ",
-    v1.RELATION_HAND_OFF: "(hand-off) ",
-}
 _turn_option = click.option(
     "--turn", metavar="ID", help="The last turn to keep. Default: the latest that ended."
 )
@@ -89,36 +79,27 @@ def handoff(
 
 
 @click.command()
-@click.option("--parent", metavar="SESSION", help="Only the sessions that came from it.")
-@click.option(
-    "-n",
-    "--limit",
-    type=click.IntRange(0, 10**9),
-    metavar="N",
-    help=f"At most N; 0 for all. Default: {_DEFAULT_LIMIT}, or all with --json.",
-)
-@options.json_option
-def sessions(parent: str | None, limit: int | None, as_json: bool) -> None:
-    """List sessions, newest first."""
-    most = _DEFAULT_LIMIT if limit is None and not as_json else limit or None
+@options.session_argument
+@click.argument("labels", metavar="NAME=VALUE...", nargs=-1, required=True)
+def label(session_id: str, labels: Sequence[str]) -> None:
+    """Set a session's labels. An empty value removes one."""
+    wanted = options.read_labels(labels)
     with connect() as router:
-        found = router.client.list_sessions(
-            parent_id=None if parent is None else router.session(parent).id,
-            page_size=min(most + 1, MAX_PAGE_SIZE) if most else MAX_PAGE_SIZE,
-        )
-        if as_json:
-            print_json(islice(found, most))
-        elif rows := [_row(session) for session in islice(found, most)]:
-            heading = ("session", "engine", "state", "updated", "title")
-            print_table(router.screen, heading, rows, cut=True)
-            if next(found, None):
-                router.screen.note(("There are older ones. For all, add --limit 0.", "faint"))
-        else:
-            router.screen.note("There are no sessions.")
+        router.client.update_session(router.session(session_id).id, labels=wanted)
 
 
 @click.command()
-@click.argument("session_ids", metavar="SESSION...", nargs=-1, required=True)
+@options.sessions_argument
+@click.option("--undo", is_flag=True, help="Bring them back.")
+def archive(session_ids: Sequence[str], undo: bool) -> None:
+    """Keep sessions, but leave them out of lists."""
+    with connect() as router:
+        for session in [*map(router.session, session_ids)]:
+            router.client.update_session(session.id, archived=not undo)
+
+
+@click.command()
+@options.sessions_argument
 @click.option("-f", "--force", is_flag=True, help="Also drop work that was not applied.")
 def rm(session_ids: Sequence[str], force: bool) -> None:
     """Delete sessions, with their logs, native state and worktrees."""
@@ -137,11 +118,3 @@ def _print_new(router: RouterConnection, session: v1.Session, as_json: bool) -> 
         print_json([session])
     else:
         router.screen.out(session.id)
-
-
-def _row(session: v1.Session) -> list[Piece]:
-    state: Piece = ("idle", "faint")
-    if session.running_turn_id or session.queued_turn_ids:
-        state = ("running" if session.running_turn_id else "queued", "good")
-    title = _RELATIONS.get(session.relation, "") + session.title
-    return [(session.id, "accent"), session.engine, state, age(session.update_time.seconds), title]

@@ -1,23 +1,31 @@
 """Defines the commands for setting up."""
 
 import click
+from click.shell_completion import shell_complete
 
+from omniloop.cli.entry import COMPLETION_VARIABLE
 from omniloop.cli.printable import one_line
 from omniloop.cli.screen import Screen
 from omniloop.errors import OmniloopError
 from omniloop.home import engine_token, find_home, router_token
 from omniloop.install import PI_VERSION, install_pi, install_sandbox_tools
+from omniloop.supervisor.systemd import write_user_unit
 
 
 @click.command()
-@click.argument("what", type=click.Choice(["pi", "sandbox"], case_sensitive=False))
+@click.argument("what", type=click.Choice(["pi", "sandbox", "service"], case_sensitive=False))
 def install(what: str) -> None:
-    """Fetch Pi, or the sandbox tools, into this Python environment.
+    """Fetch Pi or the sandbox tools, or write a systemd unit.
 
     "pi" is Pi and a Node.js that can run it; it also tries for the sandbox tools. "sandbox" is
-    bubblewrap. What the system already has is used as it is.
+    bubblewrap. What the system already has is used as it is. "service" is a systemd user unit that
+    runs `omniloop up`.
     """
     with Screen() as screen:
+        if what == "service":
+            screen.out(one_line(f"Wrote {write_user_unit(find_home())}. To start it, run:"))
+            screen.out("systemctl --user daemon-reload && systemctl --user enable --now omniloop")
+            return
         if what == "pi":
             install_pi(screen.step)
             screen.out(f"Pi {PI_VERSION} is installed.")
@@ -30,6 +38,14 @@ def install(what: str) -> None:
             screen.note((one_line(warning), "warning"))
         if what == "sandbox":
             screen.out("The sandbox tools are installed.")
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"], case_sensitive=False))
+def completion(shell: str) -> None:
+    """Print the script with which a shell completes commands."""
+    root = click.get_current_context().find_root().command
+    shell_complete(root, {}, "omniloop", COMPLETION_VARIABLE, f"{shell}_source")
 
 
 @click.command()

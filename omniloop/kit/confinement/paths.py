@@ -71,6 +71,12 @@ def with_real_folder(path: str) -> str:
     return os.path.join(os.path.realpath(folder), name)
 
 
+def real_forms(path: str | os.PathLike[str]) -> list[str]:
+    """Some tools drop ".." before they follow links, and the kernel does so after."""
+    text = os.fspath(path).replace("\0", "")
+    return list(dict.fromkeys(map(resolve, (text, os.path.normpath(text)))))
+
+
 def resolve(path: str) -> str:
     """Follows an absolute path's links, but stops at /proc, where they differ for each process."""
     at, waiting, links = "/", path.split("/")[::-1], 0

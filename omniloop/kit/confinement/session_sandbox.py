@@ -16,7 +16,14 @@ from omniloop.kit.confinement.hosts import HostPolicy
 from omniloop.kit.confinement.inside import runner
 from omniloop.kit.confinement.launchers import launcher_for
 from omniloop.kit.confinement.machine import Machine
-from omniloop.kit.confinement.paths import Access, PathTable, existing, resolve, with_real_folder
+from omniloop.kit.confinement.paths import (
+    Access,
+    PathTable,
+    existing,
+    real_forms,
+    resolve,
+    with_real_folder,
+)
 from omniloop.kit.confinement.policy import Policy
 from omniloop.kit.confinement.proxy import Proxy
 from omniloop.kit.confinement.rules import Act
@@ -135,7 +142,7 @@ class SessionSandbox:
         return await launcher_for(self._machine, table, self._folders)
 
     async def check_file(self, path: Path, use: FileUse) -> Objection | None:
-        table, reals = self._table(), _real_forms(path)
+        table, reals = self._table(), real_forms(path)
         is_hidden = any(map(table.hides, reals))
         if is_hidden or (use == "search" and any(map(table.hides_any_under, reals))):
             if words := self.approvals.denial(Act(written=reals), f"{path}."):
@@ -179,7 +186,7 @@ class SessionSandbox:
 
     async def decide(self, request: Approval, ask: Ask) -> v1.Decision:
         """Decides on a call that would run outside the sandbox."""
-        written = [real for path in request.paths for real in _real_forms(path)]
+        written = [real for path in request.paths for real in real_forms(path)]
         for path in request.paths:
             if (objection := await self.check_file(path, "write")) and objection.is_final:
                 return v1.Decision(message=objection.reason)
@@ -256,12 +263,6 @@ class SessionSandbox:
     def _remark(self, words: str) -> None:
         if len(self._remarks) < _MAX_REMARKS:
             self._remarks[words] = None
-
-
-def _real_forms(path: Path) -> list[str]:
-    """Some tools drop ".." before they follow links, and the kernel does so after."""
-    text = str(path).replace("\0", "")
-    return list(dict.fromkeys(map(resolve, (text, os.path.normpath(text)))))
 
 
 async def _no_wait() -> None:

@@ -106,18 +106,31 @@ def interaction(request: Request, call_id: str, clean: Clean) -> v1.Interaction:
         return asked
     if isinstance(request, Approval):
         asked.approval.tool_name = fit(request.tool_name)
+        asked.approval.id = asked.id
+        asked.approval.kind = _kind_of(request)
+        asked.approval.command = fit(request.command)
+        asked.approval.cwd = fit(str(request.cwd or ""))
+        asked.approval.paths[:] = [fit(str(path)) for path in request.paths]
         asked.approval.reason = fit(request.reason)
         asked.approval.title = fit(request.title)
         asked.approval.arguments = fit(request.arguments)
+        asked.approval.diff = fit(request.diff)
         if all(clean(rule) == rule for rule in request.suggested_rules):
             asked.approval.suggested_rules[:] = request.suggested_rules
         return asked
     asked.questions.SetInParent()
     for question in request[:_MAX_QUESTIONS]:
         wire = asked.questions.questions.add(text=fit(question.text), multiple=question.multiple)
+        wire.id = f"{asked.id}-{len(asked.questions.questions)}"
         for label, description in question.choices[:_MAX_CHOICES]:
             wire.choices.add(label=fit(label), description=fit(description))
     return asked
+
+
+def _kind_of(request: Approval) -> v1.ToolKind.ValueType:
+    if request.command:
+        return v1.TOOL_KIND_SHELL
+    return v1.TOOL_KIND_EDIT if request.paths else v1.TOOL_KIND_OTHER
 
 
 def plan_event(plan: reports.Plan, clean: Callable[[str], str]) -> v1.Plan:

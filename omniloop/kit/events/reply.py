@@ -83,9 +83,9 @@ class Reply:
         key: Hashable,
         block_type: v1.BlockType.ValueType,
         whole: str,
-        call: tuple[v1.ToolKind.ValueType, str] | None = None,
+        call: v1.ToolCall | None = None,
     ) -> v1.ContentBlock | None:
-        """Ends an open block, after streaming what `whole` adds. A call has a kind and a title."""
+        """Ends an open block, after streaming what `whole` adds. `call` says what a call does."""
         block = self._open.get((key, block_type))
         if block is None:
             return None
@@ -98,10 +98,12 @@ class Reply:
         self.flush()
         del self._open[key, block_type]
         final = state.joined()
-        if call:
+        if call is not None:
             self.has_calls = True
-            final.tool_call.kind = call[0] or v1.TOOL_KIND_OTHER
-            final.tool_call.title = self._budget.take(head(call[1], MAX_NAME_BYTES))
+            final.tool_call.kind = call.kind or v1.TOOL_KIND_OTHER
+            final.tool_call.title = self._budget.take(head(call.title, MAX_NAME_BYTES))
+            final.tool_call.command = self._budget.take(call.command)
+            final.tool_call.paths[:] = filter(None, map(self._budget.take, call.paths))
         self._chunk(v1.StreamChunk(index=block.index, block_end=final))
         return final
 

@@ -216,7 +216,12 @@ class Transcript:
 
     def _call_done(self, call: reports.ToolCallDone, turn: grammar.Turn) -> None:
         reply = self._reply_with_call(turn, call.key, call.call_id, call.name)
-        label = (call.kind, self._clean(call.title))
+        label = v1.ToolCall(
+            kind=call.kind,
+            title=self._clean(call.title),
+            command=self._clean(call.command or ""),
+            paths=map(self._clean, call.paths or ()),
+        )
         if final := reply.end(call.key, v1.BLOCK_TYPE_TOOL_CALL, call.arguments, label):
             self._calls.setdefault(call.call_id, deque()).append(_Call(final.tool_call.id))
 

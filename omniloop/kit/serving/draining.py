@@ -24,7 +24,7 @@ async def drain(runtime: Runtime, held: HeldSessions, tasks: Tasks, hurry: async
         # Once the router has acknowledged this, no turn is on its way here.
         runtime.outbox.add(v1.OutboxEntry(), "")
     await first_of(held.none_left, hurry, timeout=runtime.config.drain_seconds)
-    cut = failed(Code.ENGINE_CRASHED, "The engine service was stopped during the turn.")
+    cut = failed(Code.SHUTDOWN, "The engine service was stopped during the turn.")
     await tasks.cancel()
     await asyncio.gather(*(session.shut(cut) for session in held))
     await runtime.close()

@@ -27,8 +27,10 @@ from omniloop.kit.events.session_log import SessionLog
 from omniloop.kit.events.transcript import Transcript
 from omniloop.kit.redaction import SecretLease
 from omniloop.kit.serving.runtime import Runtime
+from omniloop.kit.session.actions import completed_approval, completed_call
 from omniloop.kit.session.budget import Spending
 from omniloop.kit.session.interactions import Interactions
+from omniloop.kit.session.mentions import with_mentioned_files
 from omniloop.kit.session.record import SessionRecord
 from omniloop.kit.session.requests import FullSpec
 from omniloop.kit.session.routing import Routing, as_seen_by_agent, priced
@@ -166,6 +168,12 @@ class Connection:
             self._routing.caller.end_turn(None)
         await self.conversation.prompt(prompt)
 
+    async def with_files(self, prompt: Prompt) -> Prompt:
+        """Returns the user's words with the files that they mention."""
+        if self._runtime.engine.reads_mentions:
+            return prompt
+        return await with_mentioned_files(prompt, self.spec, self._sandbox, self._notify)
+
     def holds_tools_back(self, prompt: Prompt) -> bool:
         """Tells whether all that this prompt makes the agent write will wait for a snapshot."""
         if self._sandbox and self._sandbox.runner:
@@ -260,7 +268,7 @@ class Connection:
                 if isinstance(report, reports.TurnDone):
                     self._turns.on_done(report)
                 else:
-                    self._log.apply(report)
+                    self._log.apply(completed_call(report, self.spec.cwd))
             except Exception as error:
                 log.exception("report_failed", session_id=self.spec.id)
                 self.lost(Code.ENGINE_ERROR, f"The engine's output could not be logged: {error}")
@@ -310,6 +318,8 @@ class Connection:
     async def _ask_person(
         self, request: Request, call_id: str = "", subagent: str | None = None
     ) -> v1.InteractionResponse:
+        if isinstance(request, Approval) and self.spec.ask:
+            request = completed_approval(request, self.spec.cwd)
         return await self._ask(request, call_id, self._places(subagent) if self.spec.ask else [])
 
     def _end_turn_in_sandbox(self) -> None:

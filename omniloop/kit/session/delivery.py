@@ -54,6 +54,7 @@ class Delivery:
         try:
             prompt = self._read(turn, order)
             connection = await self._open(turn, order)
+            prompt = await connection.with_files(prompt)
             if not connection.holds_tools_back(prompt):
                 await self._snapshots.before_write()
             if prompt.command is None and (news := await self._snapshots.take_news()):
@@ -81,7 +82,10 @@ class Delivery:
         if phase is not Phase.RUNNING or not self._connector.latest:
             raise turn_over()
         try:
-            await self._connector.latest.conversation.steer(prompt)
+            prompt = await (connection := self._connector.latest).with_files(prompt)
+            if turn.phase in phases.STOPPED_OR_FINAL:
+                raise TurnOverError
+            await connection.conversation.steer(prompt)
         except TurnOverError:
             raise turn_over() from None
         if turn.phase is Phase.ENDED:

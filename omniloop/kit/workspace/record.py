@@ -43,7 +43,7 @@ class Worktree(Struct):
     applied: str = ""
     """The tree that was last brought into the source."""
     committed: dict[str, Snapshot] = field(default_factory=dict)
-    """For each branch that the work was committed to, the commit, and the tree if it has all of it."""
+    """For each branch that the work went to, the commit, and the tree if it holds all of that."""
 
 
 class Record(Struct):

@@ -150,6 +150,7 @@ export const CHINESE = {
     "对话超出了模型的上下文长度，请试试 /compact",
   "The engine began a turn by itself.": "引擎自行开始了新的一轮。",
   "The engine crashed": "引擎崩溃",
+  "The engine was stopped": "引擎已停止",
   "The engine failed": "引擎出错",
   "The engine is unavailable": "引擎不可用",
   "The engine went silent": "引擎长时间没有响应",

@@ -27,6 +27,7 @@ const causes = () => ({
   SANDBOX_UNAVAILABLE: t("The sandbox cannot be enforced"),
   ENGINE_UNAVAILABLE: t("The engine is unavailable"),
   ENGINE_CRASHED: t("The engine crashed"),
+  SHUTDOWN: t("The engine was stopped"),
   ENGINE_ERROR: t("The engine failed"),
   NATIVE_STATE_LOST: t("The engine's own record of the session is gone"),
   MCP_UNAVAILABLE: t("An MCP server is unavailable"),

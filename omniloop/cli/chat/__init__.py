@@ -1,0 +1,1 @@
+"""Holds the parts of `omniloop chat`. See docs/chat.md."""
