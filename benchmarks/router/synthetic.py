@@ -41,6 +41,7 @@ class Synthetic(EngineServiceServicer):
         self._identity = v1.DescribeResponse(
             protocol_version=PROTOCOL_VERSION, engine=ENGINE, home_id=ENGINE, epoch=new_id()
         )
+        self._identity.description.capabilities.append("hand-off")  # An import asks for it.
         self._waiting, self._turns = deque(), set()
         self._has_entries, self._may_send = asyncio.Event(), asyncio.Event()
 

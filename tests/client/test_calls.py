@@ -46,11 +46,12 @@ def test_the_manuals_examples_run(start_system, model, tmp_path):
     model.on("What does this repository do?", Text(["Not ", "much."]))
     model.on("Review the last commit", "Looks good.")
     model.on("Tidy the imports", Shell("touch untidy", escalate=True), "I was not allowed to.")
+    model.on("List the files that have no tests", '["a.py"]')
     printed = [
         subprocess.check_output([sys.executable, "-c", code], env=system.env, cwd=tmp_path)
         for code in re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
     ]
-    assert printed == [b"Not much.", b"Looks good.\n", b"I was not allowed to.\n"]
+    assert printed == [b"['a.py']\n", b"Not much.", b"Looks good.\n", b"I was not allowed to.\n"]
     assert not (tmp_path / "untidy").exists()
 
 
