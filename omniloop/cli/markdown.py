@@ -3,15 +3,17 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from markdown_it import MarkdownIt
+
 from omniloop import v1
 from omniloop.cli.output import describe_usage
-from omniloop.cli.printable import one_line
+from omniloop.cli.printable import one_line, printable
 from omniloop.cli.render_tools import describe_image
 from omniloop.client.turn import describe_end
 from omniloop.content.text import fenced
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>&!#|~]")
-_CODE = re.compile(r"(^```.*?^```$|`[^`\n]+`)", re.DOTALL | re.MULTILINE)
+_PARSER = MarkdownIt("commonmark").enable("table")
 
 
 def paragraphs(session: v1.Session, events: Iterable[v1.Event]) -> Iterator[str]:
@@ -55,12 +57,15 @@ def _block(block: v1.ContentBlock, message: v1.Message) -> str:
 
 
 def _prose(text: str) -> str:
-    """Keeps the Markdown, but for HTML and images, which a viewer would run or fetch."""
-    parts = _CODE.split(text.strip())
-    for place in range(0, len(parts), 2):
-        inert = parts[place].replace("<", "&lt;").replace("![", "!\\[")
-        parts[place] = inert.replace("`", "&#96;").replace("~~~", "\\~~~")
-    return "".join(parts)
+    """Keeps Markdown as it is, unless a viewer would run or fetch it, or it has no end."""
+    found: dict[str, object] = {}
+    tokens = _PARSER.parse(f"{printable(text)}\n\n***", found)
+    kinds = {each.type for token in tokens for each in (token, *(token.children or ()))}
+    is_closed = tokens[-1].type == "hr"
+    is_inert = (
+        kinds.isdisjoint(("html_block", "html_inline", "image")) and "references" not in found
+    )
+    return text.strip("\n") if is_closed and is_inert else fenced(text, "markdown")
 
 
 def _plain(text: str) -> str:

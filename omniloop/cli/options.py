@@ -19,7 +19,7 @@ from omniloop.cli.router import RouterConnection
 from omniloop.cli.screen import Screen
 from omniloop.client.arguments import image_bytes
 from omniloop.content.attachments import describe_image
-from omniloop.content.text import quoted_file
+from omniloop.content.text import fenced, quoted_file
 from omniloop.errors import OmniloopError
 from omniloop.limits import MAX_BUDGET_DOLLARS, MAX_BUDGET_SECONDS, MAX_PROMPT_BYTES
 from omniloop.vocabulary import ALL_REASONING_EFFORTS, Approvals, Sandbox
@@ -251,7 +251,7 @@ class SessionOptions:
         from omniloop.cli.unseen_keys import unseen_keys_warning
 
         if session_id is not None:
-            if continues:
+            if continues and not is_from_profile("continues"):
                 raise click.UsageError("Give --session or --continue, not both")
             session = self.apply_to(router, router.session(session_id))
         elif continues:
@@ -318,6 +318,8 @@ class SessionOptions:
                 f"That session runs on {session.engine}, and always will. To go on with another "
                 f"engine, run: omniloop handoff {session.id} -e {self.engine}"
             )
+        if is_from_profile("cwd"):
+            self.cwd = None
         if self.cwd and str(folder_named(self.cwd).resolve()) not in (
             session.cwd,
             session.worktree.source,
@@ -406,6 +408,10 @@ def read_prompt(words: Sequence[str], *, has_images: bool, files: Sequence[str] 
         words, piped = words[:-1], sys.stdin.buffer.read(MAX_PROMPT_BYTES + 1)
     else:
         piped = piped_input.read_if_ours(MAX_PROMPT_BYTES + 1, _warn)
+    if words and b"@" in piped:  # Or someone else's diff could name files to add.
+        piped = fenced(piped.decode("utf-8-sig", "surrogateescape")).encode(
+            errors="surrogateescape"
+        )
     parts = [" ".join(words).encode(errors="surrogateescape"), piped, *map(_quoted, files)]
     if sum(map(len, parts)) > MAX_PROMPT_BYTES:
         raise OmniloopError(f"The prompt is longer than {MAX_PROMPT_BYTES:,} bytes.")

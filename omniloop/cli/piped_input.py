@@ -32,10 +32,12 @@ def read_if_ours(most_bytes: int, warn: Callable[[str], None]) -> bytes:
     is_file = stat.S_ISREG(status.st_mode)
     if not (is_file or stat.S_ISFIFO(status.st_mode) or stat.S_ISSOCK(status.st_mode)):
         return b""
-    if is_file and os.lseek(fd, 0, os.SEEK_CUR):  # Another reader is part way through it.
-        return b""
+    if is_file:
+        # If another reader is part way through, it is a loop's. A later reader still gets it all.
+        return b"" if os.lseek(fd, 0, os.SEEK_CUR) else os.pread(fd, most_bytes, 0)
     if _is_inherited(status):
-        if any(fcntl.ioctl(fd, termios.FIONREAD, bytes(4))):
+        is_ready = select.select([fd], [], [], 0)[0]
+        if not is_ready or any(fcntl.ioctl(fd, termios.FIONREAD, bytes(4))):
             warn(f"Stdin was not read, as it may be the calling program's. {_ADVICE}")
         return b""
     if not select.select([fd], [], [], PATIENCE_SECONDS)[0]:

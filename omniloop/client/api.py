@@ -19,7 +19,6 @@ from omniloop.client.feed import Feed
 from omniloop.client.tool_calls import ToolCalls
 from omniloop.client.tools import FunctionTool, ToolLike, split_tools
 from omniloop.home import find_home
-from omniloop.permissions import network_words
 
 if TYPE_CHECKING:
     from omniloop.config import Tls
@@ -178,12 +177,7 @@ class Api(Generic[TurnT]):
         `request_id` returns the same session too, but must not differ from the first.
         """
         declarations, functions = split_tools(tools)
-        if self._safe_defaults if safe_defaults is None else safe_defaults:
-            safe = await self._safe_permissions(engine, sandbox)
-            if network is None and safe.network.mode:
-                network = network_words(safe.network)
-            if hide_credentials is None and safe.hide_credentials:
-                hide_credentials = True
+        is_safe = self._safe_defaults if safe_defaults is None else safe_defaults
         session = await self._session(
             v1.CreateSessionRequest,
             engine=engine,
@@ -211,6 +205,7 @@ class Api(Generic[TurnT]):
             planning=planning,
             labels=labels,
             key=key,
+            default_permissions=await self._safe_permissions(engine, sandbox) if is_safe else None,
             request_id=request_id or new_request_id(),
         )
         self.set_tools(session.id, functions.values())

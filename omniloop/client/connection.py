@@ -63,6 +63,11 @@ class Connection(ABC):
         return self._address
 
     @property
+    def is_closed(self) -> bool:
+        """Tells whether `close` has been called."""
+        return self._closed
+
+    @property
     def stub(self) -> Any:
         """Gives the generated stub, which adds the token to each call."""
         address = self.address
@@ -100,6 +105,10 @@ class Connection(ABC):
             return self._result_of(getattr(self.stub, method)(request, metadata=metadata))
 
         return await self.retry(send, repeatable=repeatable)
+
+    async def call_once(self, method: str, request: Message, seconds: float) -> Any:
+        """Makes one attempt at a unary call, and raises gRPC's own error."""
+        return await self._result_of(getattr(self.stub, method)(request, timeout=seconds))
 
     async def ping(self) -> None:
         """Makes one attempt at a call that has no effect."""

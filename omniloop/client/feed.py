@@ -3,13 +3,14 @@
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import grpc
 
 from omniloop import v1
 from omniloop.client.connection import Connection, Metadata
+from omniloop.errors import OmniloopError
 from omniloop.service.status import CallError
 
 
@@ -63,6 +64,25 @@ class Feed:
         """Stops a turn, over this stream's connection."""
         request = v1.CancelRequest(session_id=session_id, turn_id=turn_id)
         await self._connection.call("Cancel", request)
+
+    async def has_turn_ended(self, session_id: str, turn_id: str) -> bool:
+        """Asks once, and briefly. With no answer, it counts as running."""
+        request = v1.GetTurnRequest(session_id=session_id, turn_id=turn_id)
+        with suppress(grpc.RpcError):
+            return bool((await self._connection.call_once("GetTurn", request, 1)).turn.last_seq)
+        return False
+
+    async def finish(self) -> None:
+        """Takes the end of a stream that has sent its last event.
+
+        A call that is cancelled ends later, and gRPC logs an error if its event loop has gone.
+        """
+        try:
+            with suppress(grpc.RpcError, OmniloopError):
+                if self._stream is not None and not self._connection.is_closed:
+                    await self._connection.read(self._stream)
+        finally:
+            self.close()
 
     def close(self) -> None:
         """Ends the call. A later read opens it again."""

@@ -128,6 +128,10 @@ def _prepare(session: v1.Session) -> None:
     permissions.trust_workspace = False
     for name in ("trust_user_settings", "allow", "add_dirs"):
         permissions.ClearField(name)
+    if permissions.network.mode == v1.NETWORK_MODE_ALL:
+        permissions.ClearField("network")
+    if not permissions.hide_credentials:
+        permissions.ClearField("hide_credentials")
     permissions.sandbox = min(permissions.sandbox, v1.SANDBOX_MODE_WORKSPACE_WRITE)
 
 

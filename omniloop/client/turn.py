@@ -157,6 +157,8 @@ class _TurnReader:
         except TimeoutError as error:
             if timeout is None:
                 raise
+            if await self._feed.has_turn_ended(self.session_id, self.id):
+                return await outcome_of(self.result())
             raise TurnTimeoutError(f"The turn {self.id} did not end in {timeout:g} s.") from error
         return TurnResult(self._events)
 
@@ -181,7 +183,7 @@ class _TurnReader:
 
     async def _next(self) -> v1.Event | None:
         if self._has_ended:
-            self.close()
+            await self._feed.finish()
             return None
         await self._calls.run_waiting()
         event = await self._feed.next_event()

@@ -599,6 +599,7 @@ class CreateSessionRequest(_message.Message):
     PLANNING_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
+    DEFAULT_PERMISSIONS_FIELD_NUMBER: _builtins.int
     engine: _builtins.str
     """The engine's id. With a parent, it must be the parent's or empty."""
     cwd: _builtins.str
@@ -648,6 +649,12 @@ class CreateSessionRequest(_message.Message):
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """See `Session`. Never inherited."""
 
+    @_builtins.property
+    def default_permissions(self) -> _session_pb2.Permissions:
+        """For a new session only: the `network` and `hide_credentials` to use if `permissions` has none,
+        such as its engine's `safe_permissions`.
+        """
+
     def __init__(
         self,
         *,
@@ -667,10 +674,11 @@ class CreateSessionRequest(_message.Message):
         planning: _builtins.bool = ...,
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         key: _builtins.str = ...,
+        default_permissions: _session_pb2.Permissions | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["env", b"env", "permissions", b"permissions", "worktree", b"worktree"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["default_permissions", b"default_permissions", "env", b"env", "permissions", b"permissions", "worktree", b"worktree"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "engine", b"engine", "env", b"env", "instructions", b"instructions", "key", b"key", "labels", b"labels", "mcp_servers", b"mcp_servers", "model", b"model", "parent_id", b"parent_id", "permissions", b"permissions", "planning", b"planning", "reasoning_effort", b"reasoning_effort", "request_id", b"request_id", "title", b"title", "tools", b"tools", "worktree", b"worktree"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "default_permissions", b"default_permissions", "engine", b"engine", "env", b"env", "instructions", b"instructions", "key", b"key", "labels", b"labels", "mcp_servers", b"mcp_servers", "model", b"model", "parent_id", b"parent_id", "permissions", b"permissions", "planning", b"planning", "reasoning_effort", b"reasoning_effort", "request_id", b"request_id", "title", b"title", "tools", b"tools", "worktree", b"worktree"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -279,7 +279,7 @@ class Session(_message.Message):
 
     @_builtins.property
     def update_time(self) -> _timestamp_pb2.Timestamp:
-        """When it last changed, or a turn last began or ended."""
+        """When it last changed, or a turn last began or ended. Labels and `archived` do not count."""
 
     @_builtins.property
     def usage(self) -> _message_pb2.Usage:

@@ -136,7 +136,8 @@ class SessionCalls(Placing):
             tables = transaction.tables
             stored = tables.sessions.get(request.session_id)
             self._apply(request, stored)
-            tables.sessions.update(stored.session)
+            is_activity = changes_turns or request.HasField("title")
+            (tables.sessions.update if is_activity else tables.sessions.mark)(stored.session)
             if request.HasField("env"):
                 tables.sessions.replace_env(request.session_id, stored.env)
             session = tables.session(request.session_id)
@@ -195,6 +196,12 @@ class SessionCalls(Placing):
         settings = self._committed.settings.get()
         session = v1.Session(engine=settings.default_engine, model=settings.default_model)
         defaults = self._core.config.get().permissions
+        asked, fallback = v1.Permissions(), request.default_permissions
+        asked.CopyFrom(request.permissions)
+        if fallback.HasField("network") and not asked.HasField("network"):
+            asked.network.CopyFrom(fallback.network)
+        if fallback.HasField("hide_credentials") and not asked.HasField("hide_credentials"):
+            asked.hide_credentials = fallback.hide_credentials
         if request.parent_id:
             parent = self._committed.sessions.get(request.parent_id).session
             if request.engine not in ("", parent.engine):
@@ -209,7 +216,7 @@ class SessionCalls(Placing):
                 cwd=request.cwd,
                 model=request.model,
                 reasoning_effort=request.reasoning_effort,
-                permissions=new_permissions(defaults, request.permissions),
+                permissions=new_permissions(defaults, asked),
                 instructions=request.instructions,
                 tools=checked_tools(request.tools),
                 mcp_servers=dict.fromkeys(request.mcp_servers),

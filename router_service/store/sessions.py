@@ -166,6 +166,12 @@ class Sessions(Table):
         changes = ", ".join(f"{name} = ?" for name in columns)
         self._run(f"UPDATE sessions SET {changes} WHERE id = ?", *columns.values(), session.id)
 
+    def mark(self, session: v1.Session) -> None:
+        """Stores only the labels and whether it is archived, which count as no activity."""
+        columns = _changeable(session)
+        sql = "UPDATE sessions SET labels = ?, archived = ? WHERE id = ?"
+        self._run(sql, columns["labels"], columns["archived"], session.id)
+
     def replace_env(self, session_id: str, env: Mapping[str, str]) -> None:
         """Stores a session's new variables."""
         self._run("UPDATE sessions SET env = ? WHERE id = ?", json.dumps(env), session_id)

@@ -17,6 +17,7 @@ SEQ_BITS = 36
 _UNSPACED = re.compile(
     "([\u0e01-\u0e5b\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff])"
 )
+_FROM_FULL_WIDTH = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F) if chr(wide).isalnum()}
 _TERM = re.compile(r'"([^"]*)"|([^\s"]+)')
 _SHORTEST_PREFIX = 3
 _STEP_CHARACTERS = STEP_BYTES // 8  # Indexing is that much slower than copying.
@@ -111,7 +112,7 @@ class Words(Table):
 
 def _spaced(text: str) -> str:
     """Makes each such character a word, so that any run of them is found as a phrase."""
-    return _UNSPACED.sub(r" \1 ", text)
+    return _UNSPACED.sub(r" \1 ", text.translate(_FROM_FULL_WIDTH))
 
 
 def _cost(text: str) -> int:

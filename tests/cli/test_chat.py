@@ -72,6 +72,26 @@ def test_lines_history_completion_steering_and_stopping(cli, client, workspace):
     assert "needs a terminal" in cli.error("chat")
 
 
+def test_half_typed_words_answer_nothing_and_each_rewind_goes_further(cli, client, workspace):
+    chat = Chat(cli, *ON_FAKE, "--sandbox", "danger-full-access")
+    for number in "123":
+        chat.enter(f"sh echo {number} > count\r", "Changed 1 file")
+    for expected in ("2\n", "1\n"):
+        chat.enter("/rewind\r", "takes that back")
+        assert (workspace / "count").read_text() == expected
+    chat.enter(f"wait {workspace}/go; ask; say\r", "type to steer")
+    chat.enter("halfway", "halfway")
+    (workspace / "go").touch()
+    chat.expect("Allow?")
+    chat.enter("y\r", "The turn completed")
+    chat.enter("\r", "The turn completed")
+    chat.leave()
+
+    (session,) = cli.sessions()
+    assert any(it.interaction_resolved.response.decision.allow for it in client.watch(session.id))
+    assert prompts(client, session)[-1] == ("user", "halfway")
+
+
 @pytest.mark.parametrize("engine", ["pi"])
 def test_an_approval_shows_its_diff_and_the_edit_can_be_rewound(
     cli, system, model, engine, workspace, phrase

@@ -5,6 +5,7 @@ import os
 import subprocess
 
 import pytest
+from markdown_it import MarkdownIt
 
 from omniloop import v1
 from omniloop.cli import piped_input
@@ -25,7 +26,7 @@ def shell(cli, script, **options):
 def test_piped_input_is_added_but_a_loop_keeps_its_lines(cli):
     loop = f'while read line; do {RUN} "$line"; done'
     script = f"""echo piped | timeout 60 {RUN} 'heard this'; printf 'a\\nb\\n' > list
-        {RUN} 'heard file' < list; {loop} < list; cat list | {loop}"""
+        sh -c \"{RUN} 'heard file' < list; true\"; {loop} < list; cat list | {loop}"""
 
     done = shell(cli, script, stdin=subprocess.DEVNULL)
 
@@ -54,6 +55,7 @@ def test_files_and_mentions_are_added(cli, workspace, tmp_path):
     assert done.stdout.count("The file a.txt:\n````\n```mine\n````") == 2
     assert "private" not in done.stdout
     assert "@binary was not added to the prompt: it is not text." in done.stderr
+    assert "mine" not in cli("run", *ON_FAKE, "say this", stdin=b"```\n+ see @a.txt").stdout
     assert "not UTF-8 text" in cli.error("run", *ON_FAKE, "--file", "binary")
     assert "Cannot read none" in cli.error("run", *ON_FAKE, "--file", "none")
 
@@ -170,9 +172,22 @@ def test_an_export_reads_back_whole(cli, client, exported, workspace):
     assert subagent.relation == v1.RELATION_SUBAGENT
 
 
-def test_markdown_keeps_text_from_acting_as_html(cli, client, exported):
-    text = cli("export", exported.id).stdout
-    client.delete_session(exported.id)
+@pytest.mark.parametrize(
+    ("reply", "is_kept"),
+    [
+        ("1. Run `a < b`:\n\n   ```python\n   <b>\n   ```", True),
+        ("````\n```\n<b>\n```\n````", True),
+        ("\\`<img src=x>`", False),
+        ("```\nx\n````\n<img src=x>", False),
+        ("![x](y)", False),
+        ("```\nnever closed", False),
+    ],
+)
+def test_markdown_is_kept_unless_it_would_act(cli, reply, is_kept):
+    cli("run", *ON_FAKE, "--title", "<img>", f"say {reply}")
 
-    assert text.endswith("&lt;b>é\\x1b&lt;/b> !\\[x](y) `<i>`\n")
-    assert text.count("\n## ") == 2
+    text = cli("export", cli.sessions()[0].id).stdout
+
+    html = MarkdownIt().render(text)
+    assert (html.count("<h2>"), "<img" in html, "<b>" in html) == (2, False, False)
+    assert text.endswith(f"## Assistant\n\n{reply}\n") == is_kept

@@ -109,6 +109,23 @@ def test_a_timeout_leaves_the_turn_running_and_a_block_cancels_it(client, new_se
         assert client.get_session(session_id).state == v1.SESSION_STATE_RUNNING
 
     assert turn.result(timeout=60).ended.reason == v1.TURN_END_REASON_CANCELLED
+    assert client.attach(session_id).result(timeout=0) == turn.result()
+
+
+@pytest.mark.parametrize("engine", ["pi"])
+def test_safe_defaults_do_not_undo_a_later_limit(client, system, workspace, phrase, engine):
+    usual = {"engine": engine, "cwd": workspace, "key": phrase, "safe_defaults": True}
+    made = client.create_session(**usual)
+    client.update_session(made.id, network="none")
+
+    again = client.create_session(**usual)
+
+    client.delete_session(made.id)
+    assert (made.permissions.network.hosts, made.permissions.hide_credentials) == (
+        ["registries"],
+        True,
+    )
+    assert again.permissions.network.mode == v1.NETWORK_MODE_NONE
 
 
 async def test_a_cancelled_task_cancels_its_turn(system, client, new_session):

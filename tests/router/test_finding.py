@@ -32,9 +32,9 @@ def test_labels_and_the_archive(client, new_session, find, workspace):
     changed = client.update_session(first, labels={"a.b": "", "new": "x"}, archived=True)
     assert dict(changed.labels) == {"team": "ü'%", "new": "x"}
     assert (find(), find(only_archived=True)) == ([second], [first])
-    assert find(with_archived=True, by_activity=True, page_size=1) == [first, second]
+    assert find(with_archived=True, by_activity=True, page_size=1) == [second, first]
     client.prompt(first, "Hello").result()
-    assert find() == [second, first]
+    assert (find(), find(by_activity=True, page_size=1)) == ([second, first], [first, second])
     for labels in ({"a b": "1"}, {"a": "x" * 1001}, {f"n{n}": "1" for n in range(49)}):
         with refused(Reason.INVALID_FIELD, "label"):
             client.update_session(first, labels=labels)
@@ -64,7 +64,7 @@ def test_search_finds_titles_and_messages_in_any_script(client, new_session, fin
         "quick fox": [second, first],
         '"quick fox"': [first],
         "登录": [second],
-        "页面的bug": [second],
+        "页面的ｂｕｇ": [second],
         "录登": [],
         "qu": [],
         'fox OR "NEAR( * -': [],

@@ -70,6 +70,8 @@ class _Chat(Dialog):
         self._following = Tasks()
         self._turn_ids: set[str] = set()
         """These turns have been sent or have begun, and have not ended."""
+        self._own_turn_ids: set[str] = set()
+        self._turns_rewound = 0
         self._requests: dict[str, v1.Event] = {}
         """Only the first is shown, so that an answer cannot be meant for another."""
         self._answering: asyncio.Task[None] | None = None
@@ -90,8 +92,8 @@ class _Chat(Dialog):
         finally:
             await self._work.cancel()
             await self._following.cancel()
-        if self._turn_ids:
-            await self._reporting(self._client.cancel(self.session.id))
+        for turn_id in self._turn_ids & self._own_turn_ids:
+            await self._reporting(self._client.cancel(self.session.id, turn_id=turn_id))
 
     async def _enter(self, session: v1.Session) -> None:
         """Shows the session from its latest turn on."""
@@ -170,14 +172,12 @@ class _Chat(Dialog):
 
     async def _read(self, prompt: str) -> str:
         self._answer = answer = asyncio.Future[str]()
-        self._input.question = prompt
-        self._input.redraw()
+        self._input.ask(prompt)
         try:
             return await answer
         finally:
             if self._answer is answer:
-                self._input.question = ""
-                self._input.redraw()
+                self._input.ask("")
 
     async def _act_in_order(self) -> None:
         while True:
@@ -191,7 +191,11 @@ class _Chat(Dialog):
             self.session.planning = False
         elif name and (run := COMMANDS[name].run):
             self._screen.out((one_line(f"> {entry}"), "strong"))
+            back = self._turns_rewound + 1 if name == "rewind" and not argument else 0
+            argument = f"-{back}" if back else argument
             session = await asyncio.to_thread(run, self._router, self.session, argument)
+            if name == "rewind":
+                self._turns_rewound = back
             if session.id == self.session.id:
                 self.session.CopyFrom(session)
             else:
@@ -211,6 +215,8 @@ class _Chat(Dialog):
     async def _prompt(self, text: str, *, approves_plan: bool = False) -> None:
         turn = await self._client.prompt(self.session.id, text, approves_plan=approves_plan)
         turn.close()
+        self._turns_rewound = 0
+        self._own_turn_ids.add(turn.id)
         self._turn_ids.add(turn.id)
         if (await self._client.get_turn(self.session.id, turn.id)).last_seq:
             self._turn_ids.discard(turn.id)  # Its end may have been shown already.

@@ -81,8 +81,8 @@ class InputLine:
 
     def __init__(self, history: Path, output: WholeLines, on_interrupt: Callable[[], bool]) -> None:
         self.words = Words()
-        self.question = ""
-        """It stands in place of the usual mark while the agent waits for an answer."""
+        self._question = ""
+        self._set_aside = Document()
         self.activity = ""
         self._output = output
         self._on_interrupt = on_interrupt
@@ -101,6 +101,18 @@ class InputLine:
         """Returns the next entry. It raises `EOFError` at Ctrl-D."""
         return await self._session.prompt_async(handle_sigint=False)
 
+    def ask(self, question: str) -> None:
+        """Shows a question in place of the usual mark, or with "" no longer.
+
+        What was being typed waits meanwhile, so that it cannot become the answer.
+        """
+        buffer = self._session.default_buffer
+        if question and not self._question:
+            self._set_aside = buffer.document
+        buffer.document = Document() if question else self._set_aside
+        self._question = question
+        self.redraw()
+
     def redraw(self) -> None:
         """Shows the present question, activity and unfinished line."""
         self._session.app.invalidate()
@@ -109,8 +121,8 @@ class InputLine:
         parts: list[AnyFormattedText] = []
         if unfinished := self._output.unfinished[-_MAX_SHOWN_CHARACTERS:]:
             parts += [ANSI(unfinished), "\n"]
-        if self.question:
-            return merge_formatted_text([*parts, [("ansiyellow", f"  {self.question} ")]])
+        if self._question:
+            return merge_formatted_text([*parts, [("ansiyellow", f"  {self._question} ")]])
         if self.activity:
             words = f"{fit(one_line(self.activity), 40)} (type to steer, or Ctrl-C to stop)\n"
             parts.append([("ansibrightblack", words)])

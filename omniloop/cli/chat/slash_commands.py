@@ -1,5 +1,6 @@
 """Carries out the chat's own "/" commands. Each blocks, and returns the session to go on in."""
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -40,8 +41,8 @@ def _rewind(router: RouterConnection, session: v1.Session, turn: str) -> v1.Sess
     if turn.lower() == "undo":
         rewound = router.client.rewind_session(session.id, undo=True)
     else:
-        if not turn:
-            turn = str(max(sum(1 for _ in router.client.list_turns(session.id)) - 1, 0))
+        if re.fullmatch("-[0-9]{1,9}", turn):
+            turn = str(max(sum(1 for _ in router.client.list_turns(session.id)) + int(turn), 0))
         turn_id = None if turn == "0" else turn_named(router, session, turn)
         rewound = router.client.rewind_session(
             session.id, turn_id=turn_id, to_start=turn_id is None, in_place=True

@@ -92,6 +92,8 @@ def run(
         chosen["plan"] = False
     if approve_plan and ((session_id is None and not continues) or chosen["plan"]):
         raise click.UsageError("--approve-plan needs --session or --continue, and no --plan")
+    if as_json and is_from_profile("output"):
+        output = None
     if as_json and output:
         raise click.UsageError("Give --json or --output, not both")
     text = ""

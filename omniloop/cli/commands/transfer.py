@@ -8,6 +8,7 @@ import click
 
 from omniloop.cli import completion, markdown, options
 from omniloop.cli.output import describe_session
+from omniloop.cli.printable import one_line
 from omniloop.cli.router import connect
 from omniloop.client import transfer
 from omniloop.limits import MAX_RPC_BYTES
@@ -58,4 +59,10 @@ def import_(file: BinaryIO, cwd: str | None, engine: str | None) -> None:
             more = " The file has turns that it lacks. To take those, delete it first."
             router.warn("That session was imported before." + more * made.outdated)
         router.screen.note((describe_session(made.session), "faint"))
+        brought = {
+            "MCP servers": made.session.mcp_servers,
+            "hosts that it may reach": made.session.permissions.network.hosts,
+        }
+        for what, names in ((what, names) for what, names in brought.items() if names):
+            router.screen.note(one_line(f"Its {what}: {', '.join(names)}"))
         router.screen.out(made.session.id)

@@ -17,6 +17,8 @@ from omniloop.kit.tool_sandbox import ToolSandbox
 from omniloop.limits import KIB, MAX_MENTIONED_BYTES, MAX_MENTIONED_FILES, MAX_PROMPT_BYTES
 
 _MENTION = re.compile(r'(?<![^\s(])@(?:"([^"\n\0]{1,1000})"|([^\s"\0]{1,1000}))')
+# Such a block is quoted, so whoever wrote it must not choose files.
+_FENCED = re.compile(r"^(`{3,}+).*?(?:^\1$|\Z)", re.DOTALL | re.MULTILINE)
 _PUNCTUATION = ".,;:!?)'，。；：！？）"  # noqa: RUF001
 _MAX_LOOKED_UP = 1000
 
@@ -47,7 +49,9 @@ async def with_mentioned_files(
 
 
 def _files_in(text: str, spec: SessionSpec) -> Iterator[tuple[Path, str]]:
-    for quoted, word in islice(dict.fromkeys(_MENTION.findall(text)), _MAX_LOOKED_UP):
+    for quoted, word in islice(
+        dict.fromkeys(_MENTION.findall(_FENCED.sub("", text))), _MAX_LOOKED_UP
+    ):
         for name in (quoted,) if quoted else (word, word.rstrip(_PUNCTUATION)):
             path = Path(resolve(str(spec.cwd / name)))
             is_own = any(map(path.is_relative_to, (spec.cwd, *spec.add_dirs)))
