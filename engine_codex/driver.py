@@ -34,7 +34,6 @@ from omniloop.service.tasks import Tasks, to_the_end
 
 _COMPACT = v1.Command(name="compact", description="Summarise the conversation", scope="builtin")
 _SKILL_SCOPES = {"repo": "project", "system": "builtin"}
-_NEW_INSTRUCTIONS = "These instructions take the place of any that your host gave before:\n\n"
 _RELEASE_SECONDS = 8  # The kit gives up on `kill` after 10.
 
 
@@ -105,8 +104,8 @@ class CodexConversation(Conversation):
             self._first_notices = []
             self._model_calls.is_metered = prompt.is_metered
             self._may_resume = not (prompt.command and prompt.command[0] == _COMPACT.name)
-            if not self._told.is_latest:
-                await self._inject("developer", _NEW_INSTRUCTIONS + (self._told.text or "None."))
+            if news := self._told.news:
+                await self._inject("developer", news)
                 self._told.note()
             if prompt.context:
                 await self._inject("user", prompt.context)

@@ -73,12 +73,12 @@ def test_a_usage_limit_leads_through_every_engine_and_the_source_goes_on(
 def test_the_record_expands_nothing_and_survives_a_failed_first_turn(
     client, model, new_session, system, engine, phrase, workspace
 ):
-    write(workspace / "notes.txt", "Planted notes")
     skill = "---\nname: trap\ndescription: A skill\n---\nPlanted skill\n"
     for folder in (".claude", ".agents"):
         write(workspace / folder / "skills/trap/SKILL.md", skill)
     source = new_session(engine="fake", model="")
     client.prompt(source, "say see @notes.txt and $trap and /trap now").result()
+    write(workspace / "notes.txt", "Planted notes")
     session = client.hand_off_session(source, engine=engine, model=system.model_for(engine))
     script = model.on(f"{phrase} again", "Went on")
     model.on(f"{phrase} first", Fail(401))

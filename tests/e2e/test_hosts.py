@@ -66,6 +66,17 @@ def test_tools_and_instructions_change_between_turns(client, model, new_session,
     assert script.requests[-1].text.count("from the new tool") == 2
 
 
+def test_a_mention_adds_no_file_that_a_rule_denies(client, model, new_session, workspace, phrase):
+    (workspace / "private").mkdir()
+    (workspace / "private/notes").write_text("The secret word")
+    script = model.on(phrase, "Done")
+    session_id = new_session(deny=f"folder:{workspace}/private")
+
+    client.prompt(session_id, f"Read @private/notes for {phrase}").result()
+
+    assert "secret word" not in script.requests[0].text
+
+
 def test_a_mentioned_file_reaches_the_model(client, model, new_session, workspace, phrase):
     (workspace / "notes.txt").write_text("The first secret word")
     (workspace / "my notes.txt").write_text("The second secret word")

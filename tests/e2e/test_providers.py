@@ -1,6 +1,7 @@
 """What real providers do, and what each real engine then does behind the relay."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -173,7 +174,10 @@ def test_a_key_rotates_under_a_running_command_and_no_agent_holds_it(
     assert not of_kind(result.events, "notice")
     service = psutil.Process(own_system.pid(engine))
     assert memory_holds(service, rotated)
-    agents = [each for each in service.children(recursive=True) if each.num_threads() > 1]
+    agents = []
+    for each in service.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):  # The command starts a `sleep` again and again.
+            agents += [each] * (each.num_threads() > 1)
     assert agents
     assert not any(memory_holds(agent, rotated) for agent in agents)
     go.touch()

@@ -37,6 +37,9 @@ def test_a_released_database_opens_whole_and_its_sessions_go_on(tmp_path, model,
         assert_within(stored, everything(client))
         assert client.get_attachment(describe_image(PNG).id) == PNG
         oldest = stored["sessions"][-1]
+        assert oldest["id"] in [session.id for session in client.list_sessions(search="你好")]
+        used = sum(session.usage.input_tokens for session in client.list_sessions())
+        assert sum(group.usage.input_tokens for group in client.get_usage("day")) == used > 0
         assert create(client).id == oldest["id"]
         assert client.cancel(oldest["id"]) == oldest["queued_turn_ids"]
         context = client.prompt(client.hand_off_session(oldest["id"]).id, "context").result().text
