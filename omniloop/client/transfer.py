@@ -19,14 +19,14 @@ MAX_LOG_BYTES = MAX_RPC_BYTES - MIB
 """One session's events must fit one call of `ImportSession`."""
 
 # The finished messages hold all that these did.
-_LIVE_KINDS = ("chunk", "tool_output", "attempt_discarded")
+LIVE_KINDS = ("chunk", "tool_output", "attempt_discarded")
 
 
 def ended_events(client: Client, session_id: str) -> Iterator[v1.Event]:
     """Yields a log without its live pieces, and without a turn that has not ended."""
     held: list[v1.Event] = []
     for event in client.watch(session_id, condensed=True):
-        if event.WhichOneof("kind") not in _LIVE_KINDS:
+        if event.WhichOneof("kind") not in LIVE_KINDS:
             held.append(event)
         if event.HasField("turn_ended") or not event.turn_id:
             yield from held

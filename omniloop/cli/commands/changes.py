@@ -11,6 +11,7 @@ from omniloop.cli import options
 from omniloop.cli.exits import Exit
 from omniloop.cli.output import describe_change, print_json, print_table
 from omniloop.cli.printable import one_line, printable
+from omniloop.cli.render_tools import DIFF_STYLES
 from omniloop.cli.router import RouterConnection, connect
 from omniloop.cli.screen import Piece, Screen, Style
 from omniloop.client import ConflictError
@@ -23,7 +24,7 @@ _KINDS: dict[int, str] = {
     v1.CHANGE_KIND_DELETED: "deleted",
     v1.CHANGE_KIND_RENAMED: "renamed",
 }
-_LINE_STYLES: dict[str, Style] = {"+": "good", "-": "bad", "@": "accent", "d": "strong"}
+_LINE_STYLES: dict[str, Style] = {**DIFF_STYLES, "d": "strong"}
 _TOO_LARGE = "too large for a snapshot"
 _SHARED = "The session has no worktree, so this also holds what others changed meanwhile."
 _TURN_HELP = "A turn's id, or its number from 1."

@@ -10,12 +10,10 @@ from omniloop.cli.output import age, describe_usage, print_json, print_table
 from omniloop.cli.render import Renderer
 from omniloop.cli.router import connect
 from omniloop.cli.screen import Piece
+from omniloop.client.transfer import LIVE_KINDS
 from omniloop.limits import MAX_PAGE_SIZE
 from omniloop.permissions import describe_network
 from omniloop.vocabulary import NATIVE_ROUTE, Sandbox
-
-# What the finished messages make needless.
-_LIVE_KINDS = ("chunk", "tool_output", "attempt_discarded")
 
 
 @click.command()
@@ -38,7 +36,7 @@ def show(session_id: str, verbose: bool, as_json: bool) -> None:
         for event in router.client.watch(session.id):
             if event.seq == 1:
                 router.screen.out()
-            if event.WhichOneof("kind") not in _LIVE_KINDS:
+            if event.WhichOneof("kind") not in LIVE_KINDS:
                 renderer.show(event)
 
 
