@@ -6,6 +6,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 PROTOS := $(wildcard protos/omniloop/v1/*.proto)
 SCHEMA_IMAGE := protos/schema.binpb
+OPENAPI := omniloop/gateway/openapi.json
 
 # The steps share one environment, so they must not overlap.
 .NOTPARALLEL:
@@ -18,6 +19,7 @@ ENGINE_IDS := in-process claude-code codex pi
 ENGINES := .venv/.engines
 SDK_SOURCE := .venv/.sdk-source
 NODE_PACKAGES := .venv/.node-packages
+JS_TOOLS := node_modules/.installed
 MODEL_TOOLS := .venv/.model-tools
 BENCH_TOOLS := .venv/.bench-tools
 NODE_HOST := .venv/share/omniloop/node_host
@@ -55,6 +57,11 @@ generate = $(BIN)/python -m grpc_tools.protoc -Iprotos \
 	$(BIN)/python -m grpc_tools.protoc -Iprotos --plugin=$(BIN)/protoc-gen-mypy_grpc \
 	--grpc_python_out=$(1) --mypy_grpc_out=quiet:$(1) $$(grep -l '^service ' $(PROTOS))
 
+# $(call describe,DIR) writes the OpenAPI document into DIR.
+describe = $(BIN)/python -m grpc_tools.protoc -Iprotos --include_source_info \
+	--descriptor_set_out=$(1)/protos.binpb $(PROTOS) && \
+	$(BIN)/python -m omniloop.gateway.openapi $(1)/protos.binpb > $(1)/openapi.json
+
 # $(call pytest,TIER) runs one tier of the tests, with any more options in ARGS.
 # Three workers keep two cores busy. Tests that share a system of their own are in one xdist_group.
 pytest = $(BIN)/pytest --tier=$(1) -n 3 --dist loadgroup $(ARGS)
@@ -89,29 +96,33 @@ chaos: $(ENGINES) $(PACKAGES) ## Strike running turns with FAULTS faults, drawn 
 bench: $(PACKAGES) $(ENGINES) $(BENCH_TOOLS) ## Measure omniloop beside the bare engines and sandbox-agent, with ARGS
 	$(BIN)/python -m benchmarks $(ARGS)
 
-lint: $(PACKAGES) $(SDK_SOURCE) ## Style, types, protos, and that the generated code is current
+lint: $(PACKAGES) $(SDK_SOURCE) $(JS_TOOLS) ## Style, types, protos, and that the generated code is current
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/mypy examples
 	$(BIN)/lint-imports --no-logo
+	npm run --silent lint
 	$(BIN)/buf lint
-	$(BIN)/buf format --diff --exit-code
+	$(BIN)/buf format --diff --exit-code --path protos/omniloop
 	$(BIN)/buf breaking --against $(SCHEMA_IMAGE)
 	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && $(call generate,"$$fresh") && \
-	if diff -rq -x __init__.py -x __pycache__ "$$fresh/omniloop/v1" omniloop/v1; \
+	if diff -rq -x __init__.py -x __pycache__ "$$fresh/omniloop/v1" omniloop/v1 && \
+	$(call describe,"$$fresh") && diff -q "$$fresh/openapi.json" $(OPENAPI); \
 	then echo "The generated code is current."; \
-	else echo "omniloop/v1 does not match the protos. Run: make proto" >&2; exit 1; fi
+	else echo "The generated code does not match the protos. Run: make proto" >&2; exit 1; fi
 
-format: $(PACKAGES) ## Format the Python code and the protos
+format: $(PACKAGES) $(JS_TOOLS) ## Format the Python code, the JavaScript and the protos
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
-	$(BIN)/buf format --write
+	npm run --silent format
+	$(BIN)/buf format --write --path protos/omniloop
 
-proto: $(PACKAGES) ## Generate omniloop/v1 from the protos
+proto: $(PACKAGES) ## Generate omniloop/v1 and the OpenAPI document from the protos
 	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && $(call generate,"$$fresh") && \
-	rm -f omniloop/v1/*_pb2* && cp "$$fresh"/omniloop/v1/* omniloop/v1/
-	@echo "Generated omniloop/v1."
+	rm -f omniloop/v1/*_pb2* && cp "$$fresh"/omniloop/v1/* omniloop/v1/ && \
+	$(call describe,"$$fresh") && cp "$$fresh/openapi.json" $(OPENAPI)
+	@echo "Generated omniloop/v1 and $(OPENAPI)."
 
 schema-image: $(PACKAGES) ## Record the protos as the contract that later changes must not break
 	$(BIN)/buf build --exclude-source-info --output $(SCHEMA_IMAGE)
@@ -172,6 +183,11 @@ $(NODE_PACKAGES): examples/node_host/package.json | $(BASE)
 	@$(BIN)/python -c "from omniloop.install.programs import NODE, ensure; ensure(NODE, print)"
 	@mkdir -p $(NODE_HOST) && cp examples/node_host/package.json $(NODE_HOST)
 	@npm install --silent --prefix $(NODE_HOST) --ignore-scripts --no-audit --no-fund
+	@touch $@
+
+$(JS_TOOLS): package.json
+	@echo "Installing the JavaScript tools ..."
+	@npm install --silent --ignore-scripts --no-audit --no-fund --no-package-lock
 	@touch $@
 
 $(MODEL_TOOLS): $(BASE)

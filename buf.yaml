@@ -5,6 +5,10 @@ lint:
   use:
     - STANDARD
     - COMMENTS
+  ignore:
+    - protos/google
 breaking:
   use:
     - FILE
+  ignore:
+    - protos/google

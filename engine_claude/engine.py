@@ -13,7 +13,7 @@ from engine_claude.transcript import Transcript
 from omniloop import v1
 from omniloop.capabilities import Capability
 from omniloop.install import extra_command
-from omniloop.kit.driver import Conversation, Engine, EngineError, Kit, SessionSpec
+from omniloop.kit.driver import NO_CREDENTIAL, Conversation, Engine, EngineError, Kit, SessionSpec
 from omniloop.kit.instructions import inherit_told_instructions
 from omniloop.kit.tool_sandbox import SandboxOptions
 from omniloop.vocabulary import Api
@@ -69,6 +69,9 @@ class ClaudeEngine(Engine):
         except EngineError as error:
             description.warnings.add(message=str(error))
         return description
+
+    def lacks_login(self) -> bool:
+        return route.fallback().selected.credential == NO_CREDENTIAL
 
     async def open(self, spec: SessionSpec, kit: Kit) -> Conversation:
         async with AsyncExitStack() as undo:

@@ -1,6 +1,7 @@
 """Translates Claude Code's tool calls and results into kinds, titles, content and diffs."""
 
 import json
+import re
 from base64 import b64decode
 from collections.abc import Iterator
 
@@ -24,6 +25,7 @@ _TOOLS = {
     "WebSearch": (v1.TOOL_KIND_OTHER, "query"),
     "SandboxNetworkAccess": (v1.TOOL_KIND_OTHER, "host"),
 }
+_TAGGED = re.compile(r"\A<tool_use_error>(.*)</tool_use_error>", re.DOTALL)
 _ANY_OTHER = (v1.TOOL_KIND_OTHER, "description")
 
 
@@ -47,6 +49,8 @@ def result(block: Json, details: object) -> ToolResult:
     """Translates a `tool_result` block. `details` is the structured form that comes beside it."""
     content = block.get("content") or []
     parts = [content] if isinstance(content, str) else [_part(part) for part in content]
+    if block.get("is_error"):
+        parts = [_TAGGED.sub(r"\1", it) if isinstance(it, str) else it for it in parts]
     diffs = _diffs(details) if isinstance(details, dict) else ()
     return ToolResult(block["tool_use_id"], [*parts, *diffs], bool(block.get("is_error")))
 

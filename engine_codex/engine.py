@@ -72,6 +72,9 @@ class CodexEngine(Engine):
             description.problem.message = str(error)
         return description
 
+    def lacks_login(self) -> bool:
+        return bool(route.fallback("").problem)
+
     async def open(self, spec: SessionSpec, kit: Kit) -> Conversation:
         endpoint = route.routed(spec) if spec.route else route.fallback(spec.model)
         server = await self._servers.get(endpoint.access)

@@ -65,6 +65,9 @@ class DshEngine(Engine):
             description.problem.fix = extra_command("inprocess")
         return description
 
+    def lacks_login(self) -> bool:
+        return route.lacks_key()
+
     async def open(self, spec: SessionSpec, kit: Kit) -> Conversation:
         model = route.model_settings(spec)
         process = await self._process(spec)

@@ -23,7 +23,7 @@ def model_settings(spec: SessionSpec) -> Json:
     if spec.route is not None:
         route = _route(spec, spec.route)
         return {"route": route, "model": spec.model, "effort": spec.reasoning_effort}
-    if not os.environ.get(_KEY_VARIABLE, "").strip():
+    if lacks_key():
         raise EngineError(
             Code.AUTH,
             f"dsh has no key. Choose a model on a route, or set ${_KEY_VARIABLE} for its service.",
@@ -47,9 +47,14 @@ def selected(spec: SessionSpec) -> v1.RouteSelected:
     )
 
 
+def lacks_key() -> bool:
+    """Tells whether a session with no route would have no key."""
+    return not os.environ.get(_KEY_VARIABLE, "").strip()
+
+
 def describe_fallback() -> str:
     """Where a session with no route would point, for a person."""
-    if not os.environ.get(_KEY_VARIABLE, "").strip():
+    if lacks_key():
         return f"nowhere: ${_KEY_VARIABLE} is not set"
     endpoint = f"${_URL_VARIABLE}" if os.environ.get(_URL_VARIABLE) else "DeepSeek's API"
     return f"{endpoint}, with ${_KEY_VARIABLE}"

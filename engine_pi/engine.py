@@ -60,6 +60,9 @@ class PiEngine(Engine):
             problem=None if self._installation else missing,
         )
 
+    def lacks_login(self) -> bool:
+        return route.lacks_login(startup.agent_folder())
+
     async def open(self, spec: SessionSpec, kit: Kit) -> Conversation:
         if self._installation is None:
             raise EngineError(Code.ENGINE_UNAVAILABLE, _NOT_INSTALLED)

@@ -1,7 +1,9 @@
 """Where Pi's model calls go: to a route, or wherever its own variables and login say."""
 
 import os
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from omniloop import v1
 from omniloop.kit.driver import NO_CREDENTIAL, SessionSpec
@@ -63,6 +65,16 @@ def selected(spec: SessionSpec, ready: Json) -> v1.RouteSelected:
         base_url=model.get("baseUrl"),
         credential="route" if spec.route else _credential(ready["credential"]),
     )
+
+
+def lacks_login(agent_folder: Path) -> bool:
+    """Tells whether none of the places that Pi takes a provider from holds anything."""
+    for name in ("auth.json", "models.json"):
+        with suppress(OSError):
+            if (agent_folder / name).stat().st_size > len("{}\n"):
+                return False
+    has_key = _inherited_variables().keys() - {"AWS_EC2_METADATA_DISABLED"}
+    return not (has_key or os.path.exists(agent_folder / "extensions"))  # noqa: PTH110
 
 
 def _credential(status: Json) -> str:

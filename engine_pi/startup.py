@@ -12,10 +12,15 @@ _IN_AGENT_DIR = (
 _SETTINGS_THAT_NAME_FILES = ("packages", "extensions", "skills", "prompts")
 
 
+def agent_folder() -> Path:
+    """Returns the folder of the user's own settings for Pi. It may be relative to a workspace."""
+    chosen = os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent"
+    return Path(os.path.expanduser(chosen))  # noqa: PTH111 (Path's raises for "~nobody")
+
+
 def files(cwd: Path) -> list[Path] | None:
     """Lists them for an untrusted workspace, or returns None if the user's setup may add more."""
-    chosen = os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent"
-    agent_dir = cwd / os.path.expanduser(chosen)  # noqa: PTH111 (Path's raises for "~nobody")
+    agent_dir = cwd / agent_folder()
     if _reaches_further(agent_dir):
         return None
     return [

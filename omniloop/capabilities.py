@@ -30,6 +30,7 @@ class Capability(StrEnum):
     USER_SETTINGS = "user-settings"
     WORKSPACE = "workspace"
     PLANS = "plans"
+    FILES = "files"
 
 
 MEANINGS = {
@@ -57,4 +58,5 @@ MEANINGS = {
     Capability.USER_SETTINGS: "`trust_user_settings`",
     Capability.WORKSPACE: "Snapshots, worktrees, diffs and rewinds",
     Capability.PLANS: "`plan` events with the agent's to-do list",
+    Capability.FILES: "`ListFolders` and `FindFiles`",
 }

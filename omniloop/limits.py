@@ -25,6 +25,9 @@ MAX_LABELS = 50  # for each session
 MAX_SEARCH_WORDS = 20
 MAX_INDEXED_CHARACTERS = 32_000  # from the start of each message
 MAX_USAGE_GROUPS = 10_000
+MAX_WATCHED_SESSIONS = 1000  # in one stream
+MIN_HEARTBEAT_SECONDS = 0.1
+MAX_HEARTBEAT_SECONDS = 3600
 MAX_MENTIONED_FILES = 20  # in one prompt
 MAX_MENTIONED_BYTES = 256 * KIB  # for each of them
 MAX_ADD_DIRS = 32
@@ -72,3 +75,8 @@ MAX_PATTERNS = 500  # a worktree's `include`, or a diff's `paths`
 MAX_CHECK_SECONDS = 1800  # also for a set-up
 MAX_CHECK_OUTPUT_BYTES = 64 * KIB
 MAX_PLAN_ITEMS = 200
+
+# What a host is shown to choose from.
+MAX_LISTED_FOLDERS = 1000
+MAX_MATCHED_FILES = 50
+MAX_WALKED_ENTRIES = 20_000  # outside a git checkout

@@ -19,7 +19,10 @@ A prompt is a list of steps with ";" between them. Any other text is echoed.
     history             says the prompts that its native state holds
     sh COMMAND          runs a command in the workspace, with no sandbox
     heard               says the whole prompt
-    fail                fails the turn
+    print PATH          a call whose result is this file's text
+    question            asks two questions; then says the answers
+    todo STATE...       reports a to-do list with an item in each state
+    fail [CODE]         fails the turn
 
 While the workspace has a file "hold-open" or "hold-fork", that call waits. With "unlistable",
 `startup_files` raises.
@@ -35,7 +38,7 @@ from omniloop import v1
 from omniloop.capabilities import Capability
 from omniloop.failures import Code
 from omniloop.kit import reports
-from omniloop.kit.driver import Approval, Conversation, Engine, NativeStateLostError
+from omniloop.kit.driver import Approval, Conversation, Engine, NativeStateLostError, Question
 from omniloop.kit.service import serve
 from omniloop.vocabulary import Api
 
@@ -191,8 +194,20 @@ class FakeConversation(Conversation):
     async def _do_history(self, *news):
         await self._do_say("|".join(map(json.loads, self._path.read_text().splitlines())))
 
-    async def _do_fail(self):
-        self._report(reports.TurnFailed(Code.SERVER, "It was told to fail."))
+    async def _do_print(self, path):
+        self._call()
+        self._report(reports.ToolResult("call", [Path(path).read_bytes().decode()]))
+
+    async def _do_question(self):
+        plan = Question("Is this right?\n\n# The plan\n\n- [x] Look\n- [ ] Mend")
+        response = await self._kit.ask([Question("Which?", [("Red", ""), ("Blue", "")]), plan])
+        await self._do_say("|".join(answer.values[0] for answer in response.answers.answers))
+
+    async def _do_todo(self, *states):
+        self._report(reports.Plan([(f"Item {n}", state) for n, state in enumerate(states)]))
+
+    async def _do_fail(self, code=Code.SERVER):
+        self._report(reports.TurnFailed(Code(code), "It was told to fail."))
         await asyncio.Future()
 
     def _call(self):

@@ -22,6 +22,7 @@ COMPOSE = Program(
     "the standalone docker-compose (https://docs.docker.com/compose/install/standalone)",
 )
 NO_CHROMIUM = "Found no Chromium. On Debian, run: sudo apt-get install chromium"
+NO_FIREFOX = "Found no Firefox. On Debian, run: sudo apt-get install firefox-esr"
 NO_IP = "Found no `ip`. On Debian, run: sudo apt-get install iproute2"
 ADMIN_PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
 """Debian leaves sbin, where `ip` is, off an ordinary user's PATH."""
@@ -43,6 +44,10 @@ def find_chromium():
     downloaded = _BROWSERS.glob("chromium*/*/*headless?shell")
     candidates = ("chromium", "google-chrome", *downloaded)
     return next(filter(None, map(shutil.which, candidates)), None)
+
+
+def find_firefox():
+    return shutil.which("firefox-esr") or shutil.which("firefox")
 
 
 def get_chromium():
@@ -74,9 +79,13 @@ def _try_installer(name, commands, env):
 
 def main():
     problems = [] if get_chromium() else [NO_CHROMIUM]
-    if not find_ip():
-        _install_debian_package("iproute2")
-        problems += [] if find_ip() else [NO_IP]
+    for finder, package, advice in (
+        (find_ip, "iproute2", NO_IP),
+        (find_firefox, "firefox-esr", NO_FIREFOX),
+    ):
+        if not finder():
+            _install_debian_package(package)
+            problems += [] if finder() else [advice]
     for program in (GRPCURL, KUBECTL, COMPOSE):
         try:
             ensure(program, print)

@@ -109,6 +109,7 @@ class Renderer:
         elif event.HasField("handed_off"):
             mark = event.handed_off
             how = f"Handed off from {mark.from_engine}" if mark.from_session_id else "Imported"
+            how = "Forked" if mark.is_fork else how
             self._aside((one_line(f"→ {how}. {mark.summary}"), "accent"))
         elif event.HasField("native") and self._verbose:
             self._aside((one_line(f"{event.native.type} {event.native.json}"), "faint"))

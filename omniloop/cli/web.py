@@ -3,21 +3,14 @@
 import asyncio
 import signal
 import socket
-from collections.abc import Callable
-from pathlib import Path
 
 from omniloop.cli.screen import Screen
-from omniloop.client import AsyncClient
-from omniloop.console import serving
+from omniloop.client.endpoint import Endpoint
+from omniloop.console import Setting, serving
 
 
 def serve_console(
-    screen: Screen,
-    listener: socket.socket,
-    connect: Callable[..., AsyncClient],
-    workspace: Path,
-    *,
-    is_demo: bool = False,
+    screen: Screen, listener: socket.socket, endpoint: Endpoint, setting: Setting
 ) -> None:
     """Prints the link, and returns on Ctrl-C or SIGTERM."""
 
@@ -25,7 +18,7 @@ def serve_console(
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        async with serving(listener, connect, workspace, is_demo=is_demo) as link:
+        async with serving(listener, endpoint, setting) as link:
             screen.out(("The console is serving.", "good"), " Ctrl-C stops it. Open this link:")
             screen.out((link, "accent"))
             await stop.wait()

@@ -487,14 +487,20 @@ class Api(Generic[TurnT]):
         return response.turn_id
 
     @blocking_or_async
-    async def cancel(self, session_id: str, *, turn_id: str | None = None) -> list[str]:
+    async def cancel(
+        self, session_id: str, *, turn_id: str | None = None, only_queued: bool = False
+    ) -> list[str]:
         """Stops the turn `turn_id`, or else the running turn and all queued ones.
 
-        It returns the ids of the turns that it stopped.
+        With `only_queued`, a turn that has begun goes on. It returns the ids of those it stopped.
         """
         # Repeated without a turn's id, it could hit a turn that started in between.
         response = await self._call(
-            v1.CancelRequest, repeatable=bool(turn_id), session_id=session_id, turn_id=turn_id
+            v1.CancelRequest,
+            repeatable=bool(turn_id),
+            session_id=session_id,
+            turn_id=turn_id,
+            only_queued=only_queued,
         )
         return list(response.turn_ids)
 

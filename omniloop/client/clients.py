@@ -6,6 +6,7 @@ from omniloop.client.blocking import Blocking
 from omniloop.client.connection import AsyncConnection, BlockingConnection
 from omniloop.client.finding import FindingApi
 from omniloop.client.one_call import OneCallApi
+from omniloop.client.suggestions import SuggestionApi
 from omniloop.client.tool_calls import AsyncToolCalls, ToolCalls
 from omniloop.client.turn import AsyncTurn, Turn
 from omniloop.client.workspaces import WorkspaceApi
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from omniloop.v1.router_pb2_grpc import RouterServiceAsyncStub, RouterServiceStub
 
 
-class Client(WorkspaceApi[Turn], FindingApi[Turn], OneCallApi[Turn], Blocking):
+class Client(WorkspaceApi[Turn], FindingApi[Turn], SuggestionApi[Turn], OneCallApi[Turn], Blocking):
     """Calls the router, and blocks until it answers. Several threads may share one client.
 
     Use it in a `with` block, or call `close` when you are done. A call that the router refuses
@@ -38,7 +39,9 @@ class Client(WorkspaceApi[Turn], FindingApi[Turn], OneCallApi[Turn], Blocking):
         self.close()
 
 
-class AsyncClient(WorkspaceApi[AsyncTurn], FindingApi[AsyncTurn], OneCallApi[AsyncTurn]):
+class AsyncClient(
+    WorkspaceApi[AsyncTurn], FindingApi[AsyncTurn], SuggestionApi[AsyncTurn], OneCallApi[AsyncTurn]
+):
     """Has the same methods as `Client`, for use with `await` and `async for`.
 
     Use it only on the event loop on which it made its first call.

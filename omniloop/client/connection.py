@@ -26,7 +26,7 @@ _RETRY_PAUSE_SECONDS = 0.1
 _OLD_CHANNELS_KEPT = 3
 _BACK_OFF_SECONDS = 1  # Longer than the longest in `CLIENT_OPTIONS`.
 # What gRPC reports for a connection that broke, depending on the moment.
-_BROKEN = (
+BROKEN = (
     grpc.StatusCode.UNAVAILABLE,
     grpc.StatusCode.CANCELLED,
     grpc.StatusCode.INTERNAL,
@@ -132,7 +132,7 @@ class Connection(ABC):
                 advice := self._endpoint.advice_if_taken(self._address)
             ):
                 error = CallError(Reason.BAD_TOKEN, f"{error} {advice}")
-            if error.reason or error.code not in _BROKEN:
+            if error.reason or error.code not in BROKEN:
                 self._answered_at = time.monotonic()
                 raise error
             address = self._address

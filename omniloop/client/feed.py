@@ -20,7 +20,7 @@ class Feed:
     def __init__(
         self,
         connection: Connection,
-        request: v1.PromptRequest | v1.WatchRequest | v1.WatchSessionsRequest,
+        request: v1.PromptRequest | v1.WatchRequest | v1.WatchManyRequest | v1.WatchSessionsRequest,
         metadata: Metadata,
     ) -> None:
         self._connection = connection
@@ -55,9 +55,14 @@ class Feed:
     async def receive(self) -> Any:
         """Returns one response, or None at the end. `next_event` then gives its events."""
         response = await self._connection.retry(self._read)
-        if response and not isinstance(self._request, v1.WatchSessionsRequest) and response.events:
-            self._waiting.extend(response.events)
-            self._request.after_seq = response.events[-1].seq
+        request = self._request
+        if response and not isinstance(request, v1.WatchSessionsRequest) and response.events:
+            last = response.events[-1]
+            if isinstance(request, v1.WatchManyRequest):
+                request.after_seqs[list(request.session_ids).index(last.session_id)] = last.seq
+            else:
+                self._waiting.extend(response.events)
+                request.after_seq = last.seq
         return response
 
     async def cancel_turn(self, session_id: str, turn_id: str) -> None:
@@ -105,10 +110,8 @@ class Feed:
             options["timeout"] = self._deadline - time.monotonic()
             if options["timeout"] <= 0:
                 raise TimeoutError
-        if isinstance(self._request, v1.PromptRequest):
-            return self._connection.stub.Prompt(self._request, **options)
-        if isinstance(self._request, v1.WatchSessionsRequest):
-            return self._connection.stub.WatchSessions(self._request, **options)
-        if self._request.follow:  # An idle log sends nothing to show that the router is there.
-            await self._connection.ping()
-        return self._connection.stub.Watch(self._request, **options)
+        request = self._request
+        if isinstance(request, v1.WatchManyRequest) or getattr(request, "follow", False):
+            await self._connection.ping()  # An idle log sends nothing to show the router is there.
+        method = request.DESCRIPTOR.name.removesuffix("Request")
+        return getattr(self._connection.stub, method)(request, **options)

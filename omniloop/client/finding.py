@@ -89,6 +89,32 @@ class FindingApi(Api[TurnT]):
         feed = Feed(self._connection, request, self._connection.trace_context())
         return self._turn(session_id, turn_id, feed, Deciders(on_approval, on_question))
 
+    @blocking_or_async_generator
+    async def watch_many(
+        self,
+        after_seqs: Mapping[str, int],
+        *,
+        condensed: bool = False,
+        with_session_list: bool = False,
+    ) -> AsyncGenerator[v1.WatchManyResponse, None]:
+        """Follows each session from its cursor, for ever, in one stream.
+
+        `with_session_list` adds what `watch_sessions` would yield, as `changes`.
+        """
+        request = arguments.build(
+            v1.WatchManyRequest,
+            session_ids=list(after_seqs),
+            after_seqs=list(after_seqs.values()),
+            condensed=condensed,
+            with_session_list=with_session_list,
+        )
+        feed = Feed(self._connection, request, self._connection.trace_context())
+        try:
+            while response := await feed.receive():
+                yield response
+        finally:
+            feed.close()
+
     @blocking_or_async
     async def get_usage(
         self,

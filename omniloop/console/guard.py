@@ -19,7 +19,7 @@ _POLICY = (
     "form-action 'none'",
     "frame-ancestors 'none'",
     "require-trusted-types-for 'script'",
-    "trusted-types highlight",
+    "trusted-types highlight worker",
 )
 _HEADERS = {
     "Content-Security-Policy": "; ".join(_POLICY),
@@ -51,7 +51,8 @@ class Guard:
             raise web.HTTPForbidden(text="The console answers only its own page.\n")
         if self._is_token(request.query.get("token", "")):
             redirect = web.HTTPSeeOther("/")
-            redirect.set_cookie(self._cookie, self.token, httponly=True, samesite="Strict")
+            # A strict cookie would not come back if the link was clicked on another site.
+            redirect.set_cookie(self._cookie, self.token, httponly=True, samesite="Lax")
             raise redirect
         if not self._is_token(request.cookies.get(self._cookie, "")):
             raise web.HTTPUnauthorized(text=_USE_THE_LINK)
@@ -70,5 +71,5 @@ async def add_headers(request: web.Request, response: web.StreamResponse) -> Non
 def _is_from_elsewhere(request: web.Request, host: str) -> bool:
     if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
         return True
-    is_link = request.headers.get("Sec-Fetch-Dest") == "document"
+    is_link = request.headers.get("Sec-Fetch-Dest") == "document" and request.path == "/"
     return not is_link and request.headers.get("Sec-Fetch-Site") in ("same-site", "cross-site")

@@ -306,6 +306,10 @@ class Engine(ABC):
         Called at start, and again while there is a `problem`. It calls no model.
         """
 
+    def lacks_login(self) -> bool:
+        """Tells whether a session with no route would surely find no key. It must be quick."""
+        return False
+
     async def check(self, spec: SessionSpec) -> None:
         """Raises `EngineError` if the session's permissions cannot be enforced here.
 

@@ -22,12 +22,10 @@ def translated(translate: Callable[[Json], Iterable[Report]], message: Json) -> 
 
 def diff_of(path: str, before: str | None, after: str | None) -> Diff:
     """Returns the change between two texts. None stands for no file."""
-    lines = difflib.unified_diff(
-        _lines(before),
-        _lines(after),
-        "/dev/null" if before is None else path,
-        "/dev/null" if after is None else path,
-    )
+    old, new = ("/dev/null" if text is None else path for text in (before, after))
+    lines = [*difflib.unified_diff(_lines(before), _lines(after), old, new)]
+    if not lines and old != new:  # An empty file has come or gone.
+        lines = [f"--- {old}\n", f"+++ {new}\n"]
     return Diff(
         path, "".join(line if line.endswith("\n") else line + _NO_NEWLINE for line in lines)
     )

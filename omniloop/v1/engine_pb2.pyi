@@ -405,6 +405,7 @@ class SessionSetup(_message.Message):
     ENV_FIELD_NUMBER: _builtins.int
     HIDDEN_FIELD_NUMBER: _builtins.int
     WORKTREE_FIELD_NUMBER: _builtins.int
+    KEY_SOURCE_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The session's id: letters, digits, "-" and "_"."""
     cwd: _builtins.str
@@ -421,6 +422,8 @@ class SessionSetup(_message.Message):
     """A model has replied on this engine. Missing native state is then an error, not a fresh start."""
     is_fallback: _builtins.bool
     """The session names a route that cannot be used, and `route_reason` says why."""
+    key_source: _builtins.str
+    """For `RouteSelected.key_source`."""
     @_builtins.property
     def route(self) -> Global___Route:
         """Where model calls go. Absent for the engine's own variables or login."""
@@ -472,10 +475,11 @@ class SessionSetup(_message.Message):
         env: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         hidden: Global___HiddenPaths | None = ...,
         worktree: _workspace_pb2.Worktree | None = ...,
+        key_source: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["hidden", b"hidden", "model_description", b"model_description", "permissions", b"permissions", "route", b"route", "worktree", b"worktree"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "env", b"env", "has_history", b"has_history", "hidden", b"hidden", "instructions", b"instructions", "is_fallback", b"is_fallback", "mcp_servers", b"mcp_servers", "model", b"model", "model_description", b"model_description", "permissions", b"permissions", "reasoning_effort", b"reasoning_effort", "route", b"route", "route_reason", b"route_reason", "session_id", b"session_id", "tools", b"tools", "worktree", b"worktree"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "env", b"env", "has_history", b"has_history", "hidden", b"hidden", "instructions", b"instructions", "is_fallback", b"is_fallback", "key_source", b"key_source", "mcp_servers", b"mcp_servers", "model", b"model", "model_description", b"model_description", "permissions", b"permissions", "reasoning_effort", b"reasoning_effort", "route", b"route", "route_reason", b"route_reason", "session_id", b"session_id", "tools", b"tools", "worktree", b"worktree"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -798,6 +802,118 @@ class CheckRouteResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CheckRouteResponse: _TypeAlias = CheckRouteResponse  # noqa: Y015
+
+@_typing.final
+class ReadFolderRequest(_message.Message):
+    """Asks for the folders in one."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def session(self) -> Global___SessionSetup:
+        """Its `cwd` is the folder, which may begin with "~". It has no id and no route."""
+
+    def __init__(
+        self,
+        *,
+        session: Global___SessionSetup | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadFolderRequest: _TypeAlias = ReadFolderRequest  # noqa: Y015
+
+@_typing.final
+class ReadFolderResponse(_message.Message):
+    """See `ListFoldersResponse`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    NAMES_FIELD_NUMBER: _builtins.int
+    TRUNCATED_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    """The real path."""
+    truncated: _builtins.bool
+    """It has more."""
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The first names."""
+
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        names: _abc.Iterable[_builtins.str] | None = ...,
+        truncated: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["names", b"names", "path", b"path", "truncated", b"truncated"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadFolderResponse: _TypeAlias = ReadFolderResponse  # noqa: Y015
+
+@_typing.final
+class MatchFilesRequest(_message.Message):
+    """Asks for files by name."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: _builtins.int
+    SEARCH_FIELD_NUMBER: _builtins.int
+    search: _builtins.str
+    """See `FindFilesRequest`."""
+    @_builtins.property
+    def session(self) -> Global___SessionSetup:
+        """Its `cwd` is the folder. It has no route, and may have no id."""
+
+    def __init__(
+        self,
+        *,
+        session: Global___SessionSetup | None = ...,
+        search: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["session", b"session"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["search", b"search", "session", b"session"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MatchFilesRequest: _TypeAlias = MatchFilesRequest  # noqa: Y015
+
+@_typing.final
+class MatchFilesResponse(_message.Message):
+    """See `FindFilesResponse`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CWD_FIELD_NUMBER: _builtins.int
+    PATHS_FIELD_NUMBER: _builtins.int
+    cwd: _builtins.str
+    """The real path of the folder."""
+    @_builtins.property
+    def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The best matches."""
+
+    def __init__(
+        self,
+        *,
+        cwd: _builtins.str = ...,
+        paths: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "paths", b"paths"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MatchFilesResponse: _TypeAlias = MatchFilesResponse  # noqa: Y015
 
 @_typing.final
 class CheckSessionRequest(_message.Message):

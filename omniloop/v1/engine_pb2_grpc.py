@@ -78,6 +78,16 @@ class EngineServiceStub:
                 request_serializer=omniloop_dot_v1_dot_engine__pb2.CheckRouteRequest.SerializeToString,
                 response_deserializer=omniloop_dot_v1_dot_engine__pb2.CheckRouteResponse.FromString,
                 _registered_method=True)
+        self.ReadFolder = channel.unary_unary(
+                '/omniloop.v1.EngineService/ReadFolder',
+                request_serializer=omniloop_dot_v1_dot_engine__pb2.ReadFolderRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_engine__pb2.ReadFolderResponse.FromString,
+                _registered_method=True)
+        self.MatchFiles = channel.unary_unary(
+                '/omniloop.v1.EngineService/MatchFiles',
+                request_serializer=omniloop_dot_v1_dot_engine__pb2.MatchFilesRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_engine__pb2.MatchFilesResponse.FromString,
+                _registered_method=True)
         self.PrepareWorkspace = channel.unary_unary(
                 '/omniloop.v1.EngineService/PrepareWorkspace',
                 request_serializer=omniloop_dot_v1_dot_engine__pb2.PrepareWorkspaceRequest.SerializeToString,
@@ -178,6 +188,20 @@ class EngineServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReadFolder(self, request, context):
+        """Lists the folders in a folder. This call and the next need the "files" capability.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def MatchFiles(self, request, context):
+        """Finds files by name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def PrepareWorkspace(self, request, context):
         """Gives a new session its files. This call and those below need the "workspace" capability, and
         each is safe to repeat.
@@ -270,6 +294,16 @@ def add_EngineServiceServicer_to_server(servicer, server):
                     servicer.CheckRoute,
                     request_deserializer=omniloop_dot_v1_dot_engine__pb2.CheckRouteRequest.FromString,
                     response_serializer=omniloop_dot_v1_dot_engine__pb2.CheckRouteResponse.SerializeToString,
+            ),
+            'ReadFolder': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadFolder,
+                    request_deserializer=omniloop_dot_v1_dot_engine__pb2.ReadFolderRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_engine__pb2.ReadFolderResponse.SerializeToString,
+            ),
+            'MatchFiles': grpc.unary_unary_rpc_method_handler(
+                    servicer.MatchFiles,
+                    request_deserializer=omniloop_dot_v1_dot_engine__pb2.MatchFilesRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_engine__pb2.MatchFilesResponse.SerializeToString,
             ),
             'PrepareWorkspace': grpc.unary_unary_rpc_method_handler(
                     servicer.PrepareWorkspace,
@@ -527,6 +561,60 @@ class EngineService:
             '/omniloop.v1.EngineService/CheckRoute',
             omniloop_dot_v1_dot_engine__pb2.CheckRouteRequest.SerializeToString,
             omniloop_dot_v1_dot_engine__pb2.CheckRouteResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadFolder(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.EngineService/ReadFolder',
+            omniloop_dot_v1_dot_engine__pb2.ReadFolderRequest.SerializeToString,
+            omniloop_dot_v1_dot_engine__pb2.ReadFolderResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MatchFiles(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.EngineService/MatchFiles',
+            omniloop_dot_v1_dot_engine__pb2.MatchFilesRequest.SerializeToString,
+            omniloop_dot_v1_dot_engine__pb2.MatchFilesResponse.FromString,
             options,
             channel_credentials,
             insecure,

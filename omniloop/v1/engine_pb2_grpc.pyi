@@ -53,6 +53,10 @@ class EngineServiceStub:
     """Answers an open interaction."""
     CheckRoute: _grpc.UnaryUnaryMultiCallable[_engine_pb2.CheckRouteRequest, _engine_pb2.CheckRouteResponse]
     """Makes one small call to a route's model. Needs the "relay" capability."""
+    ReadFolder: _grpc.UnaryUnaryMultiCallable[_engine_pb2.ReadFolderRequest, _engine_pb2.ReadFolderResponse]
+    """Lists the folders in a folder. This call and the next need the "files" capability."""
+    MatchFiles: _grpc.UnaryUnaryMultiCallable[_engine_pb2.MatchFilesRequest, _engine_pb2.MatchFilesResponse]
+    """Finds files by name."""
     PrepareWorkspace: _grpc.UnaryUnaryMultiCallable[_engine_pb2.PrepareWorkspaceRequest, _engine_pb2.PrepareWorkspaceResponse]
     """Gives a new session its files. This call and those below need the "workspace" capability, and
     each is safe to repeat.
@@ -95,6 +99,10 @@ class EngineServiceAsyncStub(EngineServiceStub):
     """Answers an open interaction."""
     CheckRoute: _aio.UnaryUnaryMultiCallable[_engine_pb2.CheckRouteRequest, _engine_pb2.CheckRouteResponse]  # type: ignore[assignment]
     """Makes one small call to a route's model. Needs the "relay" capability."""
+    ReadFolder: _aio.UnaryUnaryMultiCallable[_engine_pb2.ReadFolderRequest, _engine_pb2.ReadFolderResponse]  # type: ignore[assignment]
+    """Lists the folders in a folder. This call and the next need the "files" capability."""
+    MatchFiles: _aio.UnaryUnaryMultiCallable[_engine_pb2.MatchFilesRequest, _engine_pb2.MatchFilesResponse]  # type: ignore[assignment]
+    """Finds files by name."""
     PrepareWorkspace: _aio.UnaryUnaryMultiCallable[_engine_pb2.PrepareWorkspaceRequest, _engine_pb2.PrepareWorkspaceResponse]  # type: ignore[assignment]
     """Gives a new session its files. This call and those below need the "workspace" capability, and
     each is safe to repeat.
@@ -182,6 +190,22 @@ class EngineServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_engine_pb2.CheckRouteResponse, _abc.Awaitable[_engine_pb2.CheckRouteResponse]]:
         """Makes one small call to a route's model. Needs the "relay" capability."""
+
+    @_abc_1.abstractmethod
+    def ReadFolder(
+        self,
+        request: _engine_pb2.ReadFolderRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_engine_pb2.ReadFolderResponse, _abc.Awaitable[_engine_pb2.ReadFolderResponse]]:
+        """Lists the folders in a folder. This call and the next need the "files" capability."""
+
+    @_abc_1.abstractmethod
+    def MatchFiles(
+        self,
+        request: _engine_pb2.MatchFilesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_engine_pb2.MatchFilesResponse, _abc.Awaitable[_engine_pb2.MatchFilesResponse]]:
+        """Finds files by name."""
 
     @_abc_1.abstractmethod
     def PrepareWorkspace(

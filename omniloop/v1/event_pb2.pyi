@@ -840,6 +840,7 @@ class HandedOff(_message.Message):
     REASONING_BLOCKS_LEFT_OUT_FIELD_NUMBER: _builtins.int
     IMAGES_LEFT_OUT_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
+    IS_FORK_FIELD_NUMBER: _builtins.int
     from_session_id: _builtins.str
     """The session that the log came from. Empty if it was imported."""
     from_engine: _builtins.str
@@ -858,6 +859,8 @@ class HandedOff(_message.Message):
     """Nor are their images."""
     summary: _builtins.str
     """The above, for a person."""
+    is_fork: _builtins.bool
+    """It is a fork of a session that had no native state to copy at that point."""
     def __init__(
         self,
         *,
@@ -870,10 +873,11 @@ class HandedOff(_message.Message):
         reasoning_blocks_left_out: _builtins.int = ...,
         images_left_out: _builtins.int = ...,
         summary: _builtins.str = ...,
+        is_fork: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["from_engine", b"from_engine", "from_session_id", b"from_session_id", "images_left_out", b"images_left_out", "messages_kept", b"messages_kept", "messages_left_out", b"messages_left_out", "messages_shortened", b"messages_shortened", "reasoning_blocks_left_out", b"reasoning_blocks_left_out", "summary", b"summary", "tokens", b"tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["from_engine", b"from_engine", "from_session_id", b"from_session_id", "images_left_out", b"images_left_out", "is_fork", b"is_fork", "messages_kept", b"messages_kept", "messages_left_out", b"messages_left_out", "messages_shortened", b"messages_shortened", "reasoning_blocks_left_out", b"reasoning_blocks_left_out", "summary", b"summary", "tokens", b"tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -893,6 +897,7 @@ class RouteSelected(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     TRANSLATED_FROM_FIELD_NUMBER: _builtins.int
     LIMITS_FIELD_NUMBER: _builtins.int
+    KEY_SOURCE_FIELD_NUMBER: _builtins.int
     route: _builtins.str
     """The configured route, or "native" for the engine's own variables or login."""
     model: _builtins.str
@@ -907,6 +912,8 @@ class RouteSelected(_message.Message):
     """Why this route, for a person."""
     translated_from: _builtins.str
     """The API in which the engine makes its calls, if omniloop translates them into `api`."""
+    key_source: _builtins.str
+    """For a route: where its key is set, as a sentence for a person."""
     @_builtins.property
     def limits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What will not work on this route or with this model, as sentences for a person."""
@@ -922,10 +929,11 @@ class RouteSelected(_message.Message):
         reason: _builtins.str = ...,
         translated_from: _builtins.str = ...,
         limits: _abc.Iterable[_builtins.str] | None = ...,
+        key_source: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["api", b"api", "base_url", b"base_url", "credential", b"credential", "limits", b"limits", "model", b"model", "reason", b"reason", "route", b"route", "translated_from", b"translated_from"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api", b"api", "base_url", b"base_url", "credential", b"credential", "key_source", b"key_source", "limits", b"limits", "model", b"model", "reason", b"reason", "route", b"route", "translated_from", b"translated_from"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -75,10 +75,13 @@ class Engine(_message.Message):
     DESCRIPTION_FIELD_NUMBER: _builtins.int
     INSTANCES_FIELD_NUMBER: _builtins.int
     SAFE_PERMISSIONS_FIELD_NUMBER: _builtins.int
+    LOGIN_PROBLEM_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Such as "codex"."""
     available: _builtins.bool
     """It can take a new session now."""
+    login_problem: _builtins.str
+    """Why a session with no route would fail on it. Empty if nothing is known to be in the way."""
     @_builtins.property
     def problem(self) -> _session_pb2.Problem:
         """Why not, and the fix."""
@@ -106,10 +109,11 @@ class Engine(_message.Message):
         description: _session_pb2.EngineDescription | None = ...,
         instances: _abc.Iterable[Global___EngineInstance] | None = ...,
         safe_permissions: _session_pb2.Permissions | None = ...,
+        login_problem: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "problem", b"problem", "safe_permissions", b"safe_permissions"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["available", b"available", "description", b"description", "id", b"id", "instances", b"instances", "problem", b"problem", "safe_permissions", b"safe_permissions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["available", b"available", "description", b"description", "id", b"id", "instances", b"instances", "login_problem", b"login_problem", "problem", b"problem", "safe_permissions", b"safe_permissions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -297,6 +301,149 @@ class CheckModelResponse(_message.Message):
 Global___CheckModelResponse: _TypeAlias = CheckModelResponse  # noqa: Y015
 
 @_typing.final
+class ListPresetsRequest(_message.Message):
+    """Asks for the presets."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListPresetsRequest: _TypeAlias = ListPresetsRequest  # noqa: Y015
+
+@_typing.final
+class ListPresetsResponse(_message.Message):
+    """The presets."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PRESETS_FIELD_NUMBER: _builtins.int
+    PROBLEM_FIELD_NUMBER: _builtins.int
+    problem: _builtins.str
+    """Why `AddRoute` would be refused now, or empty."""
+    @_builtins.property
+    def presets(self) -> _containers.RepeatedCompositeFieldContainer[Global___Preset]:
+        """Those that need nothing but a key and a model."""
+
+    def __init__(
+        self,
+        *,
+        presets: _abc.Iterable[Global___Preset] | None = ...,
+        problem: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["presets", b"presets", "problem", b"problem"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListPresetsResponse: _TypeAlias = ListPresetsResponse  # noqa: Y015
+
+@_typing.final
+class Preset(_message.Message):
+    """A well-known provider."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    BASE_URL_FIELD_NUMBER: _builtins.int
+    MODELS_FIELD_NUMBER: _builtins.int
+    IS_LOCAL_FIELD_NUMBER: _builtins.int
+    KEY_VARIABLE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Such as "anthropic". A route that is made from it gets this name."""
+    base_url: _builtins.str
+    """Where it usually is."""
+    is_local: _builtins.bool
+    """It runs on the user's own machine, and needs no key."""
+    key_variable: _builtins.str
+    """The router's variable that holds a key for it, if one does."""
+    @_builtins.property
+    def models(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Models to suggest."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        base_url: _builtins.str = ...,
+        models: _abc.Iterable[_builtins.str] | None = ...,
+        is_local: _builtins.bool = ...,
+        key_variable: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_url", b"base_url", "is_local", b"is_local", "key_variable", b"key_variable", "models", b"models", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Preset: _TypeAlias = Preset  # noqa: Y015
+
+@_typing.final
+class AddRouteRequest(_message.Message):
+    """Describes a first route."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PRESET_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    API_KEY_FIELD_NUMBER: _builtins.int
+    BASE_URL_FIELD_NUMBER: _builtins.int
+    preset: _builtins.str
+    """A name from `ListPresets`."""
+    model: _builtins.str
+    """The model's name at the provider. It becomes the default model."""
+    api_key: _builtins.str
+    """The router stores it in a file in its home. Default: the preset's `key_variable`."""
+    base_url: _builtins.str
+    """Another address that speaks the preset's API. No variable's key is ever sent there."""
+    def __init__(
+        self,
+        *,
+        preset: _builtins.str = ...,
+        model: _builtins.str = ...,
+        api_key: _builtins.str = ...,
+        base_url: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_key", b"api_key", "base_url", b"base_url", "model", b"model", "preset", b"preset"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AddRouteRequest: _TypeAlias = AddRouteRequest  # noqa: Y015
+
+@_typing.final
+class AddRouteResponse(_message.Message):
+    """What came of it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHECK_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def check(self) -> _session_pb2.ModelCheck:
+        """The trial call. If it has a failure, nothing was stored."""
+
+    def __init__(
+        self,
+        *,
+        check: _session_pb2.ModelCheck | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["check", b"check"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check", b"check"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AddRouteResponse: _TypeAlias = AddRouteResponse  # noqa: Y015
+
+@_typing.final
 class ListMcpServersRequest(_message.Message):
     """Asks for the MCP servers."""
 
@@ -420,6 +567,184 @@ class ListCommandsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListCommandsResponse: _TypeAlias = ListCommandsResponse  # noqa: Y015
+
+@_typing.final
+class PreviewCommandsRequest(_message.Message):
+    """Describes a session that does not exist yet. See `CreateSessionRequest`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENGINE_FIELD_NUMBER: _builtins.int
+    CWD_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    PERMISSIONS_FIELD_NUMBER: _builtins.int
+    engine: _builtins.str
+    """Its engine."""
+    cwd: _builtins.str
+    """Its workspace."""
+    model: _builtins.str
+    """Its model."""
+    @_builtins.property
+    def permissions(self) -> _session_pb2.Permissions:
+        """Its permissions. Trust can add commands."""
+
+    def __init__(
+        self,
+        *,
+        engine: _builtins.str = ...,
+        cwd: _builtins.str = ...,
+        model: _builtins.str = ...,
+        permissions: _session_pb2.Permissions | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["permissions", b"permissions"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "engine", b"engine", "model", b"model", "permissions", b"permissions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PreviewCommandsRequest: _TypeAlias = PreviewCommandsRequest  # noqa: Y015
+
+@_typing.final
+class PreviewCommandsResponse(_message.Message):
+    """What the engine would load."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COMMANDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def commands(self) -> _containers.RepeatedCompositeFieldContainer[_session_pb2.Command]:
+        """Its commands and skills."""
+
+    def __init__(
+        self,
+        *,
+        commands: _abc.Iterable[_session_pb2.Command] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commands", b"commands"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PreviewCommandsResponse: _TypeAlias = PreviewCommandsResponse  # noqa: Y015
+
+@_typing.final
+class ListFoldersRequest(_message.Message):
+    """Asks what is in a folder."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENGINE_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    engine: _builtins.str
+    """The engine on whose machine to look. Default: the default engine."""
+    path: _builtins.str
+    """An absolute path, or one that begins with "~". Default: the home of the engine's user."""
+    def __init__(
+        self,
+        *,
+        engine: _builtins.str = ...,
+        path: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "path", b"path"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListFoldersRequest: _TypeAlias = ListFoldersRequest  # noqa: Y015
+
+@_typing.final
+class ListFoldersResponse(_message.Message):
+    """A folder's folders."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    NAMES_FIELD_NUMBER: _builtins.int
+    TRUNCATED_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    """Its real path."""
+    truncated: _builtins.bool
+    """It has more."""
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The first 1,000 names, in order. Outside the router's `workspace_roots`, only those that lead to
+        a root.
+        """
+
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        names: _abc.Iterable[_builtins.str] | None = ...,
+        truncated: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["names", b"names", "path", b"path", "truncated", b"truncated"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListFoldersResponse: _TypeAlias = ListFoldersResponse  # noqa: Y015
+
+@_typing.final
+class FindFilesRequest(_message.Message):
+    """Asks for files in a session's workspace, or else in a folder."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    ENGINE_FIELD_NUMBER: _builtins.int
+    CWD_FIELD_NUMBER: _builtins.int
+    SEARCH_FIELD_NUMBER: _builtins.int
+    session_id: _builtins.str
+    """The session."""
+    engine: _builtins.str
+    """Without a session: the engine on whose machine to look. Default: the default engine."""
+    cwd: _builtins.str
+    """Without a session: the folder."""
+    search: _builtins.str
+    """Letters that a path must have in this order, in any letter case."""
+    def __init__(
+        self,
+        *,
+        session_id: _builtins.str = ...,
+        engine: _builtins.str = ...,
+        cwd: _builtins.str = ...,
+        search: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "engine", b"engine", "search", b"search", "session_id", b"session_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindFilesRequest: _TypeAlias = FindFilesRequest  # noqa: Y015
+
+@_typing.final
+class FindFilesResponse(_message.Message):
+    """The files that git does not ignore, or outside a checkout, those among the first 20,000."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATHS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The best 50, relative to the workspace."""
+
+    def __init__(
+        self,
+        *,
+        paths: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["paths", b"paths"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindFilesResponse: _TypeAlias = FindFilesResponse  # noqa: Y015
 
 @_typing.final
 class Settings(_message.Message):
@@ -880,12 +1205,17 @@ class WatchSessionsRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    HEARTBEAT_SECONDS_FIELD_NUMBER: _builtins.int
+    heartbeat_seconds: _builtins.float
+    """See `WatchRequest`."""
     def __init__(
         self,
+        *,
+        heartbeat_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["heartbeat_seconds", b"heartbeat_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1650,6 +1980,7 @@ class PromptRequest(_message.Message):
     RESULT_SCHEMA_FIELD_NUMBER: _builtins.int
     BUDGET_FIELD_NUMBER: _builtins.int
     APPROVES_PLAN_FIELD_NUMBER: _builtins.int
+    HEARTBEAT_SECONDS_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The session. If it is busy, the prompt waits its turn."""
     request_id: _builtins.str
@@ -1662,6 +1993,8 @@ class PromptRequest(_message.Message):
     """
     approves_plan: _builtins.bool
     """Ends the session's `planning`, so that this turn can act. The session must be idle."""
+    heartbeat_seconds: _builtins.float
+    """See `WatchRequest`. A repeat of the call may differ in this."""
     @_builtins.property
     def content(self) -> _containers.RepeatedCompositeFieldContainer[_message_pb2.ContentBlock]:
         """Text and image blocks."""
@@ -1680,10 +2013,11 @@ class PromptRequest(_message.Message):
         result_schema: _builtins.str = ...,
         budget: _session_pb2.Budget | None = ...,
         approves_plan: _builtins.bool = ...,
+        heartbeat_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_seq", b"after_seq", "approves_plan", b"approves_plan", "budget", b"budget", "content", b"content", "request_id", b"request_id", "result_schema", b"result_schema", "session_id", b"session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_seq", b"after_seq", "approves_plan", b"approves_plan", "budget", b"budget", "content", b"content", "heartbeat_seconds", b"heartbeat_seconds", "request_id", b"request_id", "result_schema", b"result_schema", "session_id", b"session_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1783,19 +2117,23 @@ class CancelRequest(_message.Message):
 
     SESSION_ID_FIELD_NUMBER: _builtins.int
     TURN_ID_FIELD_NUMBER: _builtins.int
+    ONLY_QUEUED_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The session."""
     turn_id: _builtins.str
     """A running or queued turn. Default: the running turn and all that are queued."""
+    only_queued: _builtins.bool
+    """Leave a turn alone if it has begun to run."""
     def __init__(
         self,
         *,
         session_id: _builtins.str = ...,
         turn_id: _builtins.str = ...,
+        only_queued: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["session_id", b"session_id", "turn_id", b"turn_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["only_queued", b"only_queued", "session_id", b"session_id", "turn_id", b"turn_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2105,6 +2443,7 @@ class WatchRequest(_message.Message):
     FOLLOW_FIELD_NUMBER: _builtins.int
     CONDENSED_FIELD_NUMBER: _builtins.int
     TURN_ID_FIELD_NUMBER: _builtins.int
+    HEARTBEAT_SECONDS_FIELD_NUMBER: _builtins.int
     session_id: _builtins.str
     """The session."""
     after_seq: _builtins.int
@@ -2117,6 +2456,10 @@ class WatchRequest(_message.Message):
     """
     turn_id: _builtins.str
     """Only this turn's events. With `follow`, it waits for a queued turn, and ends with the turn."""
+    heartbeat_seconds: _builtins.float
+    """Send an empty response whenever the stream has been quiet for this long, from 0.1 to 3,600.
+    The first response then comes at once, and may be empty too. Default: never.
+    """
     def __init__(
         self,
         *,
@@ -2125,10 +2468,11 @@ class WatchRequest(_message.Message):
         follow: _builtins.bool = ...,
         condensed: _builtins.bool = ...,
         turn_id: _builtins.str = ...,
+        heartbeat_seconds: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_seq", b"after_seq", "condensed", b"condensed", "follow", b"follow", "session_id", b"session_id", "turn_id", b"turn_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_seq", b"after_seq", "condensed", b"condensed", "follow", b"follow", "heartbeat_seconds", b"heartbeat_seconds", "session_id", b"session_id", "turn_id", b"turn_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2157,6 +2501,82 @@ class WatchResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___WatchResponse: _TypeAlias = WatchResponse  # noqa: Y015
+
+@_typing.final
+class WatchManyRequest(_message.Message):
+    """Asks for the events of several sessions, for ever."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_IDS_FIELD_NUMBER: _builtins.int
+    AFTER_SEQS_FIELD_NUMBER: _builtins.int
+    CONDENSED_FIELD_NUMBER: _builtins.int
+    WITH_SESSION_LIST_FIELD_NUMBER: _builtins.int
+    HEARTBEAT_SECONDS_FIELD_NUMBER: _builtins.int
+    condensed: _builtins.bool
+    """See `WatchRequest`."""
+    with_session_list: _builtins.bool
+    """Also send what `WatchSessions` would."""
+    heartbeat_seconds: _builtins.float
+    """See `WatchRequest`."""
+    @_builtins.property
+    def session_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """At most 1,000, each once."""
+
+    @_builtins.property
+    def after_seqs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """For each of them in turn, the `seq` to start after. Default: 0 for all."""
+
+    def __init__(
+        self,
+        *,
+        session_ids: _abc.Iterable[_builtins.str] | None = ...,
+        after_seqs: _abc.Iterable[_builtins.int] | None = ...,
+        condensed: _builtins.bool = ...,
+        with_session_list: _builtins.bool = ...,
+        heartbeat_seconds: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_seqs", b"after_seqs", "condensed", b"condensed", "heartbeat_seconds", b"heartbeat_seconds", "session_ids", b"session_ids", "with_session_list", b"with_session_list"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WatchManyRequest: _TypeAlias = WatchManyRequest  # noqa: Y015
+
+@_typing.final
+class WatchManyResponse(_message.Message):
+    """It has one of its fields, or none if it is a heartbeat."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVENTS_FIELD_NUMBER: _builtins.int
+    CHANGES_FIELD_NUMBER: _builtins.int
+    GONE_ID_FIELD_NUMBER: _builtins.int
+    gone_id: _builtins.str
+    """A session that has been deleted, or never existed. The stream goes on with the others."""
+    @_builtins.property
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[_event_pb2.Event]:
+        """The next events of one session, in order."""
+
+    @_builtins.property
+    def changes(self) -> Global___WatchSessionsResponse:
+        """What has changed in the list."""
+
+    def __init__(
+        self,
+        *,
+        events: _abc.Iterable[_event_pb2.Event] | None = ...,
+        changes: Global___WatchSessionsResponse | None = ...,
+        gone_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "events", b"events", "gone_id", b"gone_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WatchManyResponse: _TypeAlias = WatchManyResponse  # noqa: Y015
 
 @_typing.final
 class ListMessagesRequest(_message.Message):

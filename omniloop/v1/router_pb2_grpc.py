@@ -33,6 +33,8 @@ class RouterServiceStub:
 
     A call with a `request_id` is safe to repeat: the same content gives the same result, and
     other content under the same id is ALREADY_EXISTS.
+
+    Each call's `google.api.http` option is its route on the gateway.
     """
 
     def __init__(self, channel):
@@ -56,6 +58,16 @@ class RouterServiceStub:
                 request_serializer=omniloop_dot_v1_dot_router__pb2.CheckModelRequest.SerializeToString,
                 response_deserializer=omniloop_dot_v1_dot_router__pb2.CheckModelResponse.FromString,
                 _registered_method=True)
+        self.ListPresets = channel.unary_unary(
+                '/omniloop.v1.RouterService/ListPresets',
+                request_serializer=omniloop_dot_v1_dot_router__pb2.ListPresetsRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_router__pb2.ListPresetsResponse.FromString,
+                _registered_method=True)
+        self.AddRoute = channel.unary_unary(
+                '/omniloop.v1.RouterService/AddRoute',
+                request_serializer=omniloop_dot_v1_dot_router__pb2.AddRouteRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_router__pb2.AddRouteResponse.FromString,
+                _registered_method=True)
         self.ListMcpServers = channel.unary_unary(
                 '/omniloop.v1.RouterService/ListMcpServers',
                 request_serializer=omniloop_dot_v1_dot_router__pb2.ListMcpServersRequest.SerializeToString,
@@ -65,6 +77,21 @@ class RouterServiceStub:
                 '/omniloop.v1.RouterService/ListCommands',
                 request_serializer=omniloop_dot_v1_dot_router__pb2.ListCommandsRequest.SerializeToString,
                 response_deserializer=omniloop_dot_v1_dot_router__pb2.ListCommandsResponse.FromString,
+                _registered_method=True)
+        self.PreviewCommands = channel.unary_unary(
+                '/omniloop.v1.RouterService/PreviewCommands',
+                request_serializer=omniloop_dot_v1_dot_router__pb2.PreviewCommandsRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_router__pb2.PreviewCommandsResponse.FromString,
+                _registered_method=True)
+        self.ListFolders = channel.unary_unary(
+                '/omniloop.v1.RouterService/ListFolders',
+                request_serializer=omniloop_dot_v1_dot_router__pb2.ListFoldersRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_router__pb2.ListFoldersResponse.FromString,
+                _registered_method=True)
+        self.FindFiles = channel.unary_unary(
+                '/omniloop.v1.RouterService/FindFiles',
+                request_serializer=omniloop_dot_v1_dot_router__pb2.FindFilesRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_router__pb2.FindFilesResponse.FromString,
                 _registered_method=True)
         self.GetSettings = channel.unary_unary(
                 '/omniloop.v1.RouterService/GetSettings',
@@ -186,6 +213,11 @@ class RouterServiceStub:
                 request_serializer=omniloop_dot_v1_dot_router__pb2.WatchRequest.SerializeToString,
                 response_deserializer=omniloop_dot_v1_dot_router__pb2.WatchResponse.FromString,
                 _registered_method=True)
+        self.WatchMany = channel.unary_stream(
+                '/omniloop.v1.RouterService/WatchMany',
+                request_serializer=omniloop_dot_v1_dot_router__pb2.WatchManyRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_router__pb2.WatchManyResponse.FromString,
+                _registered_method=True)
         self.ListMessages = channel.unary_unary(
                 '/omniloop.v1.RouterService/ListMessages',
                 request_serializer=omniloop_dot_v1_dot_router__pb2.ListMessagesRequest.SerializeToString,
@@ -211,6 +243,8 @@ class RouterServiceServicer:
 
     A call with a `request_id` is safe to repeat: the same content gives the same result, and
     other content under the same id is ALREADY_EXISTS.
+
+    Each call's `google.api.http` option is its route on the gateway.
     """
 
     def ListEngines(self, request, context):
@@ -234,6 +268,21 @@ class RouterServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListPresets(self, request, context):
+        """Lists the well-known providers that `AddRoute` takes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AddRoute(self, request, context):
+        """Tries a provider, and if it answers, writes it to the config as the first route. It is refused
+        once the config has a route, or limits what sessions may do.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListMcpServers(self, request, context):
         """Lists the configured MCP servers, which a session can name.
         """
@@ -243,6 +292,27 @@ class RouterServiceServicer:
 
     def ListCommands(self, request, context):
         """Lists a session's slash commands and skills, and the instruction files in force.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PreviewCommands(self, request, context):
+        """Lists the commands that a new session would have, and leaves no session behind.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListFolders(self, request, context):
+        """Lists the folders in a folder on an engine's machine. Needs the "files" capability.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FindFiles(self, request, context):
+        """Finds a workspace's files by name, for "@" in a prompt. Needs the "files" capability.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -417,6 +487,13 @@ class RouterServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def WatchMany(self, request, context):
+        """Follows several logs, and the list of sessions, in one stream.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListMessages(self, request, context):
         """Lists a session's finished messages, oldest first.
         """
@@ -457,6 +534,16 @@ def add_RouterServiceServicer_to_server(servicer, server):
                     request_deserializer=omniloop_dot_v1_dot_router__pb2.CheckModelRequest.FromString,
                     response_serializer=omniloop_dot_v1_dot_router__pb2.CheckModelResponse.SerializeToString,
             ),
+            'ListPresets': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListPresets,
+                    request_deserializer=omniloop_dot_v1_dot_router__pb2.ListPresetsRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_router__pb2.ListPresetsResponse.SerializeToString,
+            ),
+            'AddRoute': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddRoute,
+                    request_deserializer=omniloop_dot_v1_dot_router__pb2.AddRouteRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_router__pb2.AddRouteResponse.SerializeToString,
+            ),
             'ListMcpServers': grpc.unary_unary_rpc_method_handler(
                     servicer.ListMcpServers,
                     request_deserializer=omniloop_dot_v1_dot_router__pb2.ListMcpServersRequest.FromString,
@@ -466,6 +553,21 @@ def add_RouterServiceServicer_to_server(servicer, server):
                     servicer.ListCommands,
                     request_deserializer=omniloop_dot_v1_dot_router__pb2.ListCommandsRequest.FromString,
                     response_serializer=omniloop_dot_v1_dot_router__pb2.ListCommandsResponse.SerializeToString,
+            ),
+            'PreviewCommands': grpc.unary_unary_rpc_method_handler(
+                    servicer.PreviewCommands,
+                    request_deserializer=omniloop_dot_v1_dot_router__pb2.PreviewCommandsRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_router__pb2.PreviewCommandsResponse.SerializeToString,
+            ),
+            'ListFolders': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListFolders,
+                    request_deserializer=omniloop_dot_v1_dot_router__pb2.ListFoldersRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_router__pb2.ListFoldersResponse.SerializeToString,
+            ),
+            'FindFiles': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindFiles,
+                    request_deserializer=omniloop_dot_v1_dot_router__pb2.FindFilesRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_router__pb2.FindFilesResponse.SerializeToString,
             ),
             'GetSettings': grpc.unary_unary_rpc_method_handler(
                     servicer.GetSettings,
@@ -587,6 +689,11 @@ def add_RouterServiceServicer_to_server(servicer, server):
                     request_deserializer=omniloop_dot_v1_dot_router__pb2.WatchRequest.FromString,
                     response_serializer=omniloop_dot_v1_dot_router__pb2.WatchResponse.SerializeToString,
             ),
+            'WatchMany': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchMany,
+                    request_deserializer=omniloop_dot_v1_dot_router__pb2.WatchManyRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_router__pb2.WatchManyResponse.SerializeToString,
+            ),
             'ListMessages': grpc.unary_unary_rpc_method_handler(
                     servicer.ListMessages,
                     request_deserializer=omniloop_dot_v1_dot_router__pb2.ListMessagesRequest.FromString,
@@ -618,6 +725,8 @@ class RouterService:
 
     A call with a `request_id` is safe to repeat: the same content gives the same result, and
     other content under the same id is ALREADY_EXISTS.
+
+    Each call's `google.api.http` option is its route on the gateway.
     """
 
     @staticmethod
@@ -702,6 +811,60 @@ class RouterService:
             _registered_method=True)
 
     @staticmethod
+    def ListPresets(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.RouterService/ListPresets',
+            omniloop_dot_v1_dot_router__pb2.ListPresetsRequest.SerializeToString,
+            omniloop_dot_v1_dot_router__pb2.ListPresetsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddRoute(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.RouterService/AddRoute',
+            omniloop_dot_v1_dot_router__pb2.AddRouteRequest.SerializeToString,
+            omniloop_dot_v1_dot_router__pb2.AddRouteResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def ListMcpServers(request,
             target,
             options=(),
@@ -745,6 +908,87 @@ class RouterService:
             '/omniloop.v1.RouterService/ListCommands',
             omniloop_dot_v1_dot_router__pb2.ListCommandsRequest.SerializeToString,
             omniloop_dot_v1_dot_router__pb2.ListCommandsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PreviewCommands(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.RouterService/PreviewCommands',
+            omniloop_dot_v1_dot_router__pb2.PreviewCommandsRequest.SerializeToString,
+            omniloop_dot_v1_dot_router__pb2.PreviewCommandsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListFolders(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.RouterService/ListFolders',
+            omniloop_dot_v1_dot_router__pb2.ListFoldersRequest.SerializeToString,
+            omniloop_dot_v1_dot_router__pb2.ListFoldersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindFiles(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.RouterService/FindFiles',
+            omniloop_dot_v1_dot_router__pb2.FindFilesRequest.SerializeToString,
+            omniloop_dot_v1_dot_router__pb2.FindFilesResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -1393,6 +1637,33 @@ class RouterService:
             '/omniloop.v1.RouterService/Watch',
             omniloop_dot_v1_dot_router__pb2.WatchRequest.SerializeToString,
             omniloop_dot_v1_dot_router__pb2.WatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchMany(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/omniloop.v1.RouterService/WatchMany',
+            omniloop_dot_v1_dot_router__pb2.WatchManyRequest.SerializeToString,
+            omniloop_dot_v1_dot_router__pb2.WatchManyResponse.FromString,
             options,
             channel_credentials,
             insecure,

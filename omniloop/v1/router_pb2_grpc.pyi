@@ -34,6 +34,8 @@ class RouterServiceStub:
 
     A call with a `request_id` is safe to repeat: the same content gives the same result, and
     other content under the same id is ALREADY_EXISTS.
+
+    Each call's `google.api.http` option is its route on the gateway.
     """
 
     @_typing.overload
@@ -46,10 +48,22 @@ class RouterServiceStub:
     """Lists the models of the configured routes, and the engines that can use each."""
     CheckModel: _grpc.UnaryUnaryMultiCallable[_router_pb2.CheckModelRequest, _router_pb2.CheckModelResponse]
     """Makes one small call to a route's model, from an engine's machine and with no retry."""
+    ListPresets: _grpc.UnaryUnaryMultiCallable[_router_pb2.ListPresetsRequest, _router_pb2.ListPresetsResponse]
+    """Lists the well-known providers that `AddRoute` takes."""
+    AddRoute: _grpc.UnaryUnaryMultiCallable[_router_pb2.AddRouteRequest, _router_pb2.AddRouteResponse]
+    """Tries a provider, and if it answers, writes it to the config as the first route. It is refused
+    once the config has a route, or limits what sessions may do.
+    """
     ListMcpServers: _grpc.UnaryUnaryMultiCallable[_router_pb2.ListMcpServersRequest, _router_pb2.ListMcpServersResponse]
     """Lists the configured MCP servers, which a session can name."""
     ListCommands: _grpc.UnaryUnaryMultiCallable[_router_pb2.ListCommandsRequest, _router_pb2.ListCommandsResponse]
     """Lists a session's slash commands and skills, and the instruction files in force."""
+    PreviewCommands: _grpc.UnaryUnaryMultiCallable[_router_pb2.PreviewCommandsRequest, _router_pb2.PreviewCommandsResponse]
+    """Lists the commands that a new session would have, and leaves no session behind."""
+    ListFolders: _grpc.UnaryUnaryMultiCallable[_router_pb2.ListFoldersRequest, _router_pb2.ListFoldersResponse]
+    """Lists the folders in a folder on an engine's machine. Needs the "files" capability."""
+    FindFiles: _grpc.UnaryUnaryMultiCallable[_router_pb2.FindFilesRequest, _router_pb2.FindFilesResponse]
+    """Finds a workspace's files by name, for "@" in a prompt. Needs the "files" capability."""
     GetSettings: _grpc.UnaryUnaryMultiCallable[_router_pb2.GetSettingsRequest, _router_pb2.GetSettingsResponse]
     """Reads the stored settings."""
     UpdateSettings: _grpc.UnaryUnaryMultiCallable[_router_pb2.UpdateSettingsRequest, _router_pb2.UpdateSettingsResponse]
@@ -100,6 +114,8 @@ class RouterServiceStub:
     """Sums what the ended turns of the existing sessions have used."""
     Watch: _grpc.UnaryStreamMultiCallable[_router_pb2.WatchRequest, _router_pb2.WatchResponse]
     """Streams a session's log from a cursor."""
+    WatchMany: _grpc.UnaryStreamMultiCallable[_router_pb2.WatchManyRequest, _router_pb2.WatchManyResponse]
+    """Follows several logs, and the list of sessions, in one stream."""
     ListMessages: _grpc.UnaryUnaryMultiCallable[_router_pb2.ListMessagesRequest, _router_pb2.ListMessagesResponse]
     """Lists a session's finished messages, oldest first."""
     PutAttachment: _grpc.UnaryUnaryMultiCallable[_router_pb2.PutAttachmentRequest, _router_pb2.PutAttachmentResponse]
@@ -118,6 +134,8 @@ class RouterServiceAsyncStub(RouterServiceStub):
 
     A call with a `request_id` is safe to repeat: the same content gives the same result, and
     other content under the same id is ALREADY_EXISTS.
+
+    Each call's `google.api.http` option is its route on the gateway.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -127,10 +145,22 @@ class RouterServiceAsyncStub(RouterServiceStub):
     """Lists the models of the configured routes, and the engines that can use each."""
     CheckModel: _aio.UnaryUnaryMultiCallable[_router_pb2.CheckModelRequest, _router_pb2.CheckModelResponse]  # type: ignore[assignment]
     """Makes one small call to a route's model, from an engine's machine and with no retry."""
+    ListPresets: _aio.UnaryUnaryMultiCallable[_router_pb2.ListPresetsRequest, _router_pb2.ListPresetsResponse]  # type: ignore[assignment]
+    """Lists the well-known providers that `AddRoute` takes."""
+    AddRoute: _aio.UnaryUnaryMultiCallable[_router_pb2.AddRouteRequest, _router_pb2.AddRouteResponse]  # type: ignore[assignment]
+    """Tries a provider, and if it answers, writes it to the config as the first route. It is refused
+    once the config has a route, or limits what sessions may do.
+    """
     ListMcpServers: _aio.UnaryUnaryMultiCallable[_router_pb2.ListMcpServersRequest, _router_pb2.ListMcpServersResponse]  # type: ignore[assignment]
     """Lists the configured MCP servers, which a session can name."""
     ListCommands: _aio.UnaryUnaryMultiCallable[_router_pb2.ListCommandsRequest, _router_pb2.ListCommandsResponse]  # type: ignore[assignment]
     """Lists a session's slash commands and skills, and the instruction files in force."""
+    PreviewCommands: _aio.UnaryUnaryMultiCallable[_router_pb2.PreviewCommandsRequest, _router_pb2.PreviewCommandsResponse]  # type: ignore[assignment]
+    """Lists the commands that a new session would have, and leaves no session behind."""
+    ListFolders: _aio.UnaryUnaryMultiCallable[_router_pb2.ListFoldersRequest, _router_pb2.ListFoldersResponse]  # type: ignore[assignment]
+    """Lists the folders in a folder on an engine's machine. Needs the "files" capability."""
+    FindFiles: _aio.UnaryUnaryMultiCallable[_router_pb2.FindFilesRequest, _router_pb2.FindFilesResponse]  # type: ignore[assignment]
+    """Finds a workspace's files by name, for "@" in a prompt. Needs the "files" capability."""
     GetSettings: _aio.UnaryUnaryMultiCallable[_router_pb2.GetSettingsRequest, _router_pb2.GetSettingsResponse]  # type: ignore[assignment]
     """Reads the stored settings."""
     UpdateSettings: _aio.UnaryUnaryMultiCallable[_router_pb2.UpdateSettingsRequest, _router_pb2.UpdateSettingsResponse]  # type: ignore[assignment]
@@ -181,6 +211,8 @@ class RouterServiceAsyncStub(RouterServiceStub):
     """Sums what the ended turns of the existing sessions have used."""
     Watch: _aio.UnaryStreamMultiCallable[_router_pb2.WatchRequest, _router_pb2.WatchResponse]  # type: ignore[assignment]
     """Streams a session's log from a cursor."""
+    WatchMany: _aio.UnaryStreamMultiCallable[_router_pb2.WatchManyRequest, _router_pb2.WatchManyResponse]  # type: ignore[assignment]
+    """Follows several logs, and the list of sessions, in one stream."""
     ListMessages: _aio.UnaryUnaryMultiCallable[_router_pb2.ListMessagesRequest, _router_pb2.ListMessagesResponse]  # type: ignore[assignment]
     """Lists a session's finished messages, oldest first."""
     PutAttachment: _aio.UnaryUnaryMultiCallable[_router_pb2.PutAttachmentRequest, _router_pb2.PutAttachmentResponse]  # type: ignore[assignment]
@@ -198,6 +230,8 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
 
     A call with a `request_id` is safe to repeat: the same content gives the same result, and
     other content under the same id is ALREADY_EXISTS.
+
+    Each call's `google.api.http` option is its route on the gateway.
     """
 
     @_abc_1.abstractmethod
@@ -225,6 +259,24 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
         """Makes one small call to a route's model, from an engine's machine and with no retry."""
 
     @_abc_1.abstractmethod
+    def ListPresets(
+        self,
+        request: _router_pb2.ListPresetsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_router_pb2.ListPresetsResponse, _abc.Awaitable[_router_pb2.ListPresetsResponse]]:
+        """Lists the well-known providers that `AddRoute` takes."""
+
+    @_abc_1.abstractmethod
+    def AddRoute(
+        self,
+        request: _router_pb2.AddRouteRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_router_pb2.AddRouteResponse, _abc.Awaitable[_router_pb2.AddRouteResponse]]:
+        """Tries a provider, and if it answers, writes it to the config as the first route. It is refused
+        once the config has a route, or limits what sessions may do.
+        """
+
+    @_abc_1.abstractmethod
     def ListMcpServers(
         self,
         request: _router_pb2.ListMcpServersRequest,
@@ -239,6 +291,30 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_router_pb2.ListCommandsResponse, _abc.Awaitable[_router_pb2.ListCommandsResponse]]:
         """Lists a session's slash commands and skills, and the instruction files in force."""
+
+    @_abc_1.abstractmethod
+    def PreviewCommands(
+        self,
+        request: _router_pb2.PreviewCommandsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_router_pb2.PreviewCommandsResponse, _abc.Awaitable[_router_pb2.PreviewCommandsResponse]]:
+        """Lists the commands that a new session would have, and leaves no session behind."""
+
+    @_abc_1.abstractmethod
+    def ListFolders(
+        self,
+        request: _router_pb2.ListFoldersRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_router_pb2.ListFoldersResponse, _abc.Awaitable[_router_pb2.ListFoldersResponse]]:
+        """Lists the folders in a folder on an engine's machine. Needs the "files" capability."""
+
+    @_abc_1.abstractmethod
+    def FindFiles(
+        self,
+        request: _router_pb2.FindFilesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_router_pb2.FindFilesResponse, _abc.Awaitable[_router_pb2.FindFilesResponse]]:
+        """Finds a workspace's files by name, for "@" in a prompt. Needs the "files" capability."""
 
     @_abc_1.abstractmethod
     def GetSettings(
@@ -433,6 +509,14 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_router_pb2.WatchResponse], _abc.AsyncIterator[_router_pb2.WatchResponse]]:
         """Streams a session's log from a cursor."""
+
+    @_abc_1.abstractmethod
+    def WatchMany(
+        self,
+        request: _router_pb2.WatchManyRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_router_pb2.WatchManyResponse], _abc.AsyncIterator[_router_pb2.WatchManyResponse]]:
+        """Follows several logs, and the list of sessions, in one stream."""
 
     @_abc_1.abstractmethod
     def ListMessages(

@@ -223,6 +223,8 @@ class Session(_message.Message):
     ARCHIVED_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
+    RUNNING_WITH_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_TURN_IDS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Opaque, and unique."""
     engine: _builtins.str
@@ -309,6 +311,14 @@ class Session(_message.Message):
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The host's own marks. Forks, hand-offs and subagents begin with their parent's."""
 
+    @_builtins.property
+    def running_with(self) -> Global___TurnSettings:
+        """What the running turn began with. Absent unless the session has been changed since."""
+
+    @_builtins.property
+    def withdrawn_turn_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those of `queued_turn_ids` that were cancelled. They never run, and end when their place comes."""
+
     def __init__(
         self,
         *,
@@ -342,14 +352,52 @@ class Session(_message.Message):
         archived: _builtins.bool = ...,
         key: _builtins.str = ...,
         state: Global___SessionState.ValueType = ...,
+        running_with: Global___TurnSettings | None = ...,
+        withdrawn_turn_ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "permissions", b"permissions", "update_time", b"update_time", "usage", b"usage", "worktree", b"worktree"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "permissions", b"permissions", "running_with", b"running_with", "update_time", b"update_time", "usage", b"usage", "worktree", b"worktree"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["archived", b"archived", "context_tokens", b"context_tokens", "create_time", b"create_time", "cwd", b"cwd", "engine", b"engine", "env_names", b"env_names", "id", b"id", "import_id", b"import_id", "instructions", b"instructions", "key", b"key", "labels", b"labels", "last_seq", b"last_seq", "mcp_servers", b"mcp_servers", "model", b"model", "open_interaction_count", b"open_interaction_count", "parent_id", b"parent_id", "permissions", b"permissions", "planning", b"planning", "queued_turn_ids", b"queued_turn_ids", "reasoning_effort", b"reasoning_effort", "relation", b"relation", "route_problem", b"route_problem", "running_turn_id", b"running_turn_id", "state", b"state", "title", b"title", "tools", b"tools", "unchanged_turn_id", b"unchanged_turn_id", "update_time", b"update_time", "usage", b"usage", "worktree", b"worktree"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["archived", b"archived", "context_tokens", b"context_tokens", "create_time", b"create_time", "cwd", b"cwd", "engine", b"engine", "env_names", b"env_names", "id", b"id", "import_id", b"import_id", "instructions", b"instructions", "key", b"key", "labels", b"labels", "last_seq", b"last_seq", "mcp_servers", b"mcp_servers", "model", b"model", "open_interaction_count", b"open_interaction_count", "parent_id", b"parent_id", "permissions", b"permissions", "planning", b"planning", "queued_turn_ids", b"queued_turn_ids", "reasoning_effort", b"reasoning_effort", "relation", b"relation", "route_problem", b"route_problem", "running_turn_id", b"running_turn_id", "running_with", b"running_with", "state", b"state", "title", b"title", "tools", b"tools", "unchanged_turn_id", b"unchanged_turn_id", "update_time", b"update_time", "usage", b"usage", "withdrawn_turn_ids", b"withdrawn_turn_ids", "worktree", b"worktree"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Session: _TypeAlias = Session  # noqa: Y015
+
+@_typing.final
+class TurnSettings(_message.Message):
+    """The settings that a turn keeps from its start to its end. See `Session`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    REASONING_EFFORT_FIELD_NUMBER: _builtins.int
+    PERMISSIONS_FIELD_NUMBER: _builtins.int
+    PLANNING_FIELD_NUMBER: _builtins.int
+    model: _builtins.str
+    """Its model."""
+    reasoning_effort: _builtins.str
+    """Its effort."""
+    planning: _builtins.bool
+    """It only plans."""
+    @_builtins.property
+    def permissions(self) -> Global___Permissions:
+        """Its permissions."""
+
+    def __init__(
+        self,
+        *,
+        model: _builtins.str = ...,
+        reasoning_effort: _builtins.str = ...,
+        permissions: Global___Permissions | None = ...,
+        planning: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["permissions", b"permissions"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "permissions", b"permissions", "planning", b"planning", "reasoning_effort", b"reasoning_effort"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TurnSettings: _TypeAlias = TurnSettings  # noqa: Y015
 
 @_typing.final
 class TurnSummary(_message.Message):
@@ -365,6 +413,7 @@ class TurnSummary(_message.Message):
     PROMPT_FIELD_NUMBER: _builtins.int
     ENDED_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Unique in its session."""
     first_seq: _builtins.int
@@ -387,6 +436,10 @@ class TurnSummary(_message.Message):
     def ended(self) -> _event_pb2.TurnEnded:
         """How it ended, with its typed result. Absent until then."""
 
+    @_builtins.property
+    def content(self) -> _containers.RepeatedCompositeFieldContainer[_message_pb2.ContentBlock]:
+        """Its whole prompt, until it has begun. Only `GetTurn` sets this."""
+
     def __init__(
         self,
         *,
@@ -398,10 +451,11 @@ class TurnSummary(_message.Message):
         prompt: _builtins.str = ...,
         ended: _event_pb2.TurnEnded | None = ...,
         text: _builtins.str = ...,
+        content: _abc.Iterable[_message_pb2.ContentBlock] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "ended", b"ended", "start_time", b"start_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "ended", b"ended", "first_seq", b"first_seq", "id", b"id", "last_seq", b"last_seq", "prompt", b"prompt", "start_time", b"start_time", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "end_time", b"end_time", "ended", b"ended", "first_seq", b"first_seq", "id", b"id", "last_seq", b"last_seq", "prompt", b"prompt", "start_time", b"start_time", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -762,6 +816,7 @@ class EngineDescription(_message.Message):
     WARNINGS_FIELD_NUMBER: _builtins.int
     TRANSLATED_APIS_FIELD_NUMBER: _builtins.int
     ENFORCES_LIMITS_FIELD_NUMBER: _builtins.int
+    LACKS_LOGIN_FIELD_NUMBER: _builtins.int
     display_name: _builtins.str
     """The product's name, for a picker."""
     service_version: _builtins.str
@@ -776,6 +831,8 @@ class EngineDescription(_message.Message):
     """Where a session with no usable route would point, for a person."""
     enforces_limits: _builtins.bool
     """Its sandbox can enforce `network`, `hide_credentials` and deny rules on this machine."""
+    lacks_login: _builtins.bool
+    """It is known to have no key and no login of its own."""
     @_builtins.property
     def apis(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The model APIs that it speaks, such as "openai-responses"."""
@@ -811,10 +868,11 @@ class EngineDescription(_message.Message):
         warnings: _abc.Iterable[Global___Problem] | None = ...,
         translated_apis: _abc.Iterable[_builtins.str] | None = ...,
         enforces_limits: _builtins.bool = ...,
+        lacks_login: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["problem", b"problem"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["apis", b"apis", "capabilities", b"capabilities", "display_name", b"display_name", "enforces_limits", b"enforces_limits", "fallback", b"fallback", "problem", b"problem", "runtime_version", b"runtime_version", "sandbox_backend", b"sandbox_backend", "service_version", b"service_version", "tested_version", b"tested_version", "translated_apis", b"translated_apis", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["apis", b"apis", "capabilities", b"capabilities", "display_name", b"display_name", "enforces_limits", b"enforces_limits", "fallback", b"fallback", "lacks_login", b"lacks_login", "problem", b"problem", "runtime_version", b"runtime_version", "sandbox_backend", b"sandbox_backend", "service_version", b"service_version", "tested_version", b"tested_version", "translated_apis", b"translated_apis", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

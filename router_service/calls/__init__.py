@@ -6,6 +6,7 @@ from router_service.calls.finding import FindingCalls
 from router_service.calls.imports import ImportCalls
 from router_service.calls.reading import ReadingCalls
 from router_service.calls.sessions import SessionCalls
+from router_service.calls.suggestions import SuggestionCalls
 from router_service.calls.turns import TurnCalls
 from router_service.calls.workspaces import WorkspaceCalls
 
@@ -13,6 +14,7 @@ from router_service.calls.workspaces import WorkspaceCalls
 class Servicer(
     CatalogueCalls,
     SessionCalls,
+    SuggestionCalls,
     WorkspaceCalls,
     ImportCalls,
     TurnCalls,

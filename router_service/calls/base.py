@@ -44,6 +44,15 @@ class Calls:
         _, response = await self._directory.call(stored.session.engine, pick, method, build)
         return response
 
+    async def _ask_any(
+        self, engine_id: str, method: str, build: Callable[[Instance], Message]
+    ) -> Any:
+        """Calls the instance that would get an engine's next session."""
+        self._directory.check_engine(engine_id)
+        pick = partial(self._directory.place, engine_id)
+        _, response = await self._directory.call(engine_id, pick, method, build)
+        return response
+
     async def _ask_about_files(
         self, stored: StoredSession, kind: type[Message], **fields: Any
     ) -> Any:

@@ -2,29 +2,30 @@
 
 import asyncio
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from omniloop import v1
 from omniloop.capabilities import Capability
+from omniloop.config import ProviderConfig
 from omniloop.content.text import public_url
 from omniloop.errors import OmniloopError
 from omniloop.failures import Code, failed
 from omniloop.service.status import CallError, Reason
 from router_service.calls.base import Calls
 from router_service.engines.instance import Instance
+from router_service.policy import first_route
 from router_service.policy.capabilities import require
 from router_service.policy.keys import read_key
 from router_service.policy.mcp_servers import mcp_connection
 from router_service.policy.models import description_of, listed_models
 from router_service.policy.permissions import safe_permissions
 from router_service.policy.routes import route_of, split_model, usable_apis
-from router_service.policy.validation import check_fields, get_controllable, invalid
+from router_service.policy.validation import check_fields, invalid
 from router_service.store import Transaction
 
 
 class CatalogueCalls(Calls):
-    """Serves the calls about engines, models, MCP servers, commands and settings."""
+    """Serves the calls about engines, models, routes, MCP servers and settings."""
 
     async def ListEngines(
         self, request: v1.ListEnginesRequest, context: Any
@@ -71,17 +72,36 @@ class CatalogueCalls(Calls):
         except OmniloopError as error:
             failure = failed(Code.ROUTE_UNAVAILABLE, str(error)).failure
             return v1.CheckModelResponse(check=v1.ModelCheck(failure=failure))
-        description = description_of(config.providers[name], model)
+        check = await self._try(route, config.providers[name], model, request.engine)
+        return v1.CheckModelResponse(check=check)
 
-        def check(instance: Instance) -> v1.CheckRouteRequest:
-            require(instance.identity, Capability.RELAY)
-            return v1.CheckRouteRequest(route=route, model=model, model_description=description)
+    async def ListPresets(
+        self, request: v1.ListPresetsRequest, context: Any
+    ) -> v1.ListPresetsResponse:
+        problem = first_route.obstacle(self._core.config.get(), self._core.config.home)
+        return v1.ListPresetsResponse(presets=first_route.presets(), problem=problem)
 
-        engine_id = request.engine or await self._engine_with_relay()
-        self._directory.check_engine(engine_id)
-        pick = partial(self._directory.place, engine_id)
-        _, checked = await self._directory.call(engine_id, pick, "CheckRoute", check)
-        return v1.CheckModelResponse(check=checked.check)
+    async def AddRoute(self, request: v1.AddRouteRequest, context: Any) -> v1.AddRouteResponse:
+        def check_allowed() -> None:
+            if problem := first_route.obstacle(self._core.config.get(), self._core.config.home):
+                raise CallError(Reason.NOT_ALLOWED, problem)
+
+        check_fields(request)
+        check_allowed()
+        new = first_route.FirstRoute(request, self._core.config.home)
+        try:
+            route = route_of(new.name, new.provider, new.model, new.key)
+            check = await self._try(route, new.provider, new.model)
+            if not check.HasField("failure"):
+                check_allowed()
+                new.save()
+                default = v1.UpdateSettingsRequest(default_model=f"{new.name}/{new.model}")
+                await self.UpdateSettings(default, context)
+        except CallError:
+            raise
+        except OmniloopError as error:
+            raise CallError(Reason.ROUTE_UNAVAILABLE, str(error)) from error
+        return v1.AddRouteResponse(check=check)
 
     async def ListMcpServers(
         self, request: v1.ListMcpServersRequest, context: Any
@@ -96,28 +116,6 @@ class CatalogueCalls(Calls):
             except CallError as error:
                 listed.problem.message = str(error)
         return response
-
-    async def ListCommands(
-        self, request: v1.ListCommandsRequest, context: Any
-    ) -> v1.ListCommandsResponse:
-        stored = get_controllable(self._committed, request.session_id)
-
-        def inspect(instance: Instance) -> v1.InspectSessionRequest:
-            self._committed.sessions.get(request.session_id)
-            require(instance.identity, Capability.COMMANDS)
-            return v1.InspectSessionRequest(session=self._setup(stored, instance))
-
-        def delete_again(transaction: Transaction) -> None:
-            """Undoes the opening of a session that the engine may have deleted just before."""
-            if transaction.tables.sessions.home_of(request.session_id) is None:
-                self._core.scheduler.delete_native(transaction, request.session_id, stored.home_id)
-
-        try:
-            loaded = await self._ask_home(stored, "InspectSession", inspect)
-        finally:
-            self._store.write_unawaited(delete_again)
-        self._committed.sessions.get(request.session_id)
-        return v1.ListCommandsResponse(commands=loaded.commands, context_files=loaded.context_files)
 
     async def GetSettings(
         self, request: v1.GetSettingsRequest, context: Any
@@ -141,6 +139,19 @@ class CatalogueCalls(Calls):
 
         return v1.UpdateSettingsResponse(settings=await self._store.write(update))
 
+    async def _try(
+        self, route: v1.Route, provider: ProviderConfig, model: str, engine_id: str = ""
+    ) -> v1.ModelCheck:
+        description = description_of(provider, model)
+
+        def build(instance: Instance) -> v1.CheckRouteRequest:
+            require(instance.identity, Capability.RELAY)
+            return v1.CheckRouteRequest(route=route, model=model, model_description=description)
+
+        engine_id = engine_id or await self._engine_with_relay()
+        check: v1.ModelCheck = (await self._ask_any(engine_id, "CheckRoute", build)).check
+        return check
+
     async def _engine_with_relay(self) -> str:
         await self._directory.settle()
         for engine in map(self._engine, self._directory.engine_ids()):
@@ -153,7 +164,7 @@ class CatalogueCalls(Calls):
     async def _describe_again(self, instance: Instance) -> None:
         """Asks an instance that had something wrong whether it has been put right."""
         known = instance.identity.description
-        if known.HasField("problem") or known.warnings:
+        if known.HasField("problem") or known.warnings or known.lacks_login:
             with suppress(CallError):
                 identity = await instance.call("Describe", v1.DescribeRequest())
                 known.CopyFrom(identity.description)
@@ -172,6 +183,11 @@ class CatalogueCalls(Calls):
         if instance := self._directory.place(engine_id):
             engine.description.CopyFrom(instance.identity.description)
             engine.available = not engine.description.HasField("problem")
+        if self._core.config.get().router.strict_routes:
+            engine.login_problem = "The router's strict_routes forbids an engine's own login."
+        elif engine.description.lacks_login:
+            name = engine.description.display_name
+            engine.login_problem = f"{name} has no key and no login of its own."
         if engine.description.enforces_limits:
             engine.safe_permissions.CopyFrom(safe_permissions(self._core.config.get().permissions))
         if not engine.available:

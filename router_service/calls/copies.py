@@ -79,6 +79,7 @@ class CopyCalls(Placing):
             last = None
             if starts_from_log:
                 last = await self._handed_off(session, request.session_id, session.engine)
+                last.handed_off.is_fork = True
             elif native_cut != cut:
                 what = f"the turns after {native_cut.id}" if native_cut else "the turns before it"
                 notice = v1.Notice(kind="warning", text=_NOT_IN_NATIVE_FORK.format(what=what))

@@ -49,7 +49,10 @@ class FindingCalls(Calls):
         else:
             raise CallError(Reason.TURN_NOT_FOUND, "The session has no turn yet.")
         summary = _summary(tables, turn)
-        summary.text = tables.messages.answer(turn) if turn.first_seq else ""
+        if turn.first_seq:
+            summary.text = tables.messages.answer(turn)
+        else:
+            summary.content.extend(tables.turns.prompt(turn).content)
         return v1.GetTurnResponse(turn=summary)
 
     async def ListTurns(self, request: v1.ListTurnsRequest, context: Any) -> v1.ListTurnsResponse:

@@ -1,18 +1,19 @@
 """Serves logs and their messages, and takes and serves the images that they refer to."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing, closing
 from functools import partial
 from typing import Any
 
 from omniloop import v1
 from omniloop.content.attachments import describe_image
-from omniloop.limits import MAX_ATTACHMENT_BYTES, MAX_BATCH_BYTES
+from omniloop.limits import MAX_ATTACHMENT_BYTES, MAX_BATCH_BYTES, MAX_WATCHED_SESSIONS
 from router_service.calls.base import Calls
 from router_service.calls.paging import read_token, take_page
+from router_service.calls.streams import merged, with_heartbeats
 from router_service.log.condensing import Condenser
-from router_service.policy.validation import check_size, invalid
+from router_service.policy.validation import check_fields, check_size, invalid
 
 
 class ReadingCalls(Calls):
@@ -21,26 +22,41 @@ class ReadingCalls(Calls):
     async def Watch(
         self, request: v1.WatchRequest, context: Any
     ) -> AsyncIterator[v1.WatchResponse]:
-        watchers = self._core.watchers
-        read = watchers.follow if request.follow else watchers.replay
+        check_fields(request)
+        end = self._core.watchers.check_cursor(request.session_id, request.after_seq)
         if request.turn_id:
-            watchers.check_cursor(request.session_id, request.after_seq)
-            log = watchers.turn(
-                request.session_id, request.turn_id, request.after_seq, follow=request.follow
-            )
-        else:
-            log = read(request.session_id, request.after_seq)
-        condenser = None
-        if request.condensed:
-            end = watchers.check_cursor(request.session_id, request.after_seq)
-            condense = partial(Condenser, session_id=request.session_id, end=end)
-            condenser = await self._store.read_in_thread(condense)
-        async with aclosing(log) as batches:
-            async for batch in batches:
-                if events := condenser.pick(batch) if condenser else batch:
-                    yield v1.WatchResponse(events=events)
-                else:
-                    await asyncio.sleep(0)  # A long run of chunks must not hold the router up.
+            self._committed.turns.get(request.session_id, request.turn_id)
+        beat = v1.WatchResponse()
+        if request.heartbeat_seconds:
+            yield beat
+        stream = with_heartbeats(self._log(request, end), request.heartbeat_seconds, beat)
+        async with aclosing(stream):
+            async for response in stream:
+                yield response
+
+    async def WatchMany(
+        self, request: v1.WatchManyRequest, context: Any
+    ) -> AsyncIterator[v1.WatchManyResponse]:
+        check_fields(request)
+        ids = request.session_ids
+        check_size("session_ids", len(ids), MAX_WATCHED_SESSIONS, "entries")
+        if len(set(ids)) < len(ids) or len(request.after_seqs) not in (0, len(ids)):
+            raise invalid("Name each session once, and give a cursor for each or for none.")
+        cursors = dict(zip(ids, request.after_seqs or [0] * len(ids), strict=True))
+        ends = {
+            session_id: self._core.watchers.check_cursor(session_id, after_seq)
+            for session_id, after_seq in cursors.items()
+            if self._committed.sessions.home_of(session_id)
+        }
+        streams = [self._logs(cursors, ends if request.condensed else {})]
+        if request.with_session_list:
+            streams.append(self._list_changes())
+        beat = v1.WatchManyResponse()
+        if request.heartbeat_seconds:
+            yield beat
+        async with aclosing(merged(streams, request.heartbeat_seconds, beat)) as responses:
+            async for response in responses:
+                yield response
 
     async def ListMessages(
         self, request: v1.ListMessagesRequest, context: Any
@@ -68,3 +84,44 @@ class ReadingCalls(Calls):
         data = self._committed.attachments.load(request.attachment_id).data
         for start in range(0, len(data), MAX_BATCH_BYTES):
             yield v1.GetAttachmentResponse(data=data[start : start + MAX_BATCH_BYTES])
+
+    async def _log(self, request: v1.WatchRequest, end: int) -> AsyncGenerator[v1.WatchResponse]:
+        watchers, session_id = self._core.watchers, request.session_id
+        if request.turn_id:
+            log = watchers.turn(
+                session_id, request.turn_id, request.after_seq, follow=request.follow
+            )
+        else:
+            read = watchers.follow if request.follow else watchers.replay
+            log = read(session_id, request.after_seq)
+        condenser = await self._condenser(session_id, end) if request.condensed else None
+        async with aclosing(log) as batches:
+            async for batch in batches:
+                if events := await _picked(batch, condenser):
+                    yield v1.WatchResponse(events=events)
+
+    async def _logs(
+        self, cursors: dict[str, int], condense_up_to: dict[str, int]
+    ) -> AsyncGenerator[v1.WatchManyResponse]:
+        condensers = {it: await self._condenser(it, end) for it, end in condense_up_to.items()}
+        async with aclosing(self._core.watchers.follow_many(cursors)) as batches:
+            async for session_id, batch in batches:
+                if not batch:
+                    yield v1.WatchManyResponse(gone_id=session_id)
+                elif events := await _picked(batch, condensers.get(session_id)):
+                    yield v1.WatchManyResponse(events=events)
+
+    async def _list_changes(self) -> AsyncGenerator[v1.WatchManyResponse]:
+        async with aclosing(self._core.watchers.sessions()) as stream:
+            async for changes in stream:
+                yield v1.WatchManyResponse(changes=changes)
+
+    async def _condenser(self, session_id: str, end: int) -> Condenser:
+        return await self._store.read_in_thread(partial(Condenser, session_id=session_id, end=end))
+
+
+async def _picked(batch: Sequence[v1.Event], condenser: Condenser | None) -> Sequence[v1.Event]:
+    events = condenser.pick(batch) if condenser else batch
+    if not events:
+        await asyncio.sleep(0)  # A long run of chunks must not hold the router up.
+    return events

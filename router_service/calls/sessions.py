@@ -9,6 +9,7 @@ from omniloop import v1
 from omniloop.content.ids import new_id
 from omniloop.service.status import CallError
 from router_service.calls.placing import Placing
+from router_service.calls.streams import with_heartbeats
 from router_service.policy.permissions import change_permissions, checked_env, new_permissions
 from router_service.policy.setup import route_problem
 from router_service.policy.validation import (
@@ -72,7 +73,9 @@ class SessionCalls(Placing):
     async def WatchSessions(
         self, request: v1.WatchSessionsRequest, context: Any
     ) -> AsyncIterator[v1.WatchSessionsResponse]:
-        async with aclosing(self._core.watchers.sessions()) as responses:
+        check_fields(request)
+        changes, beat = self._core.watchers.sessions(), v1.WatchSessionsResponse()
+        async with aclosing(with_heartbeats(changes, request.heartbeat_seconds, beat)) as responses:
             async for response in responses:
                 yield response
 
@@ -135,6 +138,8 @@ class SessionCalls(Placing):
         def update(transaction: Transaction) -> v1.Session:
             tables = transaction.tables
             stored = tables.sessions.get(request.session_id)
+            if changes_turns:
+                tables.turns.keep_settings(stored.session)
             self._apply(request, stored)
             is_activity = changes_turns or request.HasField("title")
             (tables.sessions.update if is_activity else tables.sessions.mark)(stored.session)

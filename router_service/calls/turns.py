@@ -14,6 +14,7 @@ from omniloop.content.ids import new_id
 from omniloop.limits import MAX_RESPONSE_BYTES, MAX_RULES
 from omniloop.service.status import CallError, Reason
 from router_service.calls.base import Calls
+from router_service.calls.streams import with_heartbeats
 from router_service.engines.instance import Instance
 from router_service.engines.scheduler import Prepared
 from router_service.observability import prompt_span
@@ -45,7 +46,8 @@ class TurnCalls(Calls):
         check_fields(request)
         check_turn_options(request)
         session_id, after_seq = request.session_id, request.after_seq
-        request.after_seq = 0  # A repeat differs in nothing else.
+        beat_seconds = request.heartbeat_seconds
+        request.after_seq = request.heartbeat_seconds = 0  # A repeat differs in nothing else.
         watchers = self._core.watchers
         with prompt_span(context.invocation_metadata()) as (span, traceparent):
             if after_seq:
@@ -53,7 +55,8 @@ class TurnCalls(Calls):
             turn_id = await self._store.write(partial(self._queue, request, traceparent))
             span.set_attributes({"omniloop.session.id": session_id, "omniloop.turn.id": turn_id})
             yield v1.PromptResponse(turn_id=turn_id)
-            async with aclosing(watchers.turn(session_id, turn_id, after_seq)) as batches:
+            log = watchers.turn(session_id, turn_id, after_seq)
+            async with aclosing(with_heartbeats(log, beat_seconds, ())) as batches:
                 async for events in batches:
                     yield v1.PromptResponse(turn_id=turn_id, events=events)
 
@@ -85,6 +88,8 @@ class TurnCalls(Calls):
                 tables.turns.get(request.session_id, request.turn_id)
             pending = tables.turns.pending(request.session_id)
             chosen = [turn for turn in pending if request.turn_id in ("", turn.id)]
+            if request.only_queued:
+                chosen = [turn for turn in chosen if turn.state == TurnState.QUEUED]
             for turn in chosen:
                 self._core.scheduler.cancel(transaction, turn)
             self._core.scheduler.advance(transaction, request.session_id)

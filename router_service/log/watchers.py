@@ -1,8 +1,9 @@
 """Serves logs to hosts. Replay and the live tail both read from the store, by one cursor."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator, Sequence
-from contextlib import aclosing, contextmanager
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from contextlib import ExitStack, aclosing, contextmanager
+from functools import partial
 
 from omniloop import v1
 from omniloop.limits import MAX_BATCH_BYTES
@@ -18,12 +19,12 @@ class Watchers:
     def __init__(self, store: Store) -> None:
         self._committed = store.committed
         self._session_changes = store.session_changes
-        self._waiting: dict[str, set[asyncio.Event]] = {}
+        self._waiting: dict[str, set[Callable[[], None]]] = {}
 
     def wake(self, session_id: str) -> None:
         """Tells a log's readers that it has new events, or is gone."""
-        for changed in self._waiting.get(session_id, ()):
-            changed.set()
+        for listener in self._waiting.get(session_id, ()):
+            listener()
 
     def check_cursor(self, session_id: str, after_seq: int) -> int:
         """Returns the log's end. It refuses a missing session, and a cursor beyond that end."""
@@ -45,7 +46,8 @@ class Watchers:
     async def follow(self, session_id: str, after_seq: int) -> AsyncGenerator[Sequence[v1.Event]]:
         """Yields the events from a cursor on, for ever."""
         self.check_cursor(session_id, after_seq)
-        with self._listening(session_id) as changed:
+        changed = asyncio.Event()
+        with self._listening(session_id, changed.set):
             while True:
                 changed.clear()
                 if events := self._read(session_id, after_seq):
@@ -54,6 +56,34 @@ class Watchers:
                     if after_seq < self._committed.events.last_seq(session_id):
                         continue
                 await changed.wait()
+
+    async def follow_many(
+        self, cursors: dict[str, int]
+    ) -> AsyncGenerator[tuple[str, Sequence[v1.Event]]]:
+        """Yields a batch of each log in turn, for ever. No events mean that a session is gone."""
+        unread, changed = dict.fromkeys(cursors), asyncio.Event()
+
+        def note(session_id: str) -> None:
+            if session_id in cursors:
+                unread[session_id] = None
+                changed.set()
+
+        with ExitStack() as stack:
+            for session_id in cursors:
+                stack.enter_context(self._listening(session_id, partial(note, session_id)))
+            while True:
+                while not unread:
+                    changed.clear()
+                    await changed.wait()
+                del unread[session_id := next(iter(unread))]
+                if events := self._committed.events.after(session_id, cursors[session_id]):
+                    cursors[session_id] = events[-1].seq
+                    if events[-1].seq < self._committed.events.last_seq(session_id):
+                        note(session_id)
+                    yield session_id, events
+                elif self._committed.sessions.home_of(session_id) is None:
+                    del cursors[session_id]
+                    yield session_id, ()
 
     async def sessions(self) -> AsyncGenerator[v1.WatchSessionsResponse]:
         """Yields the sessions that change from now on, for ever."""
@@ -99,7 +129,8 @@ class Watchers:
 
     async def started(self, session_id: str, turn_id: str) -> StoredTurn:
         """Waits until the log has a turn's start."""
-        with self._listening(session_id) as changed:
+        changed = asyncio.Event()
+        with self._listening(session_id, changed.set):
             while True:
                 changed.clear()
                 turn = self._committed.turns.find(session_id, turn_id)
@@ -128,14 +159,13 @@ class Watchers:
         return events
 
     @contextmanager
-    def _listening(self, session_id: str) -> Iterator[asyncio.Event]:
-        changed = asyncio.Event()
+    def _listening(self, session_id: str, listener: Callable[[], None]) -> Iterator[None]:
         listeners = self._waiting.setdefault(session_id, set())
-        listeners.add(changed)
+        listeners.add(listener)
         try:
-            yield changed
+            yield
         finally:
-            listeners.remove(changed)
+            listeners.remove(listener)
             if not listeners:
                 del self._waiting[session_id]
 

@@ -64,6 +64,20 @@ def check_response(
         raise _refusal(f"An approval, which on {engine.engine} lifts the sandbox,", cap)
 
 
+def is_restricted(config: Config) -> bool:
+    """Tells whether a token gives less than a shell on the engines' machines."""
+    has_roots = config.router.workspace_roots is not None
+    return bool(_cap(config) or has_roots or config.permissions.deny)
+
+
+def names_towards_roots(config: RouterConfig, folder: str) -> list[str] | None:
+    """Returns the names in a folder that lead to a root, or None if all of it is open to hosts."""
+    roots, path = config.workspace_roots, PurePosixPath(folder)
+    if roots is None or any(map(path.is_relative_to, roots)):
+        return None
+    return sorted({root.parts[len(path.parts)] for root in roots if root.is_relative_to(path)})
+
+
 def _check_required(config: PermissionsConfig, permissions: v1.Permissions) -> None:
     is_shown = permissions.HasField("hide_credentials") and not permissions.hide_credentials
     if config.hide_credentials and is_shown:

@@ -87,7 +87,7 @@ def select_route(
     return Selection(route, model, reason, description_of(provider, model))
 
 
-def route_of(name: str, provider: ProviderConfig, model: str) -> v1.Route:
+def route_of(name: str, provider: ProviderConfig, model: str, key: str = "") -> v1.Route:
     """Returns a route as an engine takes it, or raises `OmniloopError` if its key is missing."""
     configured, command = configured_model(provider, model), provider.api_key_command
     is_anthropics_own = preset_at(provider.base_url) == "anthropic"
@@ -95,7 +95,7 @@ def route_of(name: str, provider: ProviderConfig, model: str) -> v1.Route:
         name=name,
         api=provider.api,
         base_url=provider.base_url,
-        api_key=read_key(provider) or _PLACEHOLDER_KEY,
+        api_key=key or read_key(provider) or _PLACEHOLDER_KEY,
         bearer=provider.auth == "bearer",
         headers=provider.headers,
         region=provider.region,
@@ -113,6 +113,24 @@ def route_of(name: str, provider: ProviderConfig, model: str) -> v1.Route:
         key_file=str(provider.key_file or ""),
         betas=is_anthropics_own if provider.betas is None else provider.betas,
     )
+
+
+def key_source(name: str, provider: ProviderConfig) -> str:
+    """Says where a route's key is set, and what it takes for a new one to be used."""
+    table = f"[providers.{name}] in omniloop.toml"
+    if provider.api_key_file:
+        entry = f"{provider.api_key_name} in " if provider.api_key_name else ""
+        return f"The key is {entry}the file {provider.api_key_file}. Each prompt reads it afresh."
+    if provider.api_key_env:
+        return (
+            f"The key is ${provider.api_key_env} in the router's environment. "
+            "After you change it, start omniloop again."
+        )
+    if provider.api_key_command:
+        return f"The key is what the api_key_command of {table} prints."
+    if _auth(provider):
+        return "The route uses its cloud's default credentials on the engine's machine."
+    return f"{table} names no key."
 
 
 def relay_settings(provider: ProviderConfig) -> list[str]:

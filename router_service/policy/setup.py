@@ -11,7 +11,7 @@ from router_service.policy.capabilities import check_enforced, check_route, chec
 from router_service.policy.mcp_servers import mcp_connection
 from router_service.policy.permissions import hidden_paths, in_force
 from router_service.policy.restrictions import check_env, check_permissions
-from router_service.policy.routes import select_route, usable_apis
+from router_service.policy.routes import key_source, select_route, usable_apis
 from router_service.store import StoredSession
 
 _PLAN_FIRST = (
@@ -38,9 +38,11 @@ def session_setup(
         instructions = f"{instructions}\n\n{_PLAN_FIRST}".strip()
     apis = usable_apis(engine.description)
     selection = select_route(config, session.model, apis, has_used_route=stored.has_used_route)
-    effort = session.reasoning_effort
+    effort, source = session.reasoning_effort, ""
     if selection.route and selection.description:
-        check_route(selection.route.name, config.providers[selection.route.name], engine)
+        name = selection.route.name
+        check_route(name, config.providers[name], engine)
+        source = key_source(name, config.providers[name])
         effort = fitted_effort(effort, selection.description)
     return v1.SessionSetup(
         session_id=session.id,
@@ -48,6 +50,7 @@ def session_setup(
         model=selection.model,
         route=selection.route,
         route_reason=selection.reason,
+        key_source=source,
         model_description=selection.description,
         is_fallback=selection.is_fallback,
         reasoning_effort=effort,

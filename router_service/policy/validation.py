@@ -13,6 +13,7 @@ from omniloop.limits import (
     MAX_BUDGET_SECONDS,
     MAX_CHECK_SECONDS,
     MAX_CONTEXT_TOKENS,
+    MAX_HEARTBEAT_SECONDS,
     MAX_HOST_TOOLS,
     MAX_HOST_TOOLS_BYTES,
     MAX_INSTRUCTIONS_BYTES,
@@ -27,13 +28,14 @@ from omniloop.limits import (
     MAX_SCHEMA_BYTES,
     MAX_TOOL_SECONDS,
     MIN_CONTEXT_TOKENS,
+    MIN_HEARTBEAT_SECONDS,
 )
 from omniloop.service.status import CallError, Reason
 from omniloop.vocabulary import ALL_REASONING_EFFORTS
 from router_service.store import StoredSession, Tables
 
 _TEXT_LIMITS = {
-    "cwd": MAX_PATH_BYTES,
+    **dict.fromkeys(("cwd", "path", "api_key"), MAX_PATH_BYTES),
     "instructions": MAX_INSTRUCTIONS_BYTES,
     "result_schema": MAX_SCHEMA_BYTES,
     **dict.fromkeys(("setup", "command", "message"), MAX_INSTRUCTIONS_BYTES),
@@ -77,6 +79,8 @@ def check_fields(request: Message) -> None:
                 raise invalid(f"Each of {field.name} must have 1 to 999 characters, and no NUL.")
         if field.name == "timeout_seconds":
             _check_range(field.name, value, 0, MAX_CHECK_SECONDS)
+        if field.name == "heartbeat_seconds":
+            _check_range(field.name, value, MIN_HEARTBEAT_SECONDS, MAX_HEARTBEAT_SECONDS)
         if field.name == "worktree" and isinstance(value, v1.WorktreeOptions):
             check_fields(value)
         if field.name == "context_tokens":
@@ -167,7 +171,7 @@ def require_idle(tables: Tables, session_id: str, what: str) -> None:
         raise CallError(Reason.SESSION_BUSY, message)
 
 
-def _check_range(what: str, value: float, least: int, most: int) -> None:
+def _check_range(what: str, value: float, least: float, most: int) -> None:
     if not least <= value <= most:
         raise invalid(f"{what} must be from {least:,} to {most:,}, not {value:g}.")
 

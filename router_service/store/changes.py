@@ -14,7 +14,7 @@ _CHANGES = (
         "new.id",
     ),
     ("INSERT ON turns", _IS_SHOWN, "new.session_id"),
-    ("UPDATE OF state, open_interactions ON turns", _IS_SHOWN, "new.session_id"),
+    ("UPDATE OF state, open_interactions, cancelled ON turns", _IS_SHOWN, "new.session_id"),
 )
 
 

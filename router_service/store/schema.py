@@ -242,3 +242,8 @@ INSERT INTO usage SELECT id, substr(update_time, 1, 10), iif(model = '', 'native
 def m009_labels_search_and_usage(db: Database) -> None:
     for statement in _FOR_FINDING.split(";"):
         db.execute(statement)
+
+
+@migrations()
+def m010_settings_of_running_turns(db: Database) -> None:
+    db.execute("ALTER TABLE turns ADD COLUMN settings BLOB")

@@ -10,7 +10,7 @@ from router_service.store.messages import Messages
 from router_service.store.requests import Requests
 from router_service.store.sessions import Sessions, StoredSession
 from router_service.store.settings import Settings
-from router_service.store.turns import Turns, running_turn
+from router_service.store.turns import Turns, running_turn, settings_of
 from router_service.store.usage import Usage
 from router_service.store.words import Words
 
@@ -46,7 +46,12 @@ class Tables:
         if running := running_turn(pending):
             session.running_turn_id = running.id
             session.open_interaction_count = running.open_interactions
-        session.queued_turn_ids.extend(t.id for t in pending if t.id != session.running_turn_id)
+            earlier = running.settings and v1.TurnSettings.FromString(running.settings)
+            if earlier and earlier != settings_of(session):
+                session.running_with.CopyFrom(earlier)
+        queued = [turn for turn in pending if turn is not running]
+        session.queued_turn_ids.extend(turn.id for turn in queued)
+        session.withdrawn_turn_ids.extend(turn.id for turn in queued if turn.cancelled)
         return session
 
     def purge_some(self, session_id: str) -> bool:

@@ -34,6 +34,8 @@ class StoredTurn:
     checkpoint: str
     open_interactions: int
     needs_person: bool
+    settings: bytes | None
+    """The `TurnSettings` that it began with, if its session has been changed since."""
 
 
 def running_turn(pending: list[StoredTurn]) -> StoredTurn | None:
@@ -42,9 +44,19 @@ def running_turn(pending: list[StoredTurn]) -> StoredTurn | None:
     return max(with_engine, key=lambda turn: turn.first_seq, default=None)
 
 
+def settings_of(session: v1.Session) -> v1.TurnSettings:
+    """Returns what a turn that began now would keep."""
+    return v1.TurnSettings(
+        model=session.model,
+        reasoning_effort=session.reasoning_effort,
+        permissions=session.permissions,
+        planning=session.planning,
+    )
+
+
 _SELECT = """SELECT session_id, turns.id, state, coalesce(epoch, ''), traceparent, cancelled,
     coalesce(first_seq, 0), coalesce(last_seq, 0), coalesce(checkpoint, ''), open_interactions,
-    needs_person FROM turns"""
+    needs_person, settings FROM turns"""
 _PENDING = "INDEXED BY turns_pending WHERE state != 'ended'"
 # The turns that have not started come last, in the order of their queue.
 _PLACE = f"coalesce(first_seq, {2**48} + number)"
@@ -147,9 +159,14 @@ class Turns(Table):
     def hand(self, turn: StoredTurn, epoch: str | None) -> None:
         """Gives a turn to an epoch, or with None puts it back in the queue."""
         state = TurnState.HANDED if epoch else TurnState.QUEUED
-        self._run(
-            f"UPDATE turns SET state = ?, epoch = ? {_THIS}", state, epoch, turn.session_id, turn.id
-        )
+        sql = f"UPDATE turns SET state = ?, epoch = ?, settings = NULL {_THIS}"
+        self._run(sql, state, epoch, turn.session_id, turn.id)
+
+    def keep_settings(self, session: v1.Session) -> None:
+        """Notes what a session's running turn goes on with, before the session is changed."""
+        sql = f"""UPDATE turns SET settings = ? WHERE number IN (SELECT number FROM turns {_PENDING}
+            AND session_id = ? AND state != 'queued' AND settings IS NULL)"""
+        self._run(sql, settings_of(session).SerializeToString(), session.id)
 
     def cancel(self, turn: StoredTurn) -> None:
         """Notes that a host wants the turn stopped."""
@@ -176,8 +193,8 @@ class Turns(Table):
     def end(self, session_id: str, turn_id: str, ended: v1.TurnEnded, seq: int) -> None:
         """Notes a turn's last event."""
         self._run(
-            f"""UPDATE turns SET state = ?, prompt = NULL, last_seq = ?, reason = ?,
-            failure_code = ?, checkpoint = ? {_THIS}""",
+            f"""UPDATE turns SET state = ?, prompt = NULL, settings = NULL, last_seq = ?,
+            reason = ?, failure_code = ?, checkpoint = ? {_THIS}""",
             TurnState.ENDED,
             seq,
             enum_word(v1.TurnEndReason, ended.reason),

@@ -1,4 +1,4 @@
-"""Chromium, and the console as a person starts and uses it."""
+"""The browsers, and the console as a person starts and uses it."""
 
 import re
 from contextlib import closing, contextmanager
@@ -7,9 +7,16 @@ from playwright.sync_api import sync_playwright
 
 from tests.cli.harness import Cli
 from tests.support import eventually
-from tests.tools import find_chromium
+from tests.tools import find_chromium, find_firefox
 
 # Imitating a graphics card costs more than the page does, and so does a process for each tab.
+_PASTE = """(box, [files, text]) => {
+    const clipboardData = new DataTransfer();
+    for (const [name, data] of files) clipboardData.items.add(new File([new Uint8Array(data)], name));
+    clipboardData.setData("text/plain", text);
+    const event = Object.assign(new Event("paste", { cancelable: true }), { clipboardData });
+    if (box.dispatchEvent(event) && text) document.execCommand("insertText", false, text);
+}"""
 _THRIFT = ["--disable-gpu", "--disable-software-rasterizer", "--process-per-site"]
 
 
@@ -18,6 +25,19 @@ def chromium():
     """Playwright runs an event loop on this thread meanwhile, so no async test can."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=find_chromium(), args=_THRIFT)
+        with closing(browser):
+            yield browser
+
+
+@contextmanager
+def firefox():
+    """Gives the machine's own Firefox, over WebDriver BiDi."""
+    with sync_playwright() as playwright:
+        browser = playwright.firefox.launch(
+            channel="moz-firefox",
+            executable_path=find_firefox(),
+            firefox_user_prefs={"ui.prefersReducedMotion": 1, "ui.primaryPointerCapabilities": 6},
+        )
         with closing(browser):
             yield browser
 
@@ -34,7 +54,7 @@ def console(system, *command):
 
 
 def visit(page, *place):
-    page.goto(f"{page.url.partition('#')[0]}#/{'/'.join(place)}")
+    page.evaluate("hash => location.hash = hash", f"#/{'/'.join(place)}")
 
 
 def button(scope, name):
@@ -49,12 +69,33 @@ def say(page, text, key="Enter"):
     """Types a prompt, and waits until the router has it."""
     editor(page).fill(text)
     editor(page).press(key)
-    page.wait_for_selector(".editor textarea:placeholder-shown:not([readonly])")
+    page.wait_for_selector("body:has(#prompt:placeholder-shown):not(:has(.unsent))")
 
 
 def pick(scope, picker, choice):
-    scope.get_by_title(picker, exact=True).click()
+    chip(scope, picker).click()
     scope.get_by_role("menuitemradio", name=choice).first.click()
+
+
+def chip(scope, picker):
+    return scope.locator(f'button.chip[title="{picker}"]')
+
+
+def folder_field(page):
+    return page.get_by_role("combobox", name="Workspace", exact=True)
+
+
+def open_session(page, client, **options):
+    """Makes a session, by default in the root folder, and shows it."""
+    session = client.create_session(**{"cwd": "/", **options})
+    visit(page, "session", session.id)
+    page.wait_for_selector(f".sessions [aria-current=page][href$='{session.id}']")
+    return session.id
+
+
+def paste(page, *files, text=""):
+    """Each file is a name and its bytes."""
+    editor(page).evaluate(_PASTE, [[[name, list(data)] for name, data in files], text])
 
 
 def transcript(page):
@@ -62,7 +103,7 @@ def transcript(page):
 
 
 def session_in(page):
-    return page.url.rpartition("/")[2]
+    return page.evaluate("location.hash").rpartition("/")[2]
 
 
 def row(page, session_id):

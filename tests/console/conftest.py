@@ -3,27 +3,50 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
+from omniloop import v1
 from omniloop.testing import LocalSystem
-from tests.console.browser import chromium, console
+from tests.console.browser import chromium, console, firefox
 from tests.systems import fake_config
-from tests.tools import NO_CHROMIUM, find_chromium
+from tests.tools import NO_CHROMIUM, NO_FIREFOX, find_chromium, find_firefox
 
-TIMEOUT_MS = 60_000
+TIMEOUT_MS = int(__import__("os").environ.get("TMS", 60_000))
 expect.set_options(timeout=TIMEOUT_MS)
 
 
+_BROWSERS = {
+    "chromium": (chromium, find_chromium, NO_CHROMIUM),
+    "firefox": (firefox, find_firefox, NO_FIREFOX),
+}
+
+
+def pytest_generate_tests(metafunc):
+    """A test runs in both browsers. With a real engine, which is slow, it runs in one."""
+    if "browser" in metafunc.fixturenames:
+        is_slow = "engine" in metafunc.fixturenames or metafunc.definition.get_closest_marker(
+            "engines"
+        )
+        group = "console-engines" if is_slow else None
+        params = [
+            pytest.param(name, marks=pytest.mark.xdist_group(group or name))
+            for name in (["chromium"] if is_slow else _BROWSERS)
+        ]
+        metafunc.parametrize("browser", params, indirect=True, scope="package")
+
+
 @pytest.fixture(scope="package")
-def browser():
-    if not find_chromium():
-        pytest.skip(NO_CHROMIUM)
-    with chromium() as browser:
+def browser(request):
+    launch, find, advice = _BROWSERS[request.param]
+    if not find():
+        pytest.skip(advice)
+    with launch() as browser:
         yield browser
 
 
 @pytest.fixture(scope="package")
 def profile(browser):
     """One set of cookies, as in a person's browser. Spinners stand still, which saves the CPU."""
-    with closing(browser.new_context(reduced_motion="reduce", locale="en-GB")) as profile:
+    still = {"reduced_motion": "reduce"} if browser.browser_type.name == "chromium" else {}
+    with closing(browser.new_context(locale="en-GB", **still)) as profile:
         profile.set_default_timeout(TIMEOUT_MS)
         yield profile
 
@@ -53,9 +76,13 @@ def own_client(own_system):
     with own_system.client() as client:
         client.update_settings(default_engine="fake", default_model="", show_engine_picker=True)
         yield client
-        for session in list(client.list_sessions())[::-1]:
-            if any(each.id == session.id for each in client.list_sessions()):
-                client.delete_session(session.id)
+        delete_sessions(client)
+
+
+def delete_sessions(client, cwd=None):
+    for session in list(client.list_sessions(cwd=cwd, with_archived=True)):
+        if session.relation != v1.RELATION_SUBAGENT:
+            client.delete_session(session.id, force=True)
 
 
 @pytest.fixture
@@ -70,6 +97,7 @@ def open_tab(profile):
         page.on("console", lambda m: "Content Security Policy" in m.text and faults.append(m.text))
         page.on("request", lambda r: r.url.startswith(origin) or faults.append(r.url))
         page.goto(link)
+        page.wait_for_selector("h1")
         return page
 
     yield open_tab
@@ -83,9 +111,7 @@ def open_tab(profile):
 def page(open_tab, link, client, workspace):
     """A tab on the shared system. The sessions that it makes in `workspace` are deleted after."""
     yield open_tab(link)
-    for session in list(client.list_sessions()):
-        if session.cwd.startswith(str(workspace)):
-            client.delete_session(session.id)
+    delete_sessions(client, workspace)
 
 
 @pytest.fixture

@@ -5,9 +5,16 @@ from playwright.sync_api import expect
 
 from omniloop import v1
 from omniloop.testing import Fail, Shell
-from tests.console.browser import button, console, pick, row, say, session_in, transcript, visit
-
-pytestmark = pytest.mark.xdist_group("console")
+from tests.console.browser import (
+    button,
+    console,
+    pick,
+    row,
+    say,
+    session_in,
+    transcript,
+    visit,
+)
 
 
 @pytest.mark.engines("codex", "pi")
@@ -73,6 +80,7 @@ def test_a_new_session_can_have_mcp_servers(start_system, open_tab):
         page = open_tab(link)
 
         pick(page, "Limits and tools", "On")
+        page.reload()
         say(page, "Hello")
 
         expect(transcript(page)).to_contain_text("An MCP server is unavailable")

@@ -9,11 +9,21 @@ from omniloop import v1
 from omniloop.cli.demo import task
 from omniloop.cli.demo.console_script import ConsoleScript
 from omniloop.testing import Cut, Fail, Gate, LocalSystem, Reply, Shell, Text, ToolCall
-from tests.console.browser import button, console, editor, pick, say, session_in, transcript, visit
+from tests.console.browser import (
+    button,
+    chip,
+    console,
+    editor,
+    folder_field,
+    paste,
+    pick,
+    say,
+    session_in,
+    transcript,
+    visit,
+)
 from tests.driver_harness import PNG
 from tests.systems import ENGINES, ROUTES_OF
-
-pytestmark = pytest.mark.xdist_group("console")
 
 NAMES = {
     "in-process": "DeepSeek Harness",
@@ -22,11 +32,6 @@ NAMES = {
     "pi": "Pi",
 }
 EVERY_ROUTE = ROUTES_OF["pi"]
-PASTE = """(box, data) => {
-    const clipboardData = new DataTransfer();
-    clipboardData.items.add(new File([new Uint8Array(data)], "picture.png"));
-    box.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true }));
-}"""
 
 
 @pytest.fixture
@@ -40,12 +45,12 @@ def repository(system, model, workspace, phrase):
 def set_up(page, system, engine, folder):
     pick(page, "Engine", re.compile(f"^{NAMES[engine]}"))
     pick(page, "Model", system.model_for(engine))
-    page.get_by_label("Workspace", exact=True).fill(f" {folder} ")
+    folder_field(page).fill(f" {folder} ")
 
 
 def test_a_turn_shows_tools_an_approval_and_a_diff(page, system, engine, repository, phrase):
     set_up(page, system, engine, repository)
-    page.get_by_title("Model").click()
+    chip(page, "Model").click()
     offered = page.get_by_role("group", name="Model").get_by_role("menuitemradio")
     expect(offered).to_contain_text([*(f"{route}/" for route in EVERY_ROUTE), "own login"])
     expect(offered).to_have_count(len(EVERY_ROUTE) + 1)
@@ -82,7 +87,7 @@ def test_a_turn_shows_tools_an_approval_and_a_diff(page, system, engine, reposit
 
 
 @pytest.mark.engines(*ENGINES)
-def test_compare_runs_every_engine_at_once_and_read_only(
+def test_compare_runs_every_engine_at_once_in_worktrees(
     page, system, model, client, repository, phrase
 ):
     gate = Gate()
@@ -94,19 +99,25 @@ def test_compare_runs_every_engine_at_once_and_read_only(
             pick(entrant, "Model", system.model_for(engine.id))
         else:
             entrant.get_by_role("checkbox").uncheck()
-    page.get_by_label("Workspace", exact=True).fill(str(repository))
+    folder_field(page).fill(str(repository))
+    page.get_by_label("Check", exact=True).fill(task.TEST)
 
     say(page, phrase)
-    expect(page.locator(".lane .turn-end")).to_have_count(4)
+    expect(page.get_by_text("Check passed")).to_have_count(4)
     page.reload()
 
     for name in NAMES.values():
         lane = page.get_by_role("region", name=name, exact=True)
-        expect(lane).to_contain_text("I was not allowed to edit")
-        expect(lane.locator("header")).to_contain_text(re.compile(r"\d s400 tokens in, 80 out"))
+        expect(lane).to_contain_text("Files changed: 1 (+1 −1)")
+        expect(lane.locator("header")).to_contain_text(
+            re.compile(r"\d s.*\$0.00.*500 tokens in.*Workspace write")
+        )
     assert not task.is_fixed(repository)
     sessions = [client.get_session(each) for each in session_in(page).split(",")]
-    assert {s.permissions.sandbox for s in sessions} == {v1.SANDBOX_MODE_READ_ONLY}
+    assert {s.permissions.sandbox for s in sessions} == {v1.SANDBOX_MODE_WORKSPACE_WRITE}
+    button(lane, "Take this change").click()
+    expect(lane).to_contain_text("Applied to")
+    assert task.is_fixed(repository)
 
     say(page, f"{phrase} wait")
     expect(page.get_by_text("Still going")).to_have_count(4)
@@ -140,7 +151,7 @@ def test_commands_images_questions_steering_retries_and_failures(
         ),
         "Finished.",
     )
-    editor(page).evaluate(PASTE, list(PNG))
+    paste(page, ("picture.png", PNG))
     expect(page.locator(".thumbnails img")).to_be_visible()
     say(page, phrase)
     log.get_by_label("Blue").check()
@@ -235,10 +246,10 @@ def test_a_session_starts_safe_and_an_approval_can_last(
     set_up(page, system, engine, workspace)
     say(page, phrase)
 
-    expect(page.locator(".interaction")).to_contain_text("Always means: command:git version")
+    expect(page.locator(".interaction")).to_contain_text("that allows: command:git version")
     pick(page, "Permissions", "No network")
-    expect(page.locator(".toasts")).to_contain_text("from the next turn on")
-    button(page, "Always in this session").click()
+    expect(chip(page, "Permissions")).to_contain_text("next turn: No network")
+    button(page, "Allow for this session").click()
 
     expect(transcript(page).locator(".notice")).to_contain_text("Allowed by command:git version")
     held = client.get_session(session_in(page)).permissions

@@ -2,13 +2,22 @@
 
 from urllib.parse import urlsplit
 
-import pytest
 from playwright.sync_api import expect
 
-from tests.console.browser import button, console, editor, say, session_in, transcript, visit
+from omniloop.testing import LocalSystem
+from tests.cli.harness import Cli, configure
+from tests.console.browser import (
+    button,
+    console,
+    editor,
+    open_session,
+    pick,
+    say,
+    session_in,
+    transcript,
+    visit,
+)
 from tests.fake_engine import words
-
-pytestmark = pytest.mark.xdist_group("console")
 
 
 def test_a_reload_seven_tabs_and_a_router_restart_in_mid_turn(
@@ -32,16 +41,17 @@ def test_a_reload_seven_tabs_and_a_router_restart_in_mid_turn(
         first.touch()
         editor(own_page).fill("say Later")
         editor(own_page).press("Alt+Enter")
-        expect(own_page.get_by_role("alert")).to_contain_text("Try again")
+        expect(own_page.locator(".unsent")).to_contain_text("once the connection is back")
+        expect(own_page.locator("body")).not_to_contain_text("Working")
         tabs[1].reload()
+        expect(tabs[1].locator(".sessions")).to_have_text("The sessions cannot be listed now.")
     finally:
         own_system.start("router")
 
     expect(own_page.get_by_role("status")).to_be_empty()
     for tab in tabs[:2]:
         expect(tab.locator(".markdown")).to_have_text(["One", "Two,three,"])
-    editor(own_page).press("Enter")
-    expect(transcript(own_page)).to_contain_text("A prompt is queued")
+    expect(own_page.locator(".queued")).to_contain_text("say Later")
     second.touch()
     for tab in tabs[:2]:
         expect(tab.locator(".turn-end")).to_have_count(2)
@@ -51,24 +61,20 @@ def test_a_reload_seven_tabs_and_a_router_restart_in_mid_turn(
 
 def test_a_prompt_whose_receipt_was_lost_is_not_sent_twice(own_page, own_client):
     page = own_page
-    session_id = own_client.create_session(cwd="/").id
-    visit(page, "session", session_id)
+    session_id = open_session(page, own_client)
     editor(page).fill("hang")
     page.evaluate("""() => {
-        const send = WebSocket.prototype.send;
-        WebSocket.prototype.send = function (frame) {
-            this.onmessage = null;
-            send.call(this, frame);
-        };
+        const send = fetch;
+        window.fetch = (url, options) =>
+            send(url, options).then((answer) => url.endsWith("/prompt") ? new Promise(() => {}) : answer);
     }""")
     editor(page).press("Enter")
-    next(e for e in own_client.watch(session_id, follow=True) if e.HasField("message"))
+    next(e for e in own_client.watch(session_id, follow=True) if e.HasField("route_selected"))
+    expect(page.locator(".unsent")).to_be_visible()
 
     page.reload()
     expect(button(page, "Stop")).to_be_visible()
-    expect(editor(page)).to_have_value("hang")
-    editor(page).press("Enter")
-    expect(editor(page)).to_have_value("")
+    expect(page.locator(".unsent")).to_have_count(0)
     button(page, "Stop").click()
 
     expect(page.locator(".turn-end")).to_have_count(1)
@@ -103,6 +109,7 @@ def test_a_restarted_console_asks_for_its_new_link(open_tab, own_system, own_cli
         page = open_tab(link)
         say(page, "partial Half; hang")
         expect(page.locator(".markdown")).to_have_text(["Half"])
+    expect(page.get_by_role("status")).to_contain_text("turns can go on")
 
     with console(own_system, "console", "--port", str(urlsplit(link).port)) as new_link:
         expect(page.get_by_role("status")).to_contain_text("Open the new link")
@@ -111,3 +118,40 @@ def test_a_restarted_console_asks_for_its_new_link(open_tab, own_system, own_cli
         button(page, "Stop").click()
         expect(page.locator(".turn-end")).to_contain_text("Stopped")
         expect(page.locator(".markdown")).to_have_text(["Half"])
+
+
+def test_a_console_that_started_its_router_says_what_became_of_the_turn(open_tab, model, tmp_path):
+    idle = LocalSystem(tmp_path / "idle", model)
+    configure(Cli(idle, tmp_path), "fake")
+    with console(idle) as link:
+        page = open_tab(link)
+        pick(page, "Engine", "Fake")
+        say(page, "partial Half; hang")
+        expect(page.locator(".markdown")).to_have_text(["Half"])
+        session_id = session_in(page)
+
+    expect(page.get_by_role("status")).to_contain_text("running turns stop too")
+    expect(page.locator("body")).not_to_contain_text("Working")
+    with console(idle) as link:
+        page = open_tab(link)
+        visit(page, "session", session_id)
+        expect(page.locator(".failure")).to_contain_text("omniloop was stopped during this turn")
+
+
+def test_fork_and_the_editor_come_back_with_their_engine(own_page, own_client, own_system):
+    page = own_page
+    say(page, "say One")
+    expect(button(page, "Fork here")).to_be_visible()
+    own_system.stop("fake")
+    try:
+        own_system.stop("router")
+        own_system.start("router")
+        page.reload()
+        expect(page.locator(".composer .callout")).to_contain_text("is unavailable")
+        expect(page.locator(".turn-end")).to_be_visible()
+        expect(button(page, "Fork here")).to_be_hidden()
+    finally:
+        own_system.start("fake")
+
+    expect(button(page, "Fork here")).to_be_visible()
+    expect(page.locator(".composer .callout")).to_be_hidden()

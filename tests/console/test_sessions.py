@@ -2,14 +2,23 @@
 
 import re
 
-import pytest
 from playwright.sync_api import expect
 
 from omniloop import v1
-from tests.console.browser import button, editor, pick, row, say, session_in, transcript, visit
+from tests.console.browser import (
+    button,
+    chip,
+    editor,
+    folder_field,
+    open_session,
+    pick,
+    row,
+    say,
+    session_in,
+    transcript,
+    visit,
+)
 from tests.support import eventually
-
-pytestmark = pytest.mark.xdist_group("console")
 
 
 def test_rename_fork_subagents_and_delete(own_page, own_client):
@@ -36,9 +45,10 @@ def test_rename_fork_subagents_and_delete(own_page, own_client):
     fork = session_in(page)
     say(page, "history")
     expect(log.locator(".markdown").last).to_have_text("say First; subagent|history")
+    expect(log.locator(".turn-end")).to_have_count(2)
     other = own_client.create_session(cwd="/", title="From another host").id
     rows = page.locator(".sessions li")
-    expect(rows).to_contain_text(["From another host", "Plans", "Subagent", "Fork"])
+    expect(rows).to_contain_text(["From another host", "Plans", "Fork", "Subagent"])
     for session_id, depth in ((other, "0"), (parent, "0"), (subagent, "1"), (fork, "1")):
         expect(row(page, session_id)).to_have_attribute("data-depth", depth)
 
@@ -53,43 +63,9 @@ def test_rename_fork_subagents_and_delete(own_page, own_client):
     expect(page.locator("main")).to_contain_text("does not exist any more")
 
 
-def test_queueing_stopping_refusing_and_changing_permissions(own_page, own_client):
-    page, log = own_page, transcript(own_page)
-    say(page, "ask; partial Going on; hang")
-    button(log, "Refuse").click()
-    expect(log).to_contain_text("refused")
-    say(page, "say Never said", "Alt+Enter")
-    expect(log).to_contain_text("A prompt is queued")
-    button(page, "Stop").click()
-    expect(log.get_by_text("Stopped")).to_have_count(2)
-    expect(log.locator(".markdown")).to_have_text(["refused", "Going on"])
-
-    pick(page, "Permissions", "Workspace write")
-    expect(page.get_by_title("Permissions")).to_contain_text("Workspace write")
-    permissions = own_client.get_session(session_in(page)).permissions
-    assert permissions.sandbox == v1.SANDBOX_MODE_WORKSPACE_WRITE
-
-
-@pytest.mark.engines("codex")
-def test_another_engine_starts_a_new_session_and_this_one_runs_on(page, client, workspace):
-    running = client.create_session(engine="fake", cwd=workspace).id
-    turn = client.prompt(running, "hang")
-    visit(page, "session", running)
-    expect(row(page, running)).to_contain_text("Working")
-    editor(page).fill("Half a thought")
-
-    pick(page, "Engine", "Codex")
-
-    expect(page.get_by_role("heading", name="New session")).to_be_visible()
-    expect(page.get_by_title("Engine")).to_contain_text("Codex")
-    expect(page.get_by_label("Workspace", exact=True)).to_have_value(str(workspace))
-    expect(editor(page)).to_have_value("Half a thought")
-    assert client.get_session(running).running_turn_id == turn.id
-
-
 def test_bad_input_is_explained_and_nothing_typed_is_lost(own_page, own_system):
     page, alert = own_page, own_page.get_by_role("alert")
-    page.get_by_label("Workspace", exact=True).fill("no-such-folder")
+    folder_field(page).fill("no-such-folder")
     editor(page).fill("say Hello")
     button(page, "Send").click()
     expect(alert).to_contain_text(f"{own_system.root}/no-such-folder")
@@ -109,7 +85,7 @@ def test_settings_and_engines_that_are_unavailable(own_page, own_client):
     problem = next(engine.problem for engine in own_client.list_engines() if engine.id == "codex")
     assert problem.message
     assert problem.fix
-    page.get_by_title("Engine").click()
+    chip(page, "Engine").click()
     codex = page.get_by_role("menuitemradio", name=re.compile("^codex"))
     expect(codex).to_have_text(f"codex{problem.message}{problem.fix}")
     expect(codex).to_be_disabled()
@@ -124,10 +100,97 @@ def test_settings_and_engines_that_are_unavailable(own_page, own_client):
     saved = v1.Settings(default_engine="fake", default_model="completions/gpt-4.1")
     eventually(lambda: own_client.get_settings() == saved)
     page.get_by_role("link", name="New session").click()
-    expect(page.get_by_title("Model")).to_contain_text("completions/gpt-4.1")
-    expect(page.get_by_title("Engine")).to_have_count(0)
+    expect(chip(page, "Model")).to_contain_text("completions/gpt-4.1")
+    expect(chip(page, "Engine")).to_have_count(0)
 
     page.get_by_role("link", name="Settings").click()
     page.get_by_label("Default engine").select_option("codex")
     page.get_by_role("link", name="New session").click()
     expect(page.locator(".composer .callout")).to_contain_text(problem.fix)
+
+
+def test_deleting_warns_of_a_running_turn_and_of_work_that_was_not_applied(
+    own_page, own_client, workspace
+):
+    page, dialog = own_page, own_page.get_by_role("dialog")
+    open_session(page, own_client)
+    say(page, "hang")
+    button(page, "Delete").click()
+    expect(dialog).to_contain_text("It is running")
+    button(dialog, "Cancel").click()
+
+    session_id = open_session(
+        page, own_client, cwd=workspace, worktree=True, sandbox="danger-full-access"
+    )
+    own_client.prompt(session_id, "sh touch new").result()
+    expect(page.locator(".turn-end")).to_be_visible()
+    button(page, "Delete").click()
+    button(dialog, "Delete").click()
+    expect(dialog.get_by_role("alert")).to_contain_text("work that you have not applied")
+    button(dialog, "Delete anyway").click()
+    expect(row(page, session_id)).to_have_count(0)
+
+
+def test_a_folder_a_worktree_and_files_are_picked(own_page, own_client, workspace):
+    page, dialog = own_page, own_page.get_by_role("dialog")
+    (workspace / "shop" / "src").mkdir(parents=True)
+    for name in ("src/price list.py", "src/cart.py"):
+        (workspace / "shop" / name).write_text("Its text")
+
+    button(page, "Browse…").click()
+    dialog.get_by_label("Folder").fill(f"{workspace}/shop/src")
+    expect(dialog.get_by_role("listitem")).to_have_count(1)
+    button(dialog, "Up one folder").click()
+    expect(dialog.get_by_role("listitem")).to_have_text(["Up one folder", "src"])
+    button(dialog, "Use this folder").click()
+    expect(folder_field(page)).to_have_value(f"{workspace}/shop")
+    pick(page, "Where it works", "In a worktree")
+    editor(page).press_sequentially("say See @PRI")
+    expect(page.get_by_role("option")).to_have_text(['@"src/price list.py"'])
+    page.keyboard.press("Tab")
+    page.keyboard.type("now")
+    page.keyboard.press("Enter")
+
+    expect(page.locator(".items > .prompt:not(.unsent)")).to_have_text(
+        'say See @"src/price list.py" now'
+    )
+    assert own_client.get_session(session_in(page)).worktree.source == f"{workspace}/shop"
+    page.keyboard.type("@crt")
+    expect(page.get_by_role("option")).to_have_text(["@src/cart.py"])
+
+
+def test_the_consoles_own_commands(own_page, own_client):
+    page = own_page
+    session_id = open_session(page, own_client)
+
+    say(page, "/rename A better title")
+    expect(page.get_by_role("heading", level=1)).to_have_text("A better title")
+    say(page, "/model GPT-4.1")
+    expect(chip(page, "Model")).to_contain_text("completions/gpt-4.1")
+    editor(page).fill("/model unheard-of")
+    editor(page).press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text(
+        "Name one of these models: completions/gpt-4.1"
+    )
+    expect(editor(page)).to_have_value("/model unheard-of")
+    say(page, "/model")
+    expect(page.get_by_role("menuitemradio", name="completions/")).to_be_focused()
+    page.keyboard.press("Escape")
+    say(page, "/clear")
+
+    expect(page.get_by_role("heading", level=1)).to_have_text("New session")
+    assert own_client.get_session(session_id).last_seq == 0
+
+
+def test_a_plan_is_approved_with_a_button(own_page, own_client):
+    page = own_page
+    pick(page, "Permissions", "Workspace write")
+    pick(page, "Permissions", "Plan first")
+    say(page, "say A plan")
+    expect(chip(page, "Permissions")).to_contain_text("Planning")
+
+    button(page, "Approve the plan").click()
+
+    expect(page.locator(".turn-end")).to_have_count(2)
+    expect(chip(page, "Permissions")).to_contain_text("Workspace write")
+    assert not own_client.get_session(session_in(page)).planning

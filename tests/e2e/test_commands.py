@@ -252,3 +252,22 @@ def test_clear_and_model_cannot_put_the_record_out_of_step(client, model, new_se
     first, last = script.requests
     assert "the password is plum" in last.user_text
     assert last.model == first.model
+
+
+def test_commands_are_previewed_with_no_session_left(
+    system, client, engine, new_session, workspace
+):
+    def folders():
+        return {*(system.home / "engines" / engine / "sessions").glob("*")}
+
+    before = folders()
+    previewed = client.preview_commands(workspace, engine=engine, model=system.model_for(engine))
+
+    assert list(client.list_sessions(cwd=workspace)) == []
+    eventually(lambda: folders() <= before)
+    assert "compact" in [command.name for command in previewed]
+    assert previewed == list(client.list_commands(new_session()).commands)
+    assert (
+        "no key and no login"
+        in next(e for e in client.list_engines() if e.id == engine).login_problem
+    )

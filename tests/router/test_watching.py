@@ -142,3 +142,52 @@ def test_a_watcher_of_sessions_sees_each_change_and_is_told_of_an_outage(
     until(lambda session: not session.running_turn_id and not session.queued_turn_ids)
     client.delete_session(session_id)
     assert any(session_id in each.deleted_ids for each in changes)
+
+
+def test_a_quiet_stream_has_heartbeats(client, session):
+    streams = [
+        client.stub.Watch(v1.WatchRequest(session_id=session, follow=True, heartbeat_seconds=0.1)),
+        client.stub.WatchMany(v1.WatchManyRequest(session_ids=[session], heartbeat_seconds=0.1)),
+    ]
+    for stream in streams:
+        assert [next(stream).ByteSize() for _ in range(2)] == [0, 0]
+    client.prompt(session, "say Hello").result()
+    for stream in streams:
+        assert next(it for it in stream if it.events).events[0].seq == 1
+        stream.cancel()
+    with refused(Reason.INVALID_FIELD, "heartbeat_seconds"):
+        next(client.stub.WatchSessions(v1.WatchSessionsRequest(heartbeat_seconds=0.001)))
+
+
+def test_one_stream_follows_many_sessions_across_a_restart(system, client, new_session):
+    ids = [new_session() for _ in range(3)]
+    client.prompt(ids[0], "say Before").result()
+    cursors = {ids[0]: 2, ids[1]: 0, ids[2]: 0, "unheard-of": 0}
+    stream = client.watch_many(cursors, with_session_list=True)
+    seen, gone, changed = {session_id: [] for session_id in ids}, set(), set()
+
+    def read_until(condition):
+        while not condition():
+            response = next(stream)
+            for event in response.events:
+                seen[event.session_id].append(event)
+            gone.add(response.gone_id)
+            changed.update(response.changes.deleted_ids)
+
+    read_until(lambda: "unheard-of" in gone)
+    for number, session_id in enumerate(ids[:2]):
+        client.prompt(session_id, "flood 3000").result()
+        end = client.get_session(session_id).last_seq
+        read_until(lambda: seen[session_id] and seen[session_id][-1].seq == end)  # noqa: B023
+        if not number:
+            system.stop("router")
+            system.start("router")
+    client.delete_session(ids[2])
+    read_until(lambda: ids[2] in gone & changed)
+
+    for session_id in ids[:2]:
+        assert seen[session_id] == list(client.watch(session_id, after_seq=cursors[session_id]))
+    with refused(Reason.CURSOR_BEYOND_LOG):
+        next(client.watch_many({ids[0]: 10**9}))
+    with refused(Reason.INVALID_FIELD, "1,000"):
+        next(client.watch_many(dict.fromkeys(map(str, range(1001)), 0)))

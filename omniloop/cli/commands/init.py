@@ -14,9 +14,10 @@ from omniloop.cli.output import print_table
 from omniloop.cli.printable import one_line
 from omniloop.cli.router import connect
 from omniloop.cli.screen import Piece, Screen
-from omniloop.config import config_path, load_config, parse_config
+from omniloop.config import config_path, load_config
+from omniloop.config.editing import editing, named_tables
 from omniloop.errors import OmniloopError
-from omniloop.home import find_home, make_folder
+from omniloop.home import find_home
 from omniloop.permissions import ALL_REGISTRIES
 
 _NOTHING_FOUND = (
@@ -84,24 +85,10 @@ def init(yes: bool) -> None:
 
 def _write(path: Path, routes: Sequence[FoundRoute]) -> list[_Setting]:
     """Adds the routes, and keeps the rest as it was typed. Returns the safe settings it added."""
-    try:
-        text = path.read_bytes().decode("utf-8-sig") if path.exists() else ""
-        document = tomlkit.parse(text)
+    with editing(path, "A route that was found") as document:
         added = [it for it in _SAFE_SETTINGS if it.key not in document.get(it.table, ())]
         for setting in added:
             document.setdefault(setting.table, tomlkit.table())[setting.key] = setting.value
-        providers = document.setdefault("providers", tomlkit.table(is_super_table=True))
         for route in routes:
-            providers[route.name] = route.table
-        written = document.as_string()
-        if "\r\n" in text:
-            written = written.replace("\r\n", "\n").replace("\n", "\r\n")
-        parse_config(written, path, "A route that was found")
-        target = make_folder(path.parent).joinpath(path.name).resolve()
-        draft = target.with_name(f".{target.name}.draft")
-        draft.write_bytes(written.encode())
-        draft.chmod(target.stat().st_mode if target.exists() else 0o600)
-        draft.replace(target)
-    except OSError as error:
-        raise OmniloopError(f"Cannot write {path}: {error.strerror}.") from error
+            named_tables(document, "providers")[route.name] = route.table
     return added

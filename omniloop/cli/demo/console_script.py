@@ -17,6 +17,7 @@ _ASKS_TO_COMPACT = re.compile(
     r"(create|write|produce|update)\b[^.]{0,60}\b(summary|checkpoint)\b.{200}",
     re.IGNORECASE | re.DOTALL,
 )
+_WORKTREE = re.compile(r"/[\w./-]+/worktrees/[\w-]+")
 _SUMMARY = "We worked on `discounted` in price.sh, which test.sh checks."
 _OPENING = "I follow a script, so whatever you ask, I work on this project. First, its test."
 _CAUSE = "`discounted` returns the **discount**, and not the price that is left."
@@ -39,10 +40,10 @@ _NOT_FIXED = f"""The test still fails, since I was not allowed to edit `price.sh
 
 
 class ConsoleScript:
-    """Gives a reply to each request, for any number of sessions in one folder."""
+    """Gives a reply to each request, for any number of sessions in a folder and its worktrees."""
 
     def __init__(self, folder: Path) -> None:
-        self._source = folder / "price.sh"
+        self._folder = folder
 
     def __call__(self, request: Request) -> Reply:
         last = request.messages[-1]
@@ -50,9 +51,17 @@ class ConsoleScript:
             return Reply(_SUMMARY)
         replies = (m for m in reversed(request.messages) if m.role == "assistant")
         calls = [" ".join(m.tool_calls) for m in takewhile(lambda m: m.tool_calls, replies)]
-        return Reply(*self._step(calls[::-1]), delay=WORD_SECONDS)
+        # Each agent tells its model where it works.
+        worktree = _WORKTREE.search(f"{request.system}\n{request.user_text}")
+        steps = _Steps(Path(worktree[0]) if worktree else self._folder)
+        return Reply(*steps.after(calls[::-1]), delay=WORD_SECONDS)
 
-    def _step(self, calls: list[str]) -> list[Part]:
+
+class _Steps:
+    def __init__(self, folder: Path) -> None:
+        self._source = folder / "price.sh"
+
+    def after(self, calls: list[str]) -> list[Part]:
         """Returns what follows the tool calls that this turn has made."""
         if not calls:
             thought = "Running the test will show where to look."

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -28,7 +29,7 @@ from omniloop.kit.workspace.places import Places
 from omniloop.vocabulary import Api, Sandbox
 
 _RECHECK_SECONDS = 2
-_KITS_OWN = (Capability.TYPED_RESULTS, Capability.BUDGETS, Capability.WORKSPACE)
+_KITS_OWN = (Capability.TYPED_RESULTS, Capability.BUDGETS, Capability.WORKSPACE, Capability.FILES)
 
 log = structlog.get_logger()
 
@@ -107,6 +108,9 @@ class Runtime:
             ):
                 known = self._description = await self._ask_engine()
                 self._described_at = time.monotonic()
+            known.lacks_login = False
+            with suppress(EngineError):
+                known.lacks_login = self.engine.lacks_login()
             return known
 
     async def require_usable(self) -> None:

@@ -121,6 +121,16 @@ class Servicer(EngineServiceServicer):
         assert relay
         return v1.CheckRouteResponse(check=await try_route(relay.providers, redactor, request))
 
+    async def ReadFolder(
+        self, request: v1.ReadFolderRequest, context: Any
+    ) -> v1.ReadFolderResponse:
+        return await self._pool.workspaces.read_folder(request.session)
+
+    async def MatchFiles(
+        self, request: v1.MatchFilesRequest, context: Any
+    ) -> v1.MatchFilesResponse:
+        return await self._pool.workspaces.match_files(request)
+
     async def PrepareWorkspace(
         self, request: v1.PrepareWorkspaceRequest, context: Any
     ) -> v1.PrepareWorkspaceResponse:

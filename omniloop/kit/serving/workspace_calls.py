@@ -10,7 +10,7 @@ from omniloop.kit.serving.deletions import Deletions
 from omniloop.kit.serving.held import HeldSessions
 from omniloop.kit.serving.runtime import Runtime
 from omniloop.kit.session.requests import checked_id, read_spec
-from omniloop.kit.workspace import changes, commands, preparing, trees
+from omniloop.kit.workspace import browsing, changes, commands, preparing, trees
 from omniloop.kit.workspace.session_files import SessionFiles, no_snapshot, opened
 from omniloop.limits import MAX_CHECK_SECONDS
 from omniloop.service.status import CallError, Reason
@@ -79,6 +79,14 @@ class WorkspaceCalls:
         """Follows a workspace to its new place."""
         moving = partial(_in_thread, preparing.move, self._places, request.session, request.cwd)
         return await self._alone(request.session, moving)
+
+    async def read_folder(self, setup: v1.SessionSetup) -> v1.ReadFolderResponse:
+        """Lists the folders in one."""
+        return await _in_thread(browsing.read_folder, self._places, setup)
+
+    async def match_files(self, request: v1.MatchFilesRequest) -> v1.MatchFilesResponse:
+        """Finds files by name."""
+        return await _in_thread(browsing.match_files, self._places, request)
 
     async def _make_worktree(
         self, request: v1.PrepareWorkspaceRequest

@@ -64,6 +64,7 @@ class Delivery:
             if not connection.alive:
                 raise EngineError(Code.ENGINE_CRASHED, "The engine's process ended as it started.")
             route = connection.route(order.session.route_reason)
+            route.key_source = order.session.key_source
             _check_payment(order, connection, route)
             self._spending.prices = connection.prices if connection.spec.route is None else ()
             connection.save_native_ref()

@@ -3,8 +3,12 @@
 import { CHINESE } from "./chinese.js";
 import { preferences } from "./state/preferences.js";
 
-/** Each `{name}` in the words is replaced by that one of the `values`. */
+/**
+ * Each `{name}` in the words is replaced by that one of the `values`.
+ * @param {string} english
+ * @param {Record<string, unknown>} values
+ */
 export function t(english, values = {}) {
   const text = preferences.language === "zh-CN" ? (CHINESE[english] ?? english) : english;
-  return text.replace(/\{(\w+)\}/g, (_, name) => values[name]);
+  return text.replace(/\{(\w+)\}/g, (_, name) => `${values[name]}`);
 }

@@ -1,8 +1,25 @@
 import { App } from "./screens/app.js";
-import { keepCatalogue } from "./state/catalogue.js";
-import { keepSessions } from "./state/sessions.js";
+import { noteChanges } from "./state/attention.js";
+import { keepCatalogue, refreshCatalogue } from "./state/catalogue.js";
+import { refreshListing } from "./state/listing.js";
+import { sendWaiting } from "./state/outbox.js";
+import { page, update } from "./state/page.js";
+import { applyChanges } from "./state/sessions.js";
+import { startStreams } from "./streams.js";
 import { html, render } from "./ui.js";
 
+/** @param {Api["WatchSessionsResponse"]} changes */
+function onChanges(changes) {
+  noteChanges(changes.sessions);
+  applyChanges(changes);
+  if (changes.began) {
+    update({ trouble: "" });
+    refreshCatalogue();
+    sendWaiting();
+  }
+  refreshListing(changes.began);
+}
+
 render(html`<${App} />`, document.body);
-keepSessions();
+startStreams(onChanges, (trouble) => trouble === page.trouble || update({ trouble }));
 keepCatalogue();

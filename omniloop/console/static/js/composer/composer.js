@@ -1,84 +1,186 @@
-// The editor of a session. With no session yet, it makes one when it first needs to.
+// The editor of a session, with its pickers. With no session yet, the first prompt makes one.
 
-import { call } from "../channel.js";
+import { call } from "../api.js";
 import { t } from "../language.js";
-import { can, catalogue, engineName, engineOf, safeLimits } from "../state/catalogue.js";
-import { move, send } from "../state/drafts.js";
-import { go, toast } from "../state/page.js";
-import { create, forgetPlan, pick, plan } from "../state/plan.js";
-import { optionsOf } from "../state/sessions.js";
+import {
+  can,
+  catalogue,
+  engineName,
+  modelProblem,
+  OWN_LOGIN,
+  routeOf,
+} from "../state/catalogue.js";
+import {
+  absoluteFolder,
+  choose,
+  completed,
+  FULL_ACCESS,
+  safeLimits,
+  useChoices,
+} from "../state/choices.js";
+import { commandIn, commandsOf, previewCommands } from "../state/commands.js";
+import { contentOf, edit, NOTHING } from "../state/drafts.js";
+import { send, targetOf } from "../state/outbox.js";
+import { go, link, toast } from "../state/page.js";
+import { folderOf, isBusy } from "../state/sessions.js";
+import { stop } from "../state/stopping.js";
 import { html } from "../ui.js";
-import { Problem } from "../widgets/badges.js";
 import { Editor } from "./editor.js";
 import { ExtrasPicker } from "./extras.js";
-import { EnginePicker, ModelPicker, PermissionsPicker, WorkspaceField } from "./pickers.js";
+import { Meters, Notes } from "./notes.js";
+import { ownCommands } from "./own-commands.js";
+import { PermissionsPicker } from "./permissions.js";
+import { EnginePicker, MODEL_PICKER, ModelPicker } from "./pickers.js";
+import { WorkspacePicker } from "./workspace.js";
 
-const NEW = "new";
-let starting = null;
-
-/** The "/" menu and Enter may both ask for the new session. */
-function start() {
-  starting ??= create(plan())
-    .then(({ id }) => {
-      move(NEW, id);
-      forgetPlan();
-      go("session", id);
-      return id;
-    })
-    .finally(() => (starting = null));
-  return starting;
+/**
+ * What a new session takes over from the one beside which it is started. Trust is never taken over.
+ * @param {Session} source
+ * @returns {Partial<Choices>}
+ */
+function inherited(source) {
+  const { engine, model, reasoningEffort } = source;
+  const sandbox =
+    source.permissions?.sandbox === FULL_ACCESS ? undefined : source.permissions?.sandbox;
+  const worktree = source.worktree ? "uncommitted" : "";
+  const own = routeOf(model) === OWN_LOGIN ? {} : { model };
+  return {
+    ...own,
+    engine,
+    reasoningEffort,
+    cwd: folderOf(source),
+    worktree,
+    permissions: { sandbox },
+  };
 }
 
-export function Composer({ session }) {
-  const options = session ? optionsOf(session) : plan();
-  const { engine } = options;
-  const turnId = can(engine, "steer") ? session?.running_turn_id : undefined;
-  const sessionId = async () => session?.id ?? start();
+/**
+ * @param {Session} session
+ * @param {Partial<Choices>} changes
+ */
+function changeSession(
+  session,
+  { title, model, reasoningEffort, planning, mcpServers, permissions },
+) {
+  // A session that gets a sandbox gets its limits too, unless it has its own.
+  const safe = permissions?.sandbox ? safeLimits(session.engine, permissions.sandbox) : {};
+  const limits = Object.entries(safe).filter(([name]) => !(name in (session.permissions ?? {})));
+  call("UpdateSession", {
+    ...{ sessionId: session.id, title, model, reasoningEffort, planning },
+    mcpServers: mcpServers && { values: mcpServers },
+    permissions: { ...Object.fromEntries(limits), ...permissions },
+  }).catch(toast);
+}
 
-  const change = (changes) => {
-    if (!session) return pick(changes);
-    const limits = changes.sandbox ? Object.entries(safeLimits(engine, changes.sandbox)) : [];
-    const unset = Object.fromEntries(limits.filter(([name]) => options[name] === undefined));
-    const later = { message: t("This holds from the next turn on."), tone: "warning" };
-    call("update_session", { session_id: session.id, ...unset, ...changes }).then(
-      ({ unchanged_turn_id }) => unchanged_turn_id && toast(later),
-      toast,
-    );
-  };
+/**
+ * The files that "@" offers.
+ * @param {Choices} choices
+ * @param {string} [sessionId]
+ */
+export const filesOf = (choices, sessionId) =>
+  can(choices.engine, "files") &&
+  (async (/** @type {string} */ search) => {
+    const place = sessionId
+      ? { sessionId }
+      : { engine: choices.engine, cwd: await absoluteFolder(choices) };
+    return (await call("FindFiles", { ...place, search })).paths;
+  });
+
+/**
+ * The router would send such a prompt to the engine's own login, which nobody has chosen.
+ * @param {Choices} choices
+ */
+export function requireKey(choices) {
+  if (routeOf(choices.model) !== OWN_LOGIN && modelProblem(choices)) {
+    throw new Error(t("{model} cannot be used. Pick another model.", { ...choices }));
+  }
+}
+
+/**
+ * @param {object} props
+ * @param {Session} [props.session]
+ * @param {Session} [props.source] The session beside which a new one is started. They share a
+ *   draft.
+ * @param {FollowedLog} props.followed
+ */
+export function Composer({ session, source, followed }) {
+  const screen = source ? link("new", source.id) : link();
+  const picked = completed(useChoices(screen, source && inherited(source)));
+  /** @type {Choices} */
+  const options = session ? { ...session, worktree: "" } : picked;
+  const { engine } = options;
+  const target = session
+    ? targetOf("session", [session.id])
+    : { screen, draftKey: source?.id ?? "new", sessionIds: [], toCreate: [picked] };
+  const turnId = can(engine, "steer") ? session?.runningTurnId : "";
+
+  /** @type {OnChange} */
+  const change = (changes) => (session ? changeSession(session, changes) : choose(screen, changes));
+  /** @type {OnChange} */
   const changeEngine = (changes) => {
-    // A default that suited only the last engine, such as never asking, must not become a choice.
-    pick(session ? { ...options, cwd: session.cwd, ...changes } : changes);
-    if (session) move(session.id, NEW);
-    go();
+    if (!session) return change(changes);
+    choose(link("new", session.id), changes);
+    go("new", session.id);
   };
-  const loadCommands = async () => call("list_commands", { session_id: await sessionId() });
-  const stop = () => call("cancel", { session_id: session.id }).catch(toast);
-  const { problem } = engineOf(engine);
-  const name = engineName(engine);
-  const invitation = t("Ask {name}, or type / for commands", { name });
+  const own = ownCommands(options, change, session);
+  const onSend = (/** @type {Content} */ content, /** @type {boolean} */ isQueued) => {
+    const typed = commandIn(content.text);
+    const command = typed && own.find(({ name }) => name === typed.name.toLowerCase());
+    if (command) {
+      command.run(typed.argument);
+      return edit(target.draftKey, { text: "" });
+    }
+    if (!session) requireKey(picked);
+    send({ ...target, turnId: isQueued ? "" : turnId }, content);
+    edit(target.draftKey, NOTHING);
+  };
+  const onStop = () => {
+    const steers = followed.log.unreadSteers.map(({ content }) => contentOf(content));
+    if (session) stop(target, [session], steers).catch(toast);
+  };
+  const sources = {
+    key: JSON.stringify(session?.id ?? [engine, picked.cwd, picked.permissions]),
+    own,
+    loadCommands:
+      can(engine, "commands") &&
+      (() => (session ? commandsOf(session.id) : previewCommands(picked))),
+    findFiles: filesOf(options, session?.id),
+  };
+  const invitation = t("Ask {name}. Type / for commands, @ for files", {
+    name: engineName(engine),
+  });
+  const shown = { options, running: session?.runningWith, onChange: change };
 
   return html`
     <div class="composer">
-      ${
-        problem &&
-        html`<div class="callout warning">
-        <h3>${t("{name} is unavailable", { name })}</h3><${Problem} ...${problem} />
-      </div>`
-      }
-      <${Editor} draftKey=${session?.id ?? NEW} isSteering=${Boolean(turnId)}
+      <${Notes} options=${options} session=${session} followed=${followed} />
+      <${Editor}
+        draftKey=${target.draftKey}
+        isSteering=${Boolean(turnId)}
+        sources=${sources}
         placeholder=${turnId ? t("Steer the running turn") : invitation}
-        loadCommands=${can(engine, "commands") && loadCommands}
-        onSend=${async (isQueued) => send(await sessionId(), isQueued ? "" : turnId)}
-        onStop=${(session?.running_turn_id || session?.queued_turn_ids) && stop}>
+        onSend=${onSend}
+        onStop=${session && isBusy(session) && onStop}
+      >
         ${
-          catalogue.settings.show_engine_picker &&
-          html`<${EnginePicker} options=${options} onChange=${changeEngine}
-          title=${session && t("Another engine starts a new session")} />`
+          catalogue.settings.showEnginePicker &&
+          html`
+            <${EnginePicker}
+              options=${options}
+              onChange=${changeEngine}
+              title=${session && t("Another engine starts a new session")}
+            />
+          `
         }
-        <${ModelPicker} options=${options} onChange=${change} />
-        <${PermissionsPicker} options=${options} onChange=${change} />
-        <${ExtrasPicker} options=${options} draftKey=${session?.id ?? NEW} onChange=${pick} />
+        <${ModelPicker} ...${shown} id=${MODEL_PICKER} />
+        <${PermissionsPicker} ...${shown} />
+        <${ExtrasPicker} ...${shown} draftKey=${target.draftKey} />
       <//>
-      ${!session && html`<${WorkspaceField} options=${options} onChange=${pick} />`}
-    </div>`;
+      ${
+        session
+          ? html`<${Meters} session=${session} followed=${followed} />`
+          : html`<${WorkspacePicker} options=${picked} onChange=${change} />`
+      }
+    </div>
+  `;
 }

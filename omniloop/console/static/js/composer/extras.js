@@ -1,52 +1,69 @@
 // The choices that few sessions need: caps on each turn, and MCP servers.
 
+import { number } from "../format.js";
 import { t } from "../language.js";
 import { can, catalogue } from "../state/catalogue.js";
-import { draftOf, draftsChanged, edit } from "../state/drafts.js";
+import { edit, useDraft } from "../state/drafts.js";
 import { html } from "../ui.js";
 import { Icon } from "../widgets/icon.js";
 import { Menu } from "../widgets/menu.js";
 
-function budgetGroups(draftKey) {
-  const { budget } = draftOf(draftKey);
-  const group = (name, title, values, label = (value) => value.toLocaleString()) => ({
+/**
+ * @param {string} draftKey
+ * @param {Api["Budget"]} budget
+ */
+function budgetGroups(draftKey, budget) {
+  /**
+   * @type {(name: keyof Api["Budget"], title: string, values: number[], label?: typeof number) =>
+   *   MenuGroup}
+   */
+  const group = (name, title, values, label = number) => ({
     title,
     value: budget[name] ?? 0,
-    choices: [0, ...values].map((value) => ({ value, label: value ? label(value) : t("No limit") })),
+    choices: [0, ...values].map((value) => ({
+      value,
+      label: value ? label(value) : t("No limit"),
+    })),
     onPick: (value) => edit(draftKey, { budget: { ...budget, [name]: value } }),
   });
-  const minutes = (seconds) => t("{minutes} min", { minutes: seconds / 60 });
   return [
-    group("max_steps", t("Model calls in a turn"), [10, 50]),
-    group("max_tokens", t("Tokens in a turn"), [200_000, 2_000_000]),
-    group("max_seconds", t("Time for a turn"), [300, 1800], minutes),
-    group("max_cost", t("Cost of a turn"), [1, 10], (dollars) => `$${dollars}`),
+    group("maxSteps", t("Model calls in a turn"), [10, 50]),
+    group("maxTokens", t("Tokens in a turn"), [200_000, 2_000_000]),
+    group("maxSeconds", t("Time for a turn"), [300, 1800], (it) =>
+      t("{minutes} min", { minutes: it / 60 }),
+    ),
+    group("maxCost", t("Cost of a turn"), [1, 10], (dollars) => `$${dollars}`),
   ];
 }
 
-const serverGroup = (chosen, onChange) => ({ name, problem }) => ({
-  title: t("MCP server {name}", { name }),
-  value: chosen.includes(name),
-  choices: [
-    { value: false, label: t("Off") },
-    { value: true, label: t("On"), problem },
-  ],
-  onPick: (isOn) =>
-    onChange({ mcp_servers: isOn ? [...chosen, name] : chosen.filter((each) => each !== name) }),
-});
-
-/** Only the plan of a new session has `mcp_servers`, since a session's own never change. */
-export function ExtrasPicker({ options: { engine, mcp_servers }, draftKey, onChange }) {
-  draftsChanged.use();
-  const servers = mcp_servers && can(engine, "mcp") ? catalogue.mcp_servers : [];
+/** @param {import("./pickers.js").PickerProps & { draftKey: string }} props */
+export function ExtrasPicker({ options: { engine, mcpServers }, draftKey, onChange }) {
+  const { budget } = useDraft(draftKey);
+  /** @type {(server: Api["McpServer"]) => MenuGroup} */
+  const serverGroup = ({ name, problem }) => ({
+    title: t("MCP server {name}", { name }),
+    value: mcpServers.includes(name),
+    choices: [
+      { value: false, label: t("Off") },
+      { value: true, label: t("On"), problem },
+    ],
+    onPick: (isOn) =>
+      onChange({
+        mcpServers: isOn ? [...mcpServers, name] : mcpServers.filter((it) => it !== name),
+      }),
+  });
   const groups = [
-    ...servers.map(serverGroup(mcp_servers, onChange)),
-    ...(can(engine, "budgets") ? budgetGroups(draftKey) : []),
+    ...(can(engine, "mcp") ? catalogue.mcpServers.map(serverGroup) : []),
+    ...(can(engine, "budgets") ? budgetGroups(draftKey, budget) : []),
   ];
   const inUse = groups.filter(({ value }) => value).length;
   if (!groups.length) return null;
   return html`
     <${Menu} label=${t("Limits and tools")} groups=${groups}>
-      <span class="with-icon"><${Icon} name="sliders" />${inUse > 0 && inUse}</span>
-    <//>`;
+      <span class="with-icon">
+        <${Icon} name="sliders" />
+        ${inUse > 0 && inUse}
+      </span>
+    <//>
+  `;
 }

@@ -1,155 +1,127 @@
-// The choices that a session is made with. Each reports a change by `onChange({ name: value })`.
+// The engine and the model. Each picker reports a change by `onChange({ name: value })`.
 
+import { setting } from "../api.js";
 import { t } from "../language.js";
 import {
   can,
   catalogue,
   engineName,
   engineOf,
+  modelOf,
+  modelProblem,
   modelsOf,
   OWN_LOGIN,
-  safeLimits,
 } from "../state/catalogue.js";
-import { sessions } from "../state/sessions.js";
-import { html, useId } from "../ui.js";
+import { html } from "../ui.js";
 import { EngineDot } from "../widgets/badges.js";
-import { Icon } from "../widgets/icon.js";
 import { Menu } from "../widgets/menu.js";
 
-const group = (options, onChange, name, title, choices) => ({
-  title,
-  choices,
-  value: options[name],
-  onPick: (value) => onChange({ [name]: value }),
-});
+export const MODEL_PICKER = "model-picker";
+const EFFORTS = ["low", "medium", "high", "xhigh", "max"];
 
+/**
+ * @typedef {object} PickerProps
+ * @property {Options} options
+ * @property {Api["TurnSettings"]} [running] What the running turn goes on with, if that differs.
+ * @property {OnChange} onChange
+ */
+
+/**
+ * @param {{ now: string, next: string }} props What holds now, and what will from the next turn.
+ */
+export const Pending = ({ now, next }) => html`
+  <span>${now}</span>
+  ${now !== next && html`<span class="pending">${t("next turn: {value}", { value: next })}</span>`}
+`;
+
+/** @param {PickerProps & { title?: string }} props */
 export function EnginePicker({ options, onChange, title = t("Engine") }) {
   const choices = catalogue.engines.map(({ id, description, problem }) => ({
     value: id,
     label: engineName(id),
-    note: description?.runtime_version,
+    note: description?.runtimeVersion,
     mark: html`<${EngineDot} id=${id} />`,
     problem,
   }));
+  const onPick = (/** @type {string} */ engine) => onChange({ engine });
   return html`
-    <${Menu} label=${t("Engine")} groups=${[group(options, onChange, "engine", title, choices)]}>
-      <${EngineDot} id=${options.engine} /><b>${engineName(options.engine)}</b>
-    <//>`;
+    <${Menu} label=${t("Engine")} groups=${[{ title, choices, value: options.engine, onPick }]}>
+      <${EngineDot} id=${options.engine} />
+      <b>${engineName(options.engine)}</b>
+    <//>
+  `;
 }
 
-export function ModelPicker({ options: given, onChange }) {
-  const options = { ...given, model: given.model ?? OWN_LOGIN };
-  const models = modelsOf(options.engine).map(({ id, api, problem }) => ({
+/**
+ * The effort that the router sends: the highest that the model takes, up to the wanted one.
+ * @param {{ model: string, reasoningEffort?: string }} options
+ */
+function sentEffort({ model, reasoningEffort = "" }) {
+  const { catalogueId, reasoningEfforts: taken = [] } = modelOf(model)?.description ?? {};
+  if (!reasoningEffort || !(catalogueId || taken.length)) return reasoningEffort;
+  const wanted = EFFORTS.indexOf(reasoningEffort);
+  return taken.findLast((effort) => EFFORTS.indexOf(effort) <= wanted) ?? taken[0] ?? "";
+}
+
+/** @returns {Record<string, string>} */
+const effortNames = () => ({
+  "": t("The engine's default"),
+  low: t("Low"),
+  medium: t("Medium"),
+  high: t("High"),
+  xhigh: t("Very high"),
+  max: t("Highest"),
+});
+
+/** @param {{ model: string, reasoningEffort?: string }} options */
+function described(options) {
+  const effort = sentEffort(options);
+  const name = ["", OWN_LOGIN].includes(options.model) ? t("Own login") : options.model;
+  return effort ? `${name} · ${effortNames()[effort]}` : name;
+}
+
+/** @param {PickerProps & { id?: string }} props */
+export function ModelPicker({ options, running, onChange, id }) {
+  const { engine, model } = options;
+  /** @type {import("../widgets/menu.js").Choice[]} */
+  const models = modelsOf(engine).map(({ id, api, problem }) => ({
     value: id,
     label: id,
     note: api,
     problem,
   }));
-  if (!catalogue.is_demo) {
-    const note = engineOf(options.engine).description?.fallback;
+  if (!setting.isDemo) {
+    const { loginProblem, description } = engineOf(engine);
+    const note = loginProblem || description?.fallback;
     models.push({ value: OWN_LOGIN, label: t("The engine's own login"), note });
   }
-  const efforts = [
-    { value: "", label: t("The engine's default") },
-    { value: "low", label: t("Low") },
-    { value: "medium", label: t("Medium") },
-    { value: "high", label: t("High") },
-    { value: "xhigh", label: t("Very high") },
-    { value: "max", label: t("Highest") },
-  ];
-  const groups = [
-    group(options, onChange, "model", t("Model"), models),
-    "reasoning_effort" in options &&
-      can(options.engine, "reasoning-effort") &&
-      group(options, onChange, "reasoning_effort", t("Reasoning effort"), efforts),
-  ];
-  const label = options.model === OWN_LOGIN ? t("Own login") : options.model;
-  const [, route, name] = /^([^/]*\/)?(.*)$/s.exec(label);
-  const effort = efforts.find(({ value }) => value && value === options.reasoning_effort);
-  return html`
-    <${Menu} label=${t("Model")} groups=${groups}>
-      <span class="clipped"><span class="on-wide">${route}</span>${name}</span>
-      ${effort && html`<span class="faint">${effort.label}</span>`}
-    <//>`;
-}
-
-function limitGroups(given, onChange) {
-  const safe = safeLimits(given.engine, given.sandbox);
-  if (!("network" in safe)) return [];
-  const { network = "default", hide_credentials = false } = given;
-  const labels = new Map([
-    ["none", t("No network")],
-    ["registries", t("Package registries")],
-    ["all", t("Every host")],
-    ["default", t("The engine's default")],
-    ["", t("No listed host")],
-  ]);
-  const networks = [...new Set(["none", safe.network, network, "all"])].map((value) => ({
+  const efforts = Object.entries(effortNames()).map(([value, label]) => ({
     value,
-    label: labels.get(value) ?? value,
+    label,
+    problem: sentEffort({ model, reasoningEffort: value }) !== value && {
+      message: t("This model does not take it"),
+    },
   }));
-  const credentials = [
-    { value: true, label: t("Hide them from tools") },
-    { value: false, label: t("Let tools read them") },
-  ];
-  const options = { network, hide_credentials };
-  return [
-    group(options, onChange, "network", t("Network"), networks),
-    group(options, onChange, "hide_credentials", t("Your keys and logins"), credentials),
-  ];
-}
-
-export function PermissionsPicker({ options, onChange }) {
-  const sandboxes = [
-    { value: "read-only", label: t("Read-only"), note: t("Tools change no file of yours") },
-    {
-      value: "workspace-write",
-      label: t("Workspace write"),
-      note: t("Tools may write in the workspace"),
-    },
-    {
-      value: "danger-full-access",
-      label: t("Full access"),
-      note: t("Tools may write wherever the engine can"),
-    },
-  ];
-  const approvals = [
-    { value: "ask", label: t("Ask me") },
-    { value: "never", label: t("Refuse without asking") },
-  ];
-  const trust = [
-    { value: false, label: t("Do not run them") },
-    { value: true, label: t("Trust and run them") },
-  ];
   const groups = [
-    group(options, onChange, "sandbox", t("Sandbox"), sandboxes),
-    can(options.engine, "approvals") &&
-      group(options, onChange, "approvals", t("To go beyond it"), approvals),
-    ...limitGroups(options, onChange),
-    group(options, onChange, "trust_workspace", t("The workspace's hooks and extensions"), trust),
-    can(options.engine, "user-settings") &&
-      group(options, onChange, "trust_user_settings", t("Your own hooks and MCP servers"), trust),
+    {
+      title: t("Model"),
+      choices: models,
+      value: model || OWN_LOGIN,
+      onPick: (/** @type {string} */ model) => onChange({ model }),
+    },
+    "reasoningEffort" in options &&
+      can(engine, "reasoning-effort") && {
+        title: t("Reasoning effort"),
+        choices: efforts,
+        value: sentEffort(options),
+        onPick: (/** @type {string} */ reasoningEffort) => onChange({ reasoningEffort }),
+      },
   ];
-  const isRisky =
-    options.sandbox === "danger-full-access" ||
-    options.trust_workspace ||
-    options.trust_user_settings;
   return html`
-    <${Menu} label=${t("Permissions")} groups=${groups}>
-      <span class="with-icon ${isRisky ? "warning" : ""}">
-        <${Icon} name="shield" />${sandboxes.find(({ value }) => value === options.sandbox)?.label}
+    <${Menu} id=${id} label=${t("Model")} groups=${groups}>
+      <span class="with-icon ${modelProblem(options) ? "warning" : ""}">
+        <${Pending} now=${described(running ?? options)} next=${described(options)} />
       </span>
-    <//>`;
-}
-
-export function WorkspaceField({ options, onChange }) {
-  const id = useId();
-  const recent = new Set([...sessions.byId.values()].map((session) => session.cwd));
-  return html`
-    <label class="workspace">
-      <${Icon} name="folder" /><span>${t("Workspace")}</span>
-      <input value=${options.cwd} list=${id} spellcheck=${false} readonly=${catalogue.is_demo}
-        onInput=${({ target }) => onChange({ cwd: target.value })} />
-    </label>
-    <datalist id=${id}>${[...recent].map((cwd) => html`<option value=${cwd} />`)}</datalist>`;
+    <//>
+  `;
 }

@@ -1,5 +1,6 @@
 // The frame: the sidebar, the banners and the screen that the address names.
 
+import { setting } from "../api.js";
 import { problem } from "../format.js";
 import { t } from "../language.js";
 import { catalogue } from "../state/catalogue.js";
@@ -7,48 +8,74 @@ import { changed, dismiss, page, place } from "../state/page.js";
 import { html } from "../ui.js";
 import { Icon, IconButton } from "../widgets/icon.js";
 import { Compare } from "./compare.js";
-import { Session } from "./session.js";
+import { Header } from "./header.js";
+import { SessionScreen } from "./session.js";
 import { Settings } from "./settings.js";
 import { Sidebar } from "./sidebar.js";
 
 function Screen() {
   const { screen, ids } = place();
+  if (!catalogue.version) return html`<${Header} title=${t("Connecting…")} />`;
   if (screen === "settings") return html`<${Settings} />`;
   if (screen === "compare") return html`<${Compare} ids=${ids} />`;
-  return html`<${Session} id=${ids[0]} />`;
+  return html`<${SessionScreen} id=${ids[0]} isNew=${screen !== "session"} />`;
 }
 
 function Banners() {
+  const gone = setting.ownsRouter
+    ? t(
+        "The console has stopped. It had started the router, so running turns stop too, unless another omniloop command is using it.",
+      )
+    : t(
+        "The console does not answer. Its router runs apart from it, so turns can go on. Reconnecting…",
+      );
   const trouble = {
-    outage: t("The connection is down. Reconnecting… Nothing is lost."),
+    "": "",
+    router: t("The router does not answer, so what you see may be out of date. Reconnecting…"),
+    console: gone,
     locked: t("The console has restarted. Open the new link that it printed."),
   }[page.trouble];
   return html`
     <div role="status">
-      ${trouble && html`<p class="banner warning"><${Icon} name="alert" />${trouble}</p>`}
+      ${
+        trouble &&
+        html`
+          <p class="banner warning">
+            <${Icon} name="alert" />
+            ${trouble}
+          </p>
+        `
+      }
     </div>
     ${
-      catalogue.is_demo &&
-      html`<p class="banner">
-        ${t("Demo: the model is scripted. The engines and their tools are real.")}
-      </p>`
-    }`;
+      setting.isDemo &&
+      html`
+        <p class="banner">
+          ${t("Demo: the model is scripted. The engines and their tools are real.")}
+        </p>
+      `
+    }
+  `;
 }
 
+/** @param {{ error: Error }} props */
 const Toast = ({ error }) => html`
-  <div class="callout ${error.tone ?? "bad"}">
+  <div class="callout bad closable">
     <p>${problem(error)}</p>
     <${IconButton} icon="close" label=${t("Close")} onClick=${() => dismiss(error)} />
-  </div>`;
+  </div>
+`;
 
 export function App() {
   changed.use();
   return html`
     <${Sidebar} />
     <main inert=${page.isDrawerOpen}>
-      <${Banners} />${catalogue.settings && html`<${Screen} />`}
+      <${Banners} />
+      <${Screen} />
+      <div class="toasts" aria-live="assertive">
+        ${page.toasts.map((error) => html`<${Toast} error=${error} />`)}
+      </div>
     </main>
-    <div class="toasts" aria-live="assertive">
-      ${page.toasts.map((error) => html`<${Toast} error=${error} />`)}
-    </div>`;
+  `;
 }

@@ -1,129 +1,149 @@
-// One prompt to several engines. The address names their sessions, so a reload keeps them.
+// One task for several engines, each in a worktree. The address names their sessions.
 
-import { call } from "../channel.js";
+import { filesOf, requireKey } from "../composer/composer.js";
 import { Editor } from "../composer/editor.js";
-import { ModelPicker, WorkspaceField } from "../composer/pickers.js";
-import { problem, usage } from "../format.js";
+import { PermissionsPicker } from "../composer/permissions.js";
+import { ModelPicker } from "../composer/pickers.js";
+import { WorkspacePicker } from "../composer/workspace.js";
 import { t } from "../language.js";
-import { catalogue, engineName, modelFor, safeLimits } from "../state/catalogue.js";
-import { clear, deliver, draftOf, move } from "../state/drafts.js";
-import { go, link, toast } from "../state/page.js";
-import { create, forgetPlan, pick, plan } from "../state/plan.js";
-import { sessions, useSession } from "../state/sessions.js";
-import { Transcript } from "../transcript/transcript.js";
-import { useLog } from "../transcript/use-log.js";
-import { html, useState } from "../ui.js";
-import { EngineBadge, EngineDot, Problem } from "../widgets/badges.js";
-import { Stopwatch } from "../widgets/stopwatch.js";
+import { can, catalogue, engineName, engineOf, modelProblem } from "../state/catalogue.js";
+import { LABELS } from "../state/checks.js";
+import { choose, completed, useChoices } from "../state/choices.js";
+import { edit, NOTHING } from "../state/drafts.js";
+import { useKept } from "../state/kept.js";
+import { send, targetOf } from "../state/outbox.js";
+import { link, toast } from "../state/page.js";
+import { folderOf, isBusy, sessionOf } from "../state/sessions.js";
+import { stop } from "../state/stopping.js";
+import { Unsent } from "../transcript/prompts.js";
+import { html } from "../ui.js";
+import { EngineDot, Problem } from "../widgets/badges.js";
+import { Icon } from "../widgets/icon.js";
 import { Header } from "./header.js";
-import { Missing } from "./session.js";
+import { Lane } from "./lane.js";
 
 const MAX_LANES = 16;
-const draftKey = (ids) => `compare ${ids}`;
+/** @type {Partial<Choices>} */
+const DEFAULTS = {
+  worktree: "uncommitted",
+  permissions: { sandbox: "SANDBOX_MODE_WORKSPACE_WRITE" },
+};
 
-/** A session that has the prompt already does not get it again when this is repeated. */
-async function sendToAll(ids) {
-  const draft = draftOf(draftKey(ids));
-  const outcomes = await Promise.allSettled(ids.map((id) => deliver(id, draft)));
-  const errors = outcomes.flatMap(({ reason }) => reason ?? []);
-  const error = errors.find(({ reason }) => reason !== "SESSION_NOT_FOUND");
-  if (error || errors.length === ids.length) throw error ?? errors[0];
-  clear(draftKey(ids));
-}
+/** @typedef {{ isIn?: boolean, model?: string }} Pick */
 
-async function begin(entrants) {
-  if (!entrants.length) throw new Error(t("Pick at least one engine."));
-  const shared = { cwd: plan().cwd, sandbox: "read-only", approvals: "never" };
-  const made = await Promise.allSettled(
-    entrants.map((each) => create({ ...each, ...shared, ...safeLimits(each.engine) })),
-  );
-  const ids = made.flatMap(({ value }) => value?.id ?? []);
-  if (!ids.length) throw made[0].reason;
-  made.forEach(({ reason }, index) => {
-    if (reason) toast(new Error(`${engineName(entrants[index].engine)}: ${problem(reason)}`));
-  });
-  move(draftKey([]), draftKey(ids));
-  forgetPlan();
-  go("compare", ...ids);
-  await sendToAll(ids);
-}
-
-const Entrant = ({ engine: { id, problem }, isIn, model, onChange }) => html`
-  <li class="entrant">
-    <label>
-      <input type="checkbox" checked=${isIn} disabled=${Boolean(problem)}
-        onChange=${() => onChange({ isIn: !isIn })} />
-      <${EngineDot} id=${id} /><b>${engineName(id)}</b>
-    </label>
-    ${
-      problem
-        ? html`<div class="faint"><${Problem} ...${problem} /></div>`
-        : html`<${ModelPicker} options=${{ engine: id, model }} onChange=${onChange} />`
-    }
-  </li>`;
-
-const Lineup = ({ entrants, onChange }) => html`
-  <div class="welcome lineup">
-    <h2>${t("One prompt, side by side")}</h2>
-    <p class="faint">${t("Each engine answers in a read-only session of its own.")}</p>
-    <ul>
-      ${entrants.map(
-        (each) =>
-          html`<${Entrant} ...${each}
-            onChange=${(changes) => onChange(each.engine.id, changes)} />`,
-      )}
-    </ul>
-  </div>`;
-
-function LiveLane({ session }) {
-  const log = useLog(session);
+/** @param {{ choices: Choices, isIn: boolean, onChange: (pick: Pick) => void }} props */
+function Entrant({ choices: { engine, model }, isIn, onChange }) {
+  const { problem } = engineOf(engine);
   return html`
-    <section class="lane" data-engine=${session.engine} aria-label=${engineName(session.engine)}>
-      <header>
-        <a href=${link("session", session.id)} title=${t("Open the session")}>
-          <${EngineBadge} id=${session.engine} />
-        </a>
-        ${log?.turn && html`<${Stopwatch} turn=${log.turn} />`}
-        <p class="clipped faint">${usage(...(log?.turn?.usages ?? [])) || "—"}</p>
-      </header>
-      <${Transcript} session=${session} log=${log} />
-    </section>`;
+    <li class="entrant">
+      <label>
+        <input
+          type="checkbox"
+          checked=${isIn}
+          disabled=${Boolean(problem)}
+          onChange=${() => onChange({ isIn: !isIn })}
+        />
+        <${EngineDot} id=${engine} />
+        <b>${engineName(engine)}</b>
+      </label>
+      ${!problem && html`<${ModelPicker} options=${{ engine, model }} onChange=${onChange} />`}
+      <div class="faint">
+        <${Problem} ...${problem ?? { message: modelProblem({ engine, model }) }} />
+      </div>
+    </li>
+  `;
 }
 
-function Lane({ id }) {
-  const { session, error } = useSession(id);
-  if (session) return html`<${LiveLane} session=${session} />`;
-  return html`<section class="lane"><${Missing} error=${error} /></section>`;
+/** The engines, and the choices that they share. */
+function useLineup() {
+  const picked = useChoices(link("compare"), DEFAULTS);
+  const [picks, setPicks] = useKept("entrants", /** @type {Record<string, Pick>} */ ({}));
+  const entrants = catalogue.engines.map(({ id, available }) => {
+    const choices = completed({ ...picked, engine: id, model: picks[id]?.model });
+    const isIn = available && can(id, "workspace") && (picks[id]?.isIn ?? !modelProblem(choices));
+    return {
+      choices,
+      isIn,
+      onChange: (/** @type {Pick} */ pick) =>
+        setPicks({ ...picks, [id]: { ...picks[id], ...pick } }),
+    };
+  });
+  const chosen = entrants.flatMap(({ choices, isIn }) => (isIn ? choices : []));
+  return { entrants, chosen, shared: chosen[0] ?? completed(picked) };
 }
 
+/** @param {{ ids: string[] }} props */
 export function Compare({ ids: named }) {
   const ids = named.slice(0, MAX_LANES);
-  const [picks, setPicks] = useState({});
-  const entrants = catalogue.engines.map((engine) => ({
-    engine,
-    isIn: Boolean(engine.available) && (picks[engine.id]?.isIn ?? true),
-    model: modelFor(engine.id, picks[engine.id]?.model),
-  }));
-  const change = (id, changes) => setPicks({ ...picks, [id]: { ...picks[id], ...changes } });
-  const chosen = entrants.flatMap(({ engine, isIn, model }) =>
-    isIn ? { engine: engine.id, model } : [],
-  );
-  const running = ids.filter((id) => sessions.byId.get(id)?.running_turn_id);
-  const stop = () => running.forEach((session_id) => call("cancel", { session_id }).catch(toast));
+  const sessions = ids.flatMap((id) => sessionOf(id) ?? []);
+  const target = targetOf("compare", ids);
+  const { entrants, chosen, shared } = useLineup();
+  const [check, setCheck] = useKept("check", "");
   const hasBegun = ids.length > 0;
+
+  const onSend = (/** @type {Content} */ content) => {
+    if (!hasBegun && !chosen.length) throw new Error(t("Pick at least one engine."));
+    if (!hasBegun) chosen.forEach(requireKey);
+    const labels = { [LABELS.comparison]: crypto.randomUUID(), [LABELS.command]: check.trim() };
+    const toCreate = hasBegun ? undefined : chosen.map((choices) => ({ ...choices, labels }));
+    send({ ...target, toCreate }, content);
+    edit(target.draftKey, NOTHING);
+  };
+  const [first] = sessions;
+  const findFiles = filesOf(first ? { ...shared, engine: first.engine } : shared, first?.id);
+  const sources = { key: first?.id ?? shared.cwd, own: [], loadCommands: false, findFiles };
+  const picker = {
+    options: shared,
+    onChange: (/** @type {Partial<Choices>} */ it) => choose(link("compare"), it),
+  };
+  const lineup = html`
+    <div class="welcome lineup">
+      <h2>${t("One task, side by side")}</h2>
+      <p class="faint">
+        ${t("Each engine works in a worktree of its own. Your folder changes only when you take one's change.")}
+      </p>
+      <ul>
+        ${entrants.map((each) => html`<${Entrant} ...${each} />`)}
+      </ul>
+    </div>
+  `;
+  const setUp = html`
+    <${WorkspacePicker} ...${picker} needsWorktree />
+    <div class="workspace">
+      <label>
+        <${Icon} name="terminal" />
+        <span>${t("Check")}</span>
+        <input
+          value=${check}
+          spellcheck=${false}
+          placeholder=${t("A command to run afterwards, such as: npm test")}
+          onInput=${({ target }) => setCheck(target.value)}
+        />
+      </label>
+    </div>
+  `;
+  const lanes = html`
+    <div class="lanes">
+      ${ids.map((id) => html`<${Lane} key=${id} id=${id} draftKey=${target.draftKey} />`)}
+    </div>
+  `;
   return html`
+    <${Header} title=${t("Compare")} detail=${first && folderOf(first)} />
     <div class="screen ${hasBegun ? "" : "blank"}">
-      <${Header} title=${t("Compare")} detail=${sessions.byId.get(ids[0])?.cwd} />
-      ${
-        hasBegun
-          ? html`<div class="lanes">${ids.map((id) => html`<${Lane} key=${id} id=${id} />`)}</div>`
-          : html`<${Lineup} entrants=${entrants} onChange=${change} />`
-      }
+      ${hasBegun ? lanes : lineup}
       <div class="composer" key="composer">
-        <${Editor} draftKey=${draftKey(ids)} placeholder=${t("Ask all of them")}
-          onSend=${() => (hasBegun ? sendToAll(ids) : begin(chosen))}
-          onStop=${running.length > 0 && stop} />
-        ${!hasBegun && html`<${WorkspaceField} options=${plan()} onChange=${pick} />`}
+        <${Unsent} screen=${target.screen} />
+        <${Editor}
+          draftKey=${target.draftKey}
+          placeholder=${t("Ask all of them")}
+          sources=${sources}
+          onSend=${onSend}
+          onStop=${sessions.some(isBusy) && (() => stop(target, sessions).catch(toast))}
+        >
+          ${!hasBegun && html`<${PermissionsPicker} ...${picker} />`}
+        <//>
+        ${!hasBegun && setUp}
       </div>
-    </div>`;
+    </div>
+  `;
 }

@@ -1,66 +1,75 @@
-// What has been typed and not sent, by session. It outlives a reload, and a failed send.
+// What has been written and not sent, for each session or other screen.
 
-import { call } from "../channel.js";
-import { Signal } from "../ui.js";
+import { keep, recall, useKept } from "./kept.js";
 
-export const draftsChanged = new Signal();
+/** @typedef {Content & { budget: Api["Budget"] }} Draft */
 
-const drafts = new Map();
-const blank = () => ({ text: "", images: [], budget: {}, requestId: crypto.randomUUID() });
+/** @type {Content} */
+export const NOTHING = { text: "", images: [], comments: [] };
 
-export function draftOf(key) {
-  if (!drafts.has(key)) drafts.set(key, JSON.parse(sessionStorage.getItem(key)) ?? blank());
-  return drafts.get(key);
+/**
+ * @param {string} key
+ * @returns {Draft}
+ */
+export const draftOf = (key) => ({ ...NOTHING, budget: {}, ...recall(key, {}) });
+
+/** @param {string} key */
+export function useDraft(key) {
+  useKept(key, {});
+  return draftOf(key);
 }
 
-function store(key, draft) {
-  drafts.set(key, draft);
-  draftsChanged.send();
-  try {
-    sessionStorage.setItem(key, JSON.stringify(draft));
-  } catch {
-    sessionStorage.removeItem(key); // Past the browser's quota, it lasts as long as the page.
-  }
+/**
+ * @param {string} key
+ * @param {Partial<Draft>} changes
+ */
+export const edit = (key, changes) => keep(key, { ...draftOf(key), ...changes });
+
+/** @param {Content} content */
+export const isEmpty = ({ text, images, comments }) =>
+  !(text.trim() || images.length || comments.length);
+
+/**
+ * Puts words back in front of what is being written. Nothing is overwritten, or added twice.
+ * @param {string} key
+ * @param {Content[]} contents
+ */
+export function putBack(key, ...contents) {
+  const all = [...contents, draftOf(key)];
+  edit(key, {
+    text: [...new Set(all.map(({ text }) => text))].filter((it) => it.trim()).join("\n\n"),
+    images: [...new Set(all.flatMap(({ images }) => images))],
+    comments: all.flatMap(({ comments }) => comments),
+  });
 }
 
-/** Other content is another request. */
-export function edit(key, changes) {
-  const { text, images, budget } = draftOf(key);
-  store(key, { ...blank(), text, images, budget, ...changes });
-}
-
-/** The budget stays, for the session's next prompt. */
-export const clear = (key) => edit(key, { text: "", images: [] });
-
+/**
+ * @param {string} from
+ * @param {string} to
+ */
 export function move(from, to) {
-  const { text, images, budget } = draftOf(from);
-  edit(to, text || images.length ? { text, images, budget } : { budget });
-  store(from, blank());
+  const draft = draftOf(from);
+  keep(from, null);
+  putBack(to, draft);
+  edit(to, { budget: draft.budget });
 }
 
-/** Sends a session's draft, to steer `turnId` or else as a prompt. Repeating it is safe. */
-export async function send(sessionId, turnId = "") {
-  // A repeat must be the same call, though its own turn may be running by now.
-  store(sessionId, { turnId, ...draftOf(sessionId) });
-  const draft = draftOf(sessionId);
-  try {
-    await deliver(sessionId, draft);
-  } catch (error) {
-    if (!error.isOutage) edit(sessionId, {});
-    throw error;
-  }
-  if (draftOf(sessionId) === draft) clear(sessionId);
-}
+/**
+ * @param {Api["ContentBlock"][]} blocks
+ * @returns {Content}
+ */
+export const contentOf = (blocks) => ({
+  text: blocks.flatMap(({ text }) => text ?? []).join("\n\n"),
+  images: blocks.flatMap(({ image }) => image?.id ?? []),
+  comments: [],
+});
 
-export async function deliver(session_id, { text, images, budget, requestId, turnId }) {
-  const content = { session_id, text: text.trim() && text, images };
-  const request_id = `${requestId} ${session_id}`;
-  if (turnId) {
-    try {
-      return await call("steer", { ...content, request_id: `${request_id} s`, turn_id: turnId });
-    } catch (error) {
-      if (error.reason !== "TURN_NOT_RUNNING") throw error;
-    }
-  }
-  return call("prompt", { ...content, ...budget, request_id });
+/**
+ * The comments follow the text, so that it can still be a command.
+ * @param {Content} content
+ */
+export function blocksOf({ text, images, comments }) {
+  const quoted = comments.map((it) => `${it.path}:${it.line}\n> ${it.code}\n${it.text}`);
+  const whole = [text, ...quoted].filter((part) => part.trim()).join("\n\n");
+  return [...(whole ? [{ text: whole }] : []), ...images.map((id) => ({ image: { id } }))];
 }

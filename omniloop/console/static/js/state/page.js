@@ -4,16 +4,17 @@ import { Signal } from "../ui.js";
 
 const TOAST_MS = 8000;
 
-/** Sent when anything in this folder changes, apart from drafts and logs. */
+/** Sent when the page, the catalogue or a session changes. */
 export const changed = new Signal();
 
 export const page = {
-  /** "", "outage", or "locked" once the console has restarted with another token. */
-  trouble: "",
-  toasts: [],
+  /** What cannot be reached. "locked" means that the console has restarted with another token. */
+  trouble: /** @type {"" | "router" | "console" | "locked"} */ (""),
+  toasts: /** @type {Error[]} */ ([]),
   isDrawerOpen: false,
 };
 
+/** @param {Partial<typeof page>} changes */
 export function update(changes) {
   Object.assign(page, changes);
   changed.send();
@@ -25,18 +26,24 @@ export function place() {
   return { screen, ids: [...new Set(ids.split(",").filter(Boolean))] };
 }
 
+/** @param {string[]} ids */
 export const link = (screen = "", ...ids) => `#/${screen}${ids.length ? `/${ids}` : ""}`;
 
-export function go(...to) {
-  location.hash = link(...to);
+export const here = () => link(place().screen, ...place().ids);
+
+/** @param {string[]} ids */
+export function go(screen = "", ...ids) {
+  location.hash = link(screen, ...ids);
   changed.send();
 }
 
+/** @param {Error} error */
 export function toast(error) {
   update({ toasts: [...page.toasts, error] });
   setTimeout(() => dismiss(error), TOAST_MS);
 }
 
+/** @param {Error} error */
 export const dismiss = (error) => update({ toasts: page.toasts.filter((each) => each !== error) });
 
 addEventListener("hashchange", () => update({ isDrawerOpen: false }));

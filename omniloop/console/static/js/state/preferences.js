@@ -1,9 +1,13 @@
-// This browser's theme and language.
+// This browser's theme and language, and whether it shows notifications.
 
 import { changed } from "./page.js";
 
-export const preferences = {};
+export const preferences = { theme: "", language: "", notifies: true };
 
+/**
+ * @param {keyof typeof preferences} name
+ * @param {string} value
+ */
 export function prefer(name, value) {
   localStorage.setItem(name, value);
   load();
@@ -13,6 +17,7 @@ function load() {
   const spoken = navigator.language.startsWith("zh") ? "zh-CN" : "en";
   preferences.theme = localStorage.getItem("theme") ?? "system";
   preferences.language = localStorage.getItem("language") ?? spoken;
+  preferences.notifies = localStorage.getItem("notifies") !== "false";
   document.documentElement.dataset.theme = preferences.theme;
   document.documentElement.lang = preferences.language;
   changed.send();

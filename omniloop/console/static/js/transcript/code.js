@@ -7,9 +7,13 @@ import { CopyButton } from "../widgets/copy-button.js";
 const MAX_HIGHLIGHTED_CHARACTERS = 30_000;
 
 // The page's only source of markup, and the only one that its CSP allows. It escapes its input.
-const rules = { createHTML: (text, language) => hljs.highlight(text, { language }).value };
+const rules = {
+  /** @type {(text: string, language: string) => string} */
+  createHTML: (text, language) => hljs.highlight(text, { language }).value,
+};
 const highlighter = globalThis.trustedTypes?.createPolicy("highlight", rules) ?? rules;
 
+/** @param {{ text: string, language: string }} props */
 export function Code({ text, language }) {
   const code = useMemo(() => {
     if (text.length > MAX_HIGHLIGHTED_CHARACTERS || !hljs.getLanguage(language)) {
@@ -21,8 +25,10 @@ export function Code({ text, language }) {
   return html`
     <figure class="code">
       <figcaption>
-        <span class="clipped">${language}</span><${CopyButton} text=${text} />
+        <span class="clipped">${language}</span>
+        <${CopyButton} text=${text} />
       </figcaption>
-      <pre>${code}</pre>
-    </figure>`;
+      <pre tabindex="0">${code}</pre>
+    </figure>
+  `;
 }

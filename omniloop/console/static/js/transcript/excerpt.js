@@ -6,12 +6,19 @@ import { html, useState } from "../ui.js";
 
 const SLACK = 2; // The button takes room too.
 
+/**
+ * @template Line
+ * @param {{ lines: Line[], count: number, fromEnd?: boolean, draw: (lines: Line[]) => Children }}
+ *   props
+ */
 export function Excerpt({ lines, count, fromEnd, draw }) {
   const [isWhole, setWhole] = useState(false);
-  if (isWhole || lines.length <= count + SLACK) return draw(lines);
+  if (lines.length <= count + SLACK) return draw(lines);
   const button = html`
-    <button class="more" onClick=${() => setWhole(true)}>
-      ${t("Show all {count} lines", { count: number(lines.length) })}
-    </button>`;
-  return fromEnd ? [button, draw(lines.slice(-count))] : [draw(lines.slice(0, count)), button];
+    <button class="more" aria-expanded=${isWhole} onClick=${() => setWhole(!isWhole)}>
+      ${isWhole ? t("Show fewer") : t("Show all {count} lines", { count: number(lines.length) })}
+    </button>
+  `;
+  if (fromEnd) return [button, draw(isWhole ? lines : lines.slice(-count))];
+  return [draw(isWhole ? lines : lines.slice(0, count)), button];
 }

@@ -1,154 +1,239 @@
 // An approval, questions or a host's tool call. The log, and not a click, says what came of it.
 
-import { call } from "../channel.js";
+import { call } from "../api.js";
 import { focusEditor } from "../composer/editor.js";
 import { dotted, spelledOut } from "../format.js";
 import { t } from "../language.js";
+import { keep, useKept } from "../state/kept.js";
 import { toast } from "../state/page.js";
-import { html, useState } from "../ui.js";
+import { html, useId, useState } from "../ui.js";
+import { Option } from "../widgets/dialog.js";
 import { Fold } from "../widgets/fold.js";
 import { Icon } from "../widgets/icon.js";
 import { Arguments } from "./arguments.js";
+import { ProposedDiff } from "./diff.js";
+import { Markdown } from "./markdown.js";
 
-const listed = (rules = []) => spelledOut(rules.join(", "));
+/**
+ * @typedef {{ answerKey: string, respond: (response: Api["InteractionResponseInput"]) => void }}
+ *   Asking
+ */
+/** @typedef {{ picked: string[], typed: string }} Answer */
 
-const Request = ({ approval: { title, reason, arguments: json } }) => html`
-  ${title && html`<pre class="subject">${spelledOut(title)}</pre>`}
-  ${reason && html`<p class="faint">${reason}</p>`}
-  <${Arguments} json=${json} shown=${[title, reason]} />`;
+const REFUSAL = { decision: { allow: false } };
 
-function Approval({ approval, respond }) {
-  const [message, setMessage] = useState("");
-  const { suggested_rules: rules } = approval;
-  const always = () => respond({ allow: true, remember: rules });
+/** @param {string[]} rules */
+const listed = (rules) => spelledOut(rules.join(", "));
+
+/** @param {() => void} submit */
+const instead = (submit) => (/** @type {Event} */ event) => {
+  event.preventDefault();
+  submit();
+};
+
+/** @param {{ approval: Api["Approval"] }} props */
+function Request({ approval: { title, reason, diff, arguments: json } }) {
+  const given = html`<${Arguments} json=${json} shown=${[title, reason]} />`;
   return html`
-    <h3>
-      <${Icon} name="shield" />${t("{tool} needs your approval", { tool: approval.tool_name })}
-    </h3>
-    <${Request} approval=${approval} />
-    ${rules && html`<p class="faint">${t("Always means: {rules}", { rules: listed(rules) })}</p>`}
-    <div class="actions">
-      <button class="primary" onClick=${() => respond({ allow: true })}>${t("Allow")}</button>
-      ${rules && html`<button onClick=${always}>${t("Always in this session")}</button>`}
-      <button onClick=${() => respond({ allow: false, message })}>${t("Refuse")}</button>
-      <input value=${message} onInput=${(event) => setMessage(event.target.value)}
-        aria-label=${t("Why you refuse (optional)")}
-        placeholder=${t("Why you refuse (optional)")} />
-    </div>`;
+    ${title && html`<pre class="subject">${spelledOut(title)}</pre>`}
+    ${reason && html`<p class="faint">${reason}</p>`}
+    ${diff && html`<${ProposedDiff} text=${diff} />`}
+    ${diff ? html`<${Fold} summary=${t("All arguments")}>${given}<//>` : given}
+  `;
 }
 
-function Question({ question: { text, choices = [], multiple }, answer, onChange }) {
-  const toggle = (label) => {
+/** @param {Asking & { approval: Api["Approval"] }} props */
+function Approval({ approval, answerKey, respond }) {
+  const [message, setMessage] = useKept(answerKey, "");
+  const rules = approval.suggestedRules;
+  const allow = (/** @type {string[]} */ remember) =>
+    respond({ decision: { allow: true, remember } });
+  const meaning = t("For this session, that allows: {rules}", { rules: listed(rules) });
+  return html`
+    <h2>
+      <${Icon} name="shield" />
+      ${t("{tool} needs your approval", { tool: approval.toolName })}
+    </h2>
+    <${Request} approval=${approval} />
+    <form
+      class="actions"
+      onSubmit=${instead(() => respond({ decision: { allow: false, message } }))}
+    >
+      <button type="button" class="primary" onClick=${() => allow([])}>${t("Allow")}</button>
+      ${
+        rules.length > 0 &&
+        html`
+          <button type="button" onClick=${() => allow(rules)}>
+            ${t("Allow for this session")}
+          </button>
+        `
+      }
+      <button>${t("Refuse")}</button>
+      <input
+        value=${message}
+        onInput=${(event) => setMessage(event.target.value)}
+        aria-label=${t("Why you refuse (optional)")}
+        placeholder=${t("Why you refuse (optional)")}
+      />
+    </form>
+    ${rules.length > 0 && html`<small class="faint">${meaning}</small>`}
+  `;
+}
+
+/** @param {{ text: string }} props Several lines are a document, such as a plan to review. */
+const QuestionText = ({ text }) =>
+  text.includes("\n") ? html`<${Markdown} text=${text} />` : html`<p>${text}</p>`;
+
+/**
+ * @param {{ question: Api["Question"], answer: Answer, onChange: (answer: Answer) => void }} props
+ */
+function Question({ question: { text, choices, multiple }, answer, onChange }) {
+  const id = useId();
+  const toggle = (/** @type {string} */ label) => {
     if (!multiple) return onChange({ picked: [label], typed: "" });
     const others = answer.picked.filter((each) => each !== label);
     onChange({ ...answer, picked: answer.picked.includes(label) ? others : [...others, label] });
   };
-  const type = ({ target }) =>
-    onChange({ picked: multiple ? answer.picked : [], typed: target.value });
-  const [name] = useState(() => crypto.randomUUID());
+  const type = (/** @type {EventOn<HTMLInputElement>} */ { currentTarget }) =>
+    onChange({ picked: multiple ? answer.picked : [], typed: currentTarget.value });
   return html`
-    <fieldset>
-      <legend>${text}</legend>
+    <fieldset aria-labelledby=${id}>
+      <div id=${id}><${QuestionText} text=${text} /></div>
       ${choices.map(
-        ({ label = "", description }) => html`
-          <label class="choice">
-            <input type=${multiple ? "checkbox" : "radio"} name=${name}
-              checked=${answer.picked.includes(label)} onChange=${() => toggle(label)} />
-            <span>${label}</span><span class="faint">${description}</span>
-          </label>`,
+        ({ label, description }) => html`
+          <${Option}
+            type=${multiple ? "checkbox" : "radio"}
+            name=${id}
+            label=${label}
+            note=${description}
+            checked=${answer.picked.includes(label)}
+            onChange=${() => toggle(label)}
+          />
+        `,
       )}
-      <input value=${answer.typed} onInput=${type}
-        aria-label=${t("Your own answer")} placeholder=${t("Your own answer")} />
-    </fieldset>`;
+      <input
+        value=${answer.typed}
+        onInput=${type}
+        aria-label=${t("Your own answer")}
+        placeholder=${t("Your own answer")}
+      />
+    </fieldset>
+  `;
 }
 
-function Questions({ questions, respond }) {
-  const [given, setGiven] = useState(questions.map(() => ({ picked: [], typed: "" })));
-  const answers = given.map(({ picked, typed }) => [...picked, typed.trim()].filter(Boolean));
-  const submit = (event) => {
-    event.preventDefault();
-    respond({ answers });
-  };
+/** @param {Asking & { questions: Api["Question"][] }} props */
+function Questions({ questions, answerKey, respond }) {
+  /** @type {Answer[]} */
+  const blank = questions.map(() => ({ picked: [], typed: "" }));
+  const [given, setGiven] = useKept(answerKey, blank);
+  const answers = given.map((it) => ({ values: [...it.picked, it.typed.trim()].filter(Boolean) }));
   return html`
-    <h3><${Icon} name="question" />${t("The agent asks")}</h3>
-    <form onSubmit=${submit}>
+    <h2>
+      <${Icon} name="question" />
+      ${t("The agent asks")}
+    </h2>
+    <form onSubmit=${instead(() => respond({ answers: { answers } }))}>
       ${questions.map(
         (question, index) => html`
-          <${Question} question=${question} answer=${given[index]}
-            onChange=${(answer) => setGiven(given.with(index, answer))} />`,
+          <${Question}
+            question=${question}
+            answer=${given[index]}
+            onChange=${(answer) => setGiven(given.with(index, answer))}
+          />
+        `,
       )}
       <div class="actions">
-        <button class="primary" disabled=${answers.some((values) => !values.length)}>
+        <button class="primary" disabled=${answers.some(({ values }) => !values.length)}>
           ${t("Answer")}
         </button>
-        <button type="button" onClick=${() => respond({ allow: false })}>${t("Decline")}</button>
+        <button type="button" onClick=${() => respond(REFUSAL)}>${t("Decline")}</button>
       </div>
-    </form>`;
+    </form>
+  `;
 }
 
-function HostToolCall({ toolCall, respond }) {
-  const [result, setResult] = useState("");
-  const submit = (event) => {
-    event.preventDefault();
-    respond({ tool_result: result });
-  };
+/** @param {Asking & { toolCall: Api["HostToolCall"] }} props */
+function HostToolCall({ toolCall, answerKey, respond }) {
+  const [text, setText] = useKept(answerKey, "");
   return html`
-    <h3><${Icon} name="tool" />${t("{tool} waits for its result", { tool: toolCall.name })}</h3>
+    <h2>
+      <${Icon} name="tool" />
+      ${t("{tool} waits for its result", { tool: toolCall.name })}
+    </h2>
     <${Arguments} json=${toolCall.arguments} />
-    <form class="actions" onSubmit=${submit}>
-      <input value=${result} onInput=${(event) => setResult(event.target.value)}
+    <form class="actions" onSubmit=${instead(() => respond({ toolResult: { text } }))}>
+      <input
+        value=${text}
+        onInput=${(event) => setText(event.target.value)}
         aria-label=${t("Answer in place of the program")}
-        placeholder=${t("Answer in place of the program")} />
-      <button class="primary" disabled=${!result}>${t("Answer")}</button>
-      <button type="button" onClick=${() => respond({ allow: false })}>${t("Refuse")}</button>
-    </form>`;
+        placeholder=${t("Answer in place of the program")}
+      />
+      <button class="primary" disabled=${!text}>${t("Answer")}</button>
+      <button type="button" onClick=${() => respond(REFUSAL)}>${t("Refuse")}</button>
+    </form>
+  `;
 }
 
+/** @param {Api["InteractionResponse"]} [response] */
 function outcome({ decision, answers } = {}) {
   if (answers) {
-    const said = answers.answers.map(({ values = [] }) => values.join(", "));
-    return ["good", t("Answered"), said.join("; ")];
+    return [
+      "good",
+      t("Answered"),
+      answers.answers.map(({ values }) => values.join(", ")).join("; "),
+    ];
   }
   if (decision?.allow) return ["good", t("Allowed"), listed(decision.remember)];
-  return decision ? ["bad", t("Refused"), decision.message] : ["faint", t("Withdrawn")];
+  return decision ? ["bad", t("Refused"), decision.message] : ["faint", t("Not answered here")];
 }
 
-function Resolved({ interaction: { approval, questions, host_tool_call: toolCall }, resolved }) {
-  if (toolCall && resolved.response) return null; // The call's own card shows it all.
+/** @param {{ interaction: Api["Interaction"], resolved: Api["InteractionResolved"] }} props */
+function Resolved({ interaction: { approval, questions, hostToolCall }, resolved }) {
+  if (hostToolCall && resolved.response) return null; // The call's own card shows it all.
   const [tone, verdict, words] = outcome(resolved.response);
   const summary = html`
-    <${Icon} name=${approval ? "shield" : "question"} /><b class=${tone}>${verdict}</b>
-    <span class="clipped">${dotted(approval?.tool_name ?? toolCall?.name, words)}</span>`;
+    <${Icon} name=${approval ? "shield" : "question"} />
+    <b class=${tone}>${verdict}</b>
+    <span class="clipped">${dotted(approval?.toolName ?? hostToolCall?.name, words)}</span>
+  `;
   return html`
     <${Fold} class="resolved" summary=${summary}>
       ${approval && html`<${Request} approval=${approval} />`}
-      ${toolCall && html`<${Arguments} json=${toolCall.arguments} />`}
-      ${questions?.questions.map(({ text }) => html`<p>${text}</p>`)}
-    <//>`;
+      ${hostToolCall && html`<${Arguments} json=${hostToolCall.arguments} />`}
+      ${questions?.questions.map(({ text }) => html`<${QuestionText} text=${text} />`)}
+    <//>
+  `;
 }
 
+/**
+ * @param {object} props
+ * @param {Api["Interaction"]} props.interaction
+ * @param {Api["InteractionResolved"]} [props.resolved]
+ * @param {Session} props.session
+ */
 export function Interaction({ interaction, resolved, session }) {
   const [isSent, setSent] = useState(false);
   if (resolved) return html`<${Resolved} interaction=${interaction} resolved=${resolved} />`;
+  const answerKey = `answer ${interaction.id}`;
+  /** @type {Asking["respond"]} */
   const respond = async (response) => {
     setSent(true);
     focusEditor();
     try {
-      await call("respond", {
-        session_id: session.id,
-        interaction_id: interaction.id,
-        ...response,
-      });
+      await call("Respond", { sessionId: session.id, interactionId: interaction.id, response });
+      keep(answerKey, null);
     } catch (error) {
       setSent(false);
-      toast(error);
+      toast(/** @type {Error} */ (error));
     }
   };
-  const { approval, questions, host_tool_call: toolCall } = interaction;
+  const { approval, questions, hostToolCall } = interaction;
+  const asking = { answerKey, respond };
   return html`
     <section class="interaction" inert=${isSent}>
-      ${approval && html`<${Approval} approval=${approval} respond=${respond} />`}
-      ${questions && html`<${Questions} questions=${questions.questions} respond=${respond} />`}
-      ${toolCall && html`<${HostToolCall} toolCall=${toolCall} respond=${respond} />`}
-    </section>`;
+      ${approval && html`<${Approval} approval=${approval} ...${asking} />`}
+      ${questions && html`<${Questions} questions=${questions.questions} ...${asking} />`}
+      ${hostToolCall && html`<${HostToolCall} toolCall=${hostToolCall} ...${asking} />`}
+    </section>
+  `;
 }

@@ -5,6 +5,7 @@ import { IconButton } from "./icon.js";
 
 const CONFIRMATION_MS = 1500;
 
+/** @param {{ text: string }} props */
 export function CopyButton({ text }) {
   const [isCopied, setCopied] = useState(false);
   const confirm = () => {
@@ -12,6 +13,10 @@ export function CopyButton({ text }) {
     setTimeout(setCopied, CONFIRMATION_MS, false);
   };
   return html`
-    <${IconButton} icon=${isCopied ? "check" : "copy"} label=${t("Copy")}
-      onClick=${() => navigator.clipboard.writeText(text).then(confirm, toast)} />`;
+    <${IconButton}
+      icon=${isCopied ? "check" : "copy"}
+      label=${t("Copy")}
+      onClick=${() => navigator.clipboard.writeText(text).then(confirm, toast)}
+    />
+  `;
 }

@@ -1,14 +1,24 @@
 import { html, useState } from "../ui.js";
 import { Icon } from "./icon.js";
 
-/** Follows `isOpen` until a person opens or closes it. What is folded away is not drawn. */
+/**
+ * Follows `isOpen` until a person opens or closes it. What is folded away is not drawn.
+ * @param {{ summary: Children, isOpen?: boolean, children: Children, class?: string }} props
+ */
 export function Fold({ summary, isOpen = false, children, ...rest }) {
-  const [chosen, choose] = useState(null);
+  const [chosen, choose] = useState(/** @type {boolean | null} */ (null));
   const open = chosen ?? isOpen;
-  const onToggle = ({ target }) => target.open === open || choose(target.open);
+  const toggle = (/** @type {Event} */ event) => {
+    event.preventDefault();
+    choose(!open);
+  };
   return html`
-    <details open=${open} onToggle=${onToggle} ...${rest}>
-      <summary>${summary}<${Icon} name="chevron" /></summary>
+    <details open=${open} ...${rest}>
+      <summary onClick=${toggle}>
+        ${summary}
+        <${Icon} name="chevron" />
+      </summary>
       ${open && html`<div class="folded">${children}</div>`}
-    </details>`;
+    </details>
+  `;
 }

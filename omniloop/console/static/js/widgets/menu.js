@@ -1,11 +1,32 @@
 // A button that opens groups of choices. The browser's popover closes it and returns the focus.
 
-import { html, moveFocus, useId, useRef } from "../ui.js";
+import { all, html, moveFocus, useElement, useId } from "../ui.js";
 import { Icon } from "./icon.js";
 
 const GAP = 6;
 const WIDTH = 340;
+const CHOICE = "[role=menuitemradio]";
 
+/**
+ * @typedef {object} Choice One with a `problem` cannot be picked, but can be reached and read.
+ * @property {unknown} value
+ * @property {string} label
+ * @property {string} [note]
+ * @property {Children} [mark]
+ * @property {Partial<Api["Problem"]>} [problem]
+ */
+/**
+ * @typedef {object} Group
+ * @property {string} title
+ * @property {unknown} value
+ * @property {Choice[]} choices
+ * @property {(value: any) => void} onPick
+ */
+
+/**
+ * @param {HTMLElement} menu
+ * @param {HTMLElement} button
+ */
 function position(menu, button) {
   const { top, bottom, left } = button.getBoundingClientRect();
   const isAbove = top > innerHeight - bottom;
@@ -19,11 +40,15 @@ function position(menu, button) {
   });
 }
 
-/** One with a `problem` cannot be picked, but can be reached and read. */
-const Choice = ({ label, note, mark, problem, isChecked, onPick }) => html`
-  <div role="menuitemradio" tabindex="-1" aria-checked=${isChecked}
+/** @param {Choice & { isChecked: boolean, onPick: () => void }} props */
+const MenuItem = ({ label, note, mark, problem, isChecked, onPick }) => html`
+  <div
+    role="menuitemradio"
+    tabindex=${isChecked ? 0 : -1}
+    aria-checked=${isChecked}
     aria-disabled=${Boolean(problem)}
-    onClick=${problem ? undefined : onPick}>
+    onClick=${problem ? undefined : onPick}
+  >
     ${mark}
     <div>
       <span>${label}</span>
@@ -31,25 +56,26 @@ const Choice = ({ label, note, mark, problem, isChecked, onPick }) => html`
       ${problem?.fix && html`<code>${problem.fix}</code>`}
     </div>
     ${isChecked && html`<${Icon} name="check" />`}
-  </div>`;
+  </div>
+`;
 
-/** A group is `{ title, value, choices, onPick }`, and a choice has a `value` and a `label`. */
-export function Menu({ label, groups, children }) {
-  const [id, button, menu] = [useId(), useRef(), useRef()];
-  const choices = () => [...menu.current.querySelectorAll("[role=menuitemradio]")];
-  const onToggle = ({ newState }) => {
-    const first = choices().find((choice) => choice.ariaChecked === "true") ?? choices()[0];
+/** @param {{ label: string, groups: (Group | false)[], children: Children, id?: string }} props */
+export function Menu({ label, groups, children, id: buttonId }) {
+  const [id, button, menu] = [useId(), useElement("button"), useElement("div")];
+  const onToggle = (/** @type {ToggleEvent} */ { newState }) => {
+    const choices = all(menu.current, CHOICE);
+    const first = choices.find((choice) => choice.ariaChecked === "true") ?? choices[0];
     if (newState === "open") first?.focus();
   };
-  const onKeyDown = (event) => {
-    moveFocus(event, choices());
+  const onKeyDown = (/** @type {KeyboardEvent & { target: HTMLElement }} */ event) => {
+    moveFocus(event, CHOICE);
     if (event.key === "Tab") menu.current.hidePopover();
     if (event.key !== "Enter" && event.key !== " ") return;
     event.preventDefault();
     event.target.click();
   };
-  const drawGroup = ({ title, value, choices, onPick }) => {
-    const pick = (choice) => {
+  const drawGroup = (/** @type {Group} */ { title, value, choices, onPick }) => {
+    const pick = (/** @type {Choice} */ choice) => {
       menu.current.hidePopover();
       if (choice.value !== value) onPick(choice.value);
     };
@@ -58,19 +84,42 @@ export function Menu({ label, groups, children }) {
         <h3 aria-hidden="true">${title}</h3>
         ${choices.map(
           (choice) => html`
-            <${Choice} ...${choice} isChecked=${choice.value === value}
-              onPick=${() => pick(choice)} />`,
+            <${MenuItem}
+              ...${choice}
+              isChecked=${choice.value === value}
+              onPick=${() => pick(choice)}
+            />
+          `,
         )}
-      </div>`;
+      </div>
+    `;
   };
   return html`
-    <button type="button" class="chip" ref=${button} popovertarget=${id} aria-haspopup="menu"
-      title=${label}>
-      <span class="unseen">${label}: </span>${children}<${Icon} name="chevron" />
+    <button
+      type="button"
+      class="chip"
+      id=${buttonId}
+      ref=${button}
+      popovertarget=${id}
+      aria-haspopup="menu"
+      title=${label}
+    >
+      <span class="unseen">${`${label}: `}</span>
+      ${children}
+      <${Icon} name="chevron" />
     </button>
-    <div class="menu" popover="auto" role="menu" id=${id} ref=${menu} aria-label=${label}
-      onBeforeToggle=${() => position(menu.current, button.current)} onToggle=${onToggle}
-      onKeyDown=${onKeyDown}>
-      ${groups.filter(Boolean).map(drawGroup)}
-    </div>`;
+    <div
+      class="menu"
+      popover="auto"
+      role="menu"
+      id=${id}
+      ref=${menu}
+      aria-label=${label}
+      onBeforeToggle=${() => position(menu.current, button.current)}
+      onToggle=${onToggle}
+      onKeyDown=${onKeyDown}
+    >
+      ${groups.map((group) => group && drawGroup(group))}
+    </div>
+  `;
 }

@@ -1,9 +1,10 @@
-import { imageUrl } from "../channel.js";
+import { imageUrl } from "../api.js";
 import { t } from "../language.js";
 import { html } from "../ui.js";
 
-/** An image that the router stores. */
+/** @param {{ id: string }} props An image that the router stores. */
 export const Picture = ({ id }) => html`
   <a class="picture" href=${imageUrl(id)} target="_blank">
     <img src=${imageUrl(id)} alt=${t("Attached image")} />
-  </a>`;
+  </a>
+`;

@@ -1,0 +1,106 @@
+"""Tells hosts what a person could type: commands, folders and the names of files."""
+
+from functools import partial
+from typing import Any
+
+from omniloop import v1
+from omniloop.capabilities import Capability
+from omniloop.content.ids import new_id
+from router_service.calls.placing import Placing
+from router_service.engines.instance import Instance
+from router_service.policy.capabilities import require
+from router_service.policy.permissions import hidden_paths, in_force, new_permissions
+from router_service.policy.restrictions import names_towards_roots
+from router_service.policy.validation import check_fields, get_controllable
+from router_service.store import StoredSession, Transaction
+
+
+class SuggestionCalls(Placing):
+    """These calls change nothing that a host can see."""
+
+    async def ListCommands(
+        self, request: v1.ListCommandsRequest, context: Any
+    ) -> v1.ListCommandsResponse:
+        stored = get_controllable(self._committed, request.session_id)
+
+        def inspect(instance: Instance) -> v1.InspectSessionRequest:
+            self._committed.sessions.get(request.session_id)
+            return self._inspection(stored, instance)
+
+        def delete_again(transaction: Transaction) -> None:
+            """Undoes the opening of a session that the engine may have deleted just before."""
+            if transaction.tables.sessions.home_of(request.session_id) is None:
+                self._core.scheduler.delete_native(transaction, request.session_id, stored.home_id)
+
+        try:
+            loaded = await self._ask_home(stored, "InspectSession", inspect)
+        finally:
+            self._store.write_unawaited(delete_again)
+        self._committed.sessions.get(request.session_id)
+        return v1.ListCommandsResponse(commands=loaded.commands, context_files=loaded.context_files)
+
+    async def PreviewCommands(
+        self, request: v1.PreviewCommandsRequest, context: Any
+    ) -> v1.PreviewCommandsResponse:
+        check_fields(request)
+        settings = self._committed.settings.get()
+        session = v1.Session(
+            id=new_id(),
+            engine=request.engine or settings.default_engine,
+            cwd=request.cwd,
+            model=request.model or settings.default_model,
+            permissions=new_permissions(self._core.config.get().permissions, request.permissions),
+        )
+        draft, _ = await self._place(session, use_spare=False)
+        async with self._core.hidden.draft(draft):
+            loaded = await self._ask_home(draft, "InspectSession", partial(self._inspection, draft))
+        return v1.PreviewCommandsResponse(commands=loaded.commands)
+
+    async def ListFolders(
+        self, request: v1.ListFoldersRequest, context: Any
+    ) -> v1.ListFoldersResponse:
+        check_fields(request)
+        found = await self._ask_any(
+            request.engine or self._committed.settings.get().default_engine,
+            "ReadFolder",
+            lambda it: v1.ReadFolderRequest(session=self._outside(request.path or "~", it)),
+        )
+        names = names_towards_roots(self._core.config.get().router, found.path)
+        if names is not None:
+            return v1.ListFoldersResponse(path=found.path, names=names)
+        return v1.ListFoldersResponse(path=found.path, names=found.names, truncated=found.truncated)
+
+    async def FindFiles(self, request: v1.FindFilesRequest, context: Any) -> v1.FindFilesResponse:
+        check_fields(request)
+        matching = partial(v1.MatchFilesRequest, search=request.search)
+        if request.session_id:
+            stored = self._committed.sessions.get(request.session_id)
+
+            def in_session(instance: Instance) -> v1.MatchFilesRequest:
+                require(instance.identity, Capability.FILES)
+                return matching(session=self._workspace_setup(stored, instance))
+
+            found = await self._ask_home(stored, "MatchFiles", in_session)
+        else:
+            found = await self._ask_any(
+                request.engine or self._committed.settings.get().default_engine,
+                "MatchFiles",
+                lambda instance: matching(session=self._outside(request.cwd, instance)),
+            )
+            self._check_folders(v1.Session(cwd=found.cwd))
+        return v1.FindFilesResponse(paths=found.paths)
+
+    def _inspection(self, stored: StoredSession, instance: Instance) -> v1.InspectSessionRequest:
+        require(instance.identity, Capability.COMMANDS)
+        return v1.InspectSessionRequest(session=self._setup(stored, instance))
+
+    def _outside(self, folder: str, instance: Instance) -> v1.SessionSetup:
+        """Describes a folder that no session works in, with what any session would not see."""
+        require(instance.identity, Capability.FILES)
+        config = self._core.config.get()
+        defaults = new_permissions(config.permissions, v1.Permissions())
+        return v1.SessionSetup(
+            cwd=folder,
+            permissions=in_force(config.permissions, defaults),
+            hidden=hidden_paths(config, self._core.config.home),
+        )
