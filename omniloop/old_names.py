@@ -18,6 +18,8 @@ NEW_NAMES = {
     "omniloop.cli.demo.playground": "omniloop.cli.demo.in_console",
     "omniloop.cli.demo.routine": "omniloop.cli.demo.console_script",
     "omniloop.client.twins": "omniloop.client.blocking",
+    "omniloop.console.calls": "omniloop.gateway.api",
+    "omniloop.console.channel": "omniloop.gateway.event_stream",
     "omniloop.discovery": "omniloop.home.discovery",
     "omniloop.ids": "omniloop.content.ids",
     "omniloop.key_files": "omniloop.config.key_files",

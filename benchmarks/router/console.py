@@ -1,9 +1,11 @@
-"""The console, opening a session of 1,000 messages and streaming into it."""
+"""The console, opening a session of 1,000 messages and streaming into it, among 10,000 others."""
 
+import asyncio
 from itertools import pairwise
 from statistics import median, quantiles
 
 from benchmarks.measure import Result, require
+from omniloop import v1
 from tests.console.browser import chromium, console, visit
 from tests.fake_engine import words
 from tests.systems import fake_config
@@ -31,7 +33,7 @@ _RECORD_FRAMES = """() => {
 }"""
 _WAIT_FOR_PAINT = """async () => {
     const frame = () => new Promise(requestAnimationFrame);
-    while (!document.querySelector(".turn-end")) await frame();
+    while (!(document.querySelector(".turn-end") && document.querySelector(".sessions a"))) await frame();
     await frame();
     return performance.now();
 }"""
@@ -57,13 +59,27 @@ def frame_gaps_ms(page, client, session_id, count):
     return [later - earlier for earlier, later in pairwise(times)]
 
 
+async def add_sessions(system, count):
+    numbers = iter(range(count))
+
+    async def add():
+        for number in numbers:
+            names = {"import_id": f"bench:{number}", "title": f"Task {number}"}
+            await client.import_session(v1.Session(engine="fake", cwd="/", **names), [])
+
+    async with system.async_client() as client:
+        await asyncio.gather(*(add() for _ in range(20)))
+
+
 def run(bench):
-    with (
-        bench.system(["fake"], fake_config()) as system,
-        system.client() as client,
-        console(system) as link,
-        chromium() as browser,
-    ):
+
+    with bench.system(["fake"], fake_config()) as system:
+        asyncio.run(add_sessions(system, bench.size(10_000, 3)))
+        yield from measure(bench, system)
+
+
+def measure(bench, system):
+    with system.client() as client, console(system) as link, chromium() as browser:
         session_id = client.create_session(engine="fake", cwd="/").id
         for _ in range(bench.size(499, 1)):
             client.prompt(session_id, f"partial {_MARKDOWN}; flood {_DELTAS_PER_REPLY}").result()

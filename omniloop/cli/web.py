@@ -3,14 +3,22 @@
 import asyncio
 import signal
 import socket
+from collections.abc import Callable
+from pathlib import Path
 
 from omniloop.cli.screen import Screen
-from omniloop.client.endpoint import Endpoint
-from omniloop.console import Setting, serving
+from omniloop.client import AsyncClient
+from omniloop.console import serving
 
 
 def serve_console(
-    screen: Screen, listener: socket.socket, endpoint: Endpoint, setting: Setting
+    screen: Screen,
+    listener: socket.socket,
+    connect: Callable[..., AsyncClient],
+    workspace: Path,
+    *,
+    is_demo: bool = False,
+    owns_router: bool = True,
 ) -> None:
     """Prints the link, and returns on Ctrl-C or SIGTERM."""
 
@@ -18,7 +26,9 @@ def serve_console(
         stop = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        async with serving(listener, endpoint, setting) as link:
+        async with serving(
+            listener, connect, workspace, is_demo=is_demo, owns_router=owns_router
+        ) as link:
             screen.out(("The console is serving.", "good"), " Ctrl-C stops it. Open this link:")
             screen.out((link, "accent"))
             await stop.wait()

@@ -57,6 +57,8 @@ class Api(Generic[TurnT]):
         argument of `create_session`.
         """
         endpoint = Endpoint(Path(home or find_home()), address, token, tls, allow_plaintext)
+        self.endpoint = endpoint
+        """How this client finds the router and its token."""
         self._connection = self._connection_type(
             endpoint, reconnect_seconds, traceparent, on_outage
         )

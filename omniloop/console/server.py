@@ -2,15 +2,15 @@
 
 import os
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager, closing, suppress
 from pathlib import Path
 
-import msgspec
 from aiohttp import web
 
-from omniloop.client.endpoint import Endpoint
+from omniloop.client import AsyncClient
 from omniloop.console.guard import Guard, add_headers
+from omniloop.content.text import well_formed
 from omniloop.errors import OmniloopError
 from omniloop.gateway.api import RUNNER_OPTIONS, Api
 from omniloop.gateway.upstream import Upstream
@@ -19,15 +19,6 @@ from omniloop.service.port_marks import PortMark
 DEFAULT_PORT = 7421
 _LOOPBACK = "127.0.0.1"
 _STATIC = Path(__file__).with_name("static")
-
-
-class Setting(msgspec.Struct, rename="camel"):
-    """What the page knows of how the console was started."""
-
-    workspace: str
-    is_demo: bool = False
-    owns_router: bool = False
-    """The router stops with the console, unless another command still uses it."""
 
 
 def listen(port: int | None) -> socket.socket:
@@ -45,15 +36,29 @@ def listen(port: int | None) -> socket.socket:
 
 @asynccontextmanager
 async def serving(
-    listener: socket.socket, endpoint: Endpoint, setting: Setting
+    listener: socket.socket,
+    connect: Callable[[], AsyncClient],
+    workspace: Path,
+    *,
+    is_demo: bool = False,
+    owns_router: bool = False,
 ) -> AsyncIterator[str]:
-    """Serves while the block runs, and gives the link that lets a browser in."""
+    """Serves while the block runs, and gives the link that lets a browser in.
+
+    `owns_router` says that the router will stop with the console, so that the page can tell.
+    """
+    endpoint = connect().endpoint
+    setting = {
+        "workspace": well_formed(str(workspace)),
+        "isDemo": is_demo,
+        "ownsRouter": owns_router,
+    }
 
     async def page(request: web.Request) -> web.StreamResponse:
         return web.FileResponse(_STATIC / "index.html")
 
     async def describe(request: web.Request) -> web.StreamResponse:
-        return web.json_response(msgspec.to_builtins(setting))
+        return web.json_response(setting)
 
     port = listener.getsockname()[1]
     guard, authorization = Guard(port), endpoint.authorization

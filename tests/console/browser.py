@@ -12,7 +12,8 @@ from tests.tools import find_chromium, find_firefox
 # Imitating a graphics card costs more than the page does, and so does a process for each tab.
 _PASTE = """(box, [files, text]) => {
     const clipboardData = new DataTransfer();
-    for (const [name, data] of files) clipboardData.items.add(new File([new Uint8Array(data)], name));
+    for (const [name, data] of files)
+        clipboardData.items.add(new File([new Uint8Array(data)], name));
     clipboardData.setData("text/plain", text);
     const event = Object.assign(new Event("paste", { cancelable: true }), { clipboardData });
     if (box.dispatchEvent(event) && text) document.execCommand("insertText", false, text);

@@ -9,7 +9,7 @@ from tests.console.browser import chromium, console, firefox
 from tests.systems import fake_config
 from tests.tools import NO_CHROMIUM, NO_FIREFOX, find_chromium, find_firefox
 
-TIMEOUT_MS = int(__import__("os").environ.get("TMS", 60_000))
+TIMEOUT_MS = 60_000
 expect.set_options(timeout=TIMEOUT_MS)
 
 

@@ -98,7 +98,7 @@ def test_rewind_undo_and_apply(own_page, own_client, pane, repository):
 
 
 def test_a_lane_has_its_check_its_queue_and_a_way_back(own_page, own_client, repository, tmp_path):
-    page, lane = own_page, own_page.get_by_role("region", name="Fake")
+    page, lane = own_page, own_page.get_by_role("group", name="Fake")
     visit(page, "compare")
     folder_field(page).fill(str(repository))
     pick(page, "Permissions", "Full access")
@@ -115,6 +115,7 @@ def test_a_lane_has_its_check_its_queue_and_a_way_back(own_page, own_client, rep
     expect(lane).to_contain_text("Check passed")
     lane.get_by_role("link", name="Go on with it").click()
     button(page, "Back to the comparison").click()
+    expect(lane).to_be_visible()
     page.reload()
     expect(lane.locator(".result")).to_contain_text(
         re.compile(r"Check passed.*Files changed: 2 \(\+2 −0\)")

@@ -107,7 +107,7 @@ def test_compare_runs_every_engine_at_once_in_worktrees(
     page.reload()
 
     for name in NAMES.values():
-        lane = page.get_by_role("region", name=name, exact=True)
+        lane = page.get_by_role("group", name=name, exact=True)
         expect(lane).to_contain_text("Files changed: 1 (+1 −1)")
         expect(lane.locator("header")).to_contain_text(
             re.compile(r"\d s.*\$0.00.*500 tokens in.*Workspace write")

@@ -21,7 +21,7 @@ SCRIPTS = Path(console.__file__).with_name("static") / "js"
 STRING = r'("(?:[^"\\]|\\.)*")'
 AXE = Path(__file__).parents[2] / "node_modules" / "axe-core" / "axe.min.js"
 VIOLATIONS = """async () => (await axe.run({ resultTypes: ["violations"] })).violations
-    .flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`))"""
+    .flatMap(({ id, nodes }) => nodes.map((it) => `${id}: ${it.html} ${it.failureSummary}`))"""
 # What is `clipped` is a person's or a model's own text, which may be of any length.
 CUT_OFF = """() => [...document.querySelectorAll("body, body *")]
     .filter((it) => it.checkVisibility() && !it.closest(".clipped, .unseen, .lanes, svg, option"))

@@ -12,12 +12,14 @@ from tests.console.browser import (
 RUNS = """async (outputs) => {
     const { runsOf, terminalLines } = await import("/static/js/transcript/terminal.js");
     const marked = ({ text, classes }) => classes ? `[${classes}:${text}]` : text;
-    return outputs.map((it) => terminalLines(it).map((line) => runsOf(line).map(marked).join("")).join("\\n"));
+    const drawn = (line) => runsOf(line).map(marked).join("");
+    return outputs.map((it) => terminalLines(it).map(drawn).join("\\n"));
 }"""
 TERMINAL = {
     "\x1b[1;31mFAIL\x1b(B\x1b[m one": "[red bold:FAIL] one",
     "\x1b[92mok\x1b[39m \x1b[4mu\x1b[24m.": "[green:ok] [underlined:u].",
-    "\x1b[38;5;196ma\x1b[38;2;0;0;255mb\x1b[48;5;1mc\x1b[38:2::0:200:0md": "[red:a][blue:bc][green:d]",
+    "\x1b[38;5;196ma\x1b[38;2;0;0;255mb\x1b[48;5;1mc": "[red:a][blue:bc]",
+    "\x1b[38:2::0:200:0md": "[green:d]",
     "10%\b\b\b55%\b\b\b100%": "100%",
     "N\bNA\bAME": "NAME",
     "a long line\r\x1b[Kshort\r\nnext\r\n\r\n": "short\nnext",

@@ -42,7 +42,7 @@ def test_a_reload_seven_tabs_and_a_router_restart_in_mid_turn(
         editor(own_page).fill("say Later")
         editor(own_page).press("Alt+Enter")
         expect(own_page.locator(".unsent")).to_contain_text("once the connection is back")
-        expect(own_page.locator("body")).not_to_contain_text("Working")
+        expect(own_page.locator(".status.busy")).to_have_count(0)
         tabs[1].reload()
         expect(tabs[1].locator(".sessions")).to_have_text("The sessions cannot be listed now.")
     finally:
@@ -66,7 +66,7 @@ def test_a_prompt_whose_receipt_was_lost_is_not_sent_twice(own_page, own_client)
     page.evaluate("""() => {
         const send = fetch;
         window.fetch = (url, options) =>
-            send(url, options).then((answer) => url.endsWith("/prompt") ? new Promise(() => {}) : answer);
+            send(url, options).then((it) => url.endsWith("/prompt") ? new Promise(() => {}) : it);
     }""")
     editor(page).press("Enter")
     next(e for e in own_client.watch(session_id, follow=True) if e.HasField("route_selected"))
@@ -131,7 +131,7 @@ def test_a_console_that_started_its_router_says_what_became_of_the_turn(open_tab
         session_id = session_in(page)
 
     expect(page.get_by_role("status")).to_contain_text("running turns stop too")
-    expect(page.locator("body")).not_to_contain_text("Working")
+    expect(page.locator(".status.busy")).to_have_count(0)
     with console(idle) as link:
         page = open_tab(link)
         visit(page, "session", session_id)

@@ -155,7 +155,7 @@ def test_a_folder_a_worktree_and_files_are_picked(own_page, own_client, workspac
         'say See @"src/price list.py" now'
     )
     assert own_client.get_session(session_in(page)).worktree.source == f"{workspace}/shop"
-    page.keyboard.type("@crt")
+    page.keyboard.type("@cat")
     expect(page.get_by_role("option")).to_have_text(["@src/cart.py"])
 
 

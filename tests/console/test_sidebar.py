@@ -24,7 +24,7 @@ NOTE_NOTIFICATIONS = """() => {
 
 def test_an_old_session_that_waits_stays_on_top(own_page, own_client):
     page, rows = own_page, own_page.locator(".sessions a")
-    waiting = own_client.create_session(cwd="/", title="Waits").id
+    waiting = own_client.create_session(cwd="/", title="Waits", approvals="ask").id
     running = own_client.create_session(cwd="/", title="Runs").id
     next(e for e in own_client.prompt(waiting, "ask") if e.HasField("interaction_requested"))
     next(e for e in own_client.prompt(running, "partial On; hang") if e.HasField("chunk"))
@@ -74,7 +74,7 @@ def test_the_router_searches_and_filters(own_page, own_client):
 
 def test_a_notification_leads_to_the_session_that_waits(own_page, own_client):
     page = own_page
-    session_id = own_client.create_session(cwd="/", title="Deploy").id
+    session_id = own_client.create_session(cwd="/", title="Deploy", approvals="ask").id
     expect(row(page, session_id)).to_be_visible()
     page.evaluate(NOTE_NOTIFICATIONS)
 

@@ -10,7 +10,7 @@ from omniloop import v1
 from omniloop.failures import Code
 from omniloop.testing import Gate, LocalSystem, Reply, Shell, Tokens
 from tests.driver_harness import write
-from tests.support import messages, of_kind, text_of
+from tests.support import eventually, messages, of_kind, text_of
 
 pytestmark = pytest.mark.xdist_group("commands")
 

@@ -5,9 +5,7 @@ from pathlib import Path
 import click
 
 from omniloop.cli.router import connect
-from omniloop.client.endpoint import Endpoint
-from omniloop.content.text import well_formed
-from omniloop.home import find_home
+from omniloop.client import AsyncClient
 from omniloop.supervisor.locks import Lock
 
 
@@ -21,10 +19,9 @@ def console(port: int | None) -> None:
     Open the link that it prints. New sessions start in the current folder.
     """
     from omniloop.cli.web import serve_console  # Too slow to import for `omniloop --help`.
-    from omniloop.console import Setting, listen
+    from omniloop.console import listen
 
     with listen(port) as listener, connect(every_engine=True) as router:
         router.all_engines()
         owns_router = router.home is not None and Lock.ON_DEMAND.is_held(router.home)
-        setting = Setting(well_formed(str(Path.cwd())), owns_router=owns_router)
-        serve_console(router.screen, listener, Endpoint(find_home()), setting)
+        serve_console(router.screen, listener, AsyncClient, Path.cwd(), owns_router=owns_router)

@@ -8,8 +8,7 @@ from omniloop.cli.demo import task
 from omniloop.cli.demo.console_script import ConsoleScript
 from omniloop.cli.screen import Screen
 from omniloop.cli.web import serve_console
-from omniloop.client.endpoint import Endpoint
-from omniloop.console import Setting, listen
+from omniloop.console import listen
 from omniloop.testing import LocalSystem, ScriptedModel
 
 
@@ -30,6 +29,4 @@ def run_in_console() -> None:
             task.make_repository(folder, system.env)
             model.otherwise(ConsoleScript(folder))
             screen.activity("")
-            endpoint = Endpoint(system.home, system.address, system.token)
-            setting = Setting(str(folder), is_demo=True, owns_router=True)
-            serve_console(screen, listener, endpoint, setting)
+            serve_console(screen, listener, system.async_client, folder, is_demo=True)

@@ -124,8 +124,13 @@ export function Editor({ draftKey, placeholder, sources, isSteering, onSend, onS
     if (!document.activeElement?.closest(".sidebar .sessions")) focusEditor();
   }, [draftKey]);
   useLayoutEffect(() => {
-    box.current.style.height = "auto";
-    box.current.style.height = `${box.current.scrollHeight}px`;
+    const fit = () => {
+      box.current.style.height = "auto";
+      box.current.style.height = `${box.current.scrollHeight}px`;
+    };
+    fit();
+    addEventListener("resize", fit);
+    return () => removeEventListener("resize", fit);
   }, [draft.text, placeholder]);
 
   const attach = async (/** @type {FileList | null | undefined} */ files) => {

@@ -93,7 +93,7 @@ function LiveLane({ session, draftKey }) {
   const earlier =
     log?.turns.slice(0, -1).reduce((sum, it) => sum + (it.endedAt ?? 0) - it.startedAt, 0) ?? 0;
   return html`
-    <section class="lane" data-engine=${session.engine} aria-label=${name}>
+    <section class="lane" role="group" data-engine=${session.engine} aria-label=${name}>
       <header>
         <a href=${link("session", session.id)} title=${t("Open the session")}>
           <${EngineBadge} id=${session.engine} />
