@@ -187,7 +187,7 @@ $(NODE_PACKAGES): examples/node_host/package.json | $(BASE)
 
 $(JS_TOOLS): package.json
 	@echo "Installing the JavaScript tools ..."
-	@npm install --silent --ignore-scripts --no-audit --no-fund --no-package-lock
+	@npm install --silent --ignore-scripts --no-audit --no-fund --no-package-lock --no-engine-strict
 	@touch $@
 
 $(MODEL_TOOLS): $(BASE)

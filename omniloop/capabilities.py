@@ -34,7 +34,7 @@ class Capability(StrEnum):
 
 
 MEANINGS = {
-    Capability.FORK: "`ForkSession` at any ended turn",
+    Capability.FORK: "`ForkSession` copies the native state, at any ended turn",
     Capability.STEER: "`Steer` during a turn",
     Capability.IMAGES: "Images in prompts and tool results",
     Capability.APPROVALS: "With `ask`, tool calls wait for `Respond`",

@@ -5,6 +5,7 @@ from router_service.engines.instance import Instances
 from router_service.engines.scheduler import Scheduler
 from router_service.log.hidden import HiddenSessions
 from router_service.log.watchers import Watchers
+from router_service.log.webhooks import Webhooks
 from router_service.log.writers import LogWriters
 from router_service.notifier import Notifier
 from router_service.store import Store
@@ -20,7 +21,8 @@ class Core:
         """This wakes the background jobs: a link or a file has changed, or work waits for them."""
         store.on_problem = self.changed.notify
         self.watchers = Watchers(store)
-        self.writers = LogWriters(store, self.watchers)
+        self.webhooks = Webhooks(config)
+        self.writers = LogWriters(store, self.watchers, self.webhooks)
         self.instances = Instances()
         self.scheduler = Scheduler(config, self.writers, self.instances, self.changed)
         self.hidden = HiddenSessions(store, self.writers, self.scheduler, self.changed)

@@ -54,10 +54,15 @@ SECTIONS = {
         "commands": "catalogue",
         "settings": "catalogue",
     },
+    "Other hosts": {
+        "console": "console",
+        "gateway": "gateway",
+        "acp": "acp",
+        "mcp": "mcp",
+    },
     "The system": {
         "init": "init",
         "demo": "demo",
-        "console": "console",
         "up": "serve",
         "status": "daemon",
         "logs": "daemon",

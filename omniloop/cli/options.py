@@ -96,10 +96,16 @@ _CONTINUING_OPTIONS = (
         "-c", "--continue", "continues", is_flag=True, help="Go on in this folder's latest session."
     ),
 )
-_SESSION_OPTIONS = (
-    profile_option,
-    click.option("--cwd", metavar="DIR", help="The workspace."),
-    click.option("--sandbox", type=one_of(*Sandbox), help="Where tools may write."),
+cwd_option = click.option("--cwd", metavar="DIR", help="The workspace.")
+sandbox_option = click.option("--sandbox", type=one_of(*Sandbox), help="Where tools may write.")
+mcp_option = click.option(
+    "--mcp",
+    "mcp_servers",
+    metavar="NAME",
+    multiple=True,
+    help="One of `omniloop mcp-servers`. Repeatable.",
+)
+_TRUST_OPTIONS = (
     click.option("--approvals", type=one_of(*Approvals), help="Whether the agent may ask."),
     click.option(
         "--trust-workspace/--no-trust-workspace",
@@ -111,6 +117,8 @@ _SESSION_OPTIONS = (
         default=None,
         help="Run the hooks and MCP servers in your own settings for the engine.",
     ),
+)
+_LIMIT_OPTIONS = (
     click.option(
         "--network",
         metavar="HOSTS",
@@ -132,9 +140,12 @@ _SESSION_OPTIONS = (
         help="Needs no approval: command:PREFIX, folder:PATH or host:NAME. Repeatable.",
     ),
     click.option("--deny", metavar="RULE", multiple=True, help="Is always refused. Repeatable."),
-    click.option(
-        "--effort", type=one_of(*ALL_REASONING_EFFORTS), help="How hard the model reasons."
-    ),
+)
+_EFFORT_OPTION = click.option(
+    "--effort", type=one_of(*ALL_REASONING_EFFORTS), help="How hard the model reasons."
+)
+_SESSION_OPTIONS = (
+    *(profile_option, cwd_option, sandbox_option, *_TRUST_OPTIONS, *_LIMIT_OPTIONS, _EFFORT_OPTION),
     click.option("--title", metavar="TEXT", help="For lists of sessions."),
 )
 _NEW_SESSION_OPTIONS = (
@@ -152,13 +163,7 @@ _NEW_SESSION_OPTIONS = (
         metavar="FILE",
         help="A JSON list of tools that you answer with `respond`.",
     ),
-    click.option(
-        "--mcp",
-        "mcp_servers",
-        metavar="NAME",
-        multiple=True,
-        help="One of `omniloop mcp-servers`. Repeatable.",
-    ),
+    mcp_option,
 )
 _WORKTREE_OPTIONS = (
     click.option("--base", metavar="REF", help="Start the worktree from this commit or branch."),
@@ -200,6 +205,17 @@ def comparison_options(command: F) -> F:
     return _with((*_SESSION_OPTIONS, *_NEW_SESSION_OPTIONS, *_WORKTREE_OPTIONS), command)
 
 
+def editor_options(command: F) -> F:
+    """Adds an option for each field that all of an editor's new sessions can share."""
+    shared = (profile_option, sandbox_option, *_TRUST_OPTIONS, *_LIMIT_OPTIONS, _EFFORT_OPTION)
+    return _with((*_ENGINE_OPTIONS, *shared, mcp_option), command)
+
+
+def limit_options(command: F) -> F:
+    """Adds the options that say what a session's tools may reach."""
+    return _with((cwd_option, sandbox_option, *_LIMIT_OPTIONS), command)
+
+
 def _with(options: Sequence[Callable[[F], F]], command: F) -> F:
     for option in reversed(options):
         command = option(command)
@@ -210,14 +226,14 @@ def _with(options: Sequence[Callable[[F], F]], command: F) -> F:
 class SessionOptions:
     """Holds what the options ask of a session. None means the default, or no change."""
 
-    engine: str | None
-    model: str | None
-    cwd: str | None
-    sandbox: str | None
-    approvals: str | None
-    trust_workspace: bool | None
-    effort: str | None
-    title: str | None
+    engine: str | None = None
+    model: str | None = None
+    cwd: str | None = None
+    sandbox: str | None = None
+    approvals: str | None = None
+    trust_workspace: bool | None = None
+    effort: str | None = None
+    title: str | None = None
     instructions: str | None = None
     tools_file: str | None = None
     mcp_servers: Sequence[str] = ()
@@ -290,7 +306,7 @@ class SessionOptions:
         return {
             "cwd": folder_named(self.cwd) if self.cwd or not has_parent else None,
             "worktree": worktree if self.worktree else False,
-            **self._changes(),
+            **self.changes(),
         }
 
     def hand_off(
@@ -308,7 +324,7 @@ class SessionOptions:
             turn_id=turn_id,
             context_tokens=context_tokens,
             cwd=folder_named(self.cwd) if self.cwd else None,
-            **self._changes(),
+            **self.changes(),
         )
 
     def apply_to(self, router: RouterConnection, session: v1.Session) -> v1.Session:
@@ -334,7 +350,7 @@ class SessionOptions:
                 f"omniloop rewind {session.id} --to TURN"
             )
         router.require_engine(session.engine)
-        changes = self._changes()
+        changes = self.changes()
         if not changes:
             return session
         changed = router.client.update_session(session.id, **changes)
@@ -344,7 +360,8 @@ class SessionOptions:
             )
         return changed
 
-    def _changes(self) -> dict[str, Any]:
+    def changes(self) -> dict[str, Any]:
+        """Returns the arguments of `update_session` that the options set."""
         fields = {
             "model": self.model,
             "reasoning_effort": self.effort,

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,9 @@ from omniloop.cli.screen import Screen
 from omniloop.client import CallError, Client
 from omniloop.errors import OmniloopError
 from omniloop.home import find_home
+from omniloop.home.discovery import announcements
 from omniloop.service.status import Reason
+from omniloop.supervisor import detached
 from omniloop.supervisor.locks import Lock
 from omniloop.supervisor.on_demand import router_running
 
@@ -105,12 +107,21 @@ class RouterConnection:
 
 @contextmanager
 def connect(
-    *engines: str | None, every_engine: bool = False, is_quiet: bool = False
+    *engines: str | None,
+    every_engine: bool = False,
+    is_quiet: bool = False,
+    is_lasting: bool = False,
 ) -> Iterator[RouterConnection]:
-    """Connects for as long as the block runs. If it starts a router, it starts `engines` too."""
+    """Connects for as long as the block runs. If it starts a router, it starts `engines` too.
+
+    With `is_lasting` it starts `omniloop up` instead, so that turns go on after this command.
+    """
     with ExitStack() as stack:
         screen = stack.enter_context(Screen())
         home = None if os.environ.get("OMNILOOP_ADDRESS", "").strip() else find_home()
+        if home and is_lasting and not (Lock.SERVICES.is_held(home) or announcements(home)):
+            with suppress(OmniloopError):  # Then services are started on demand, or say why not.
+                detached.start(home, None)
         if home:
             likely = None if every_engine else [engine for engine in engines if engine]
             progress = (lambda _: None) if is_quiet else screen.activity

@@ -1,14 +1,21 @@
-"""Runs the console in the foreground, until a signal stops it."""
+"""Runs the console or the gateway in the foreground, until a signal stops it."""
 
 import asyncio
 import signal
 import socket
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
+import uvloop
+
+from omniloop import console
 from omniloop.cli.screen import Screen
 from omniloop.client import AsyncClient
-from omniloop.console import serving
+from omniloop.client.endpoint import Endpoint
+from omniloop.config import GatewayConfig
+from omniloop.gateway import server as gateway
+from omniloop.service.command import allow_enough_open_files
 
 
 def serve_console(
@@ -22,15 +29,30 @@ def serve_console(
 ) -> None:
     """Prints the link, and returns on Ctrl-C or SIGTERM."""
 
-    async def serve() -> None:
-        stop = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        async with serving(
-            listener, connect, workspace, is_demo=is_demo, owns_router=owns_router
-        ) as link:
-            screen.out(("The console is serving.", "good"), " Ctrl-C stops it. Open this link:")
-            screen.out((link, "accent"))
-            await stop.wait()
+    def announce(link: str) -> None:
+        screen.out(("The console is serving.", "good"), " Ctrl-C stops it. Open this link:")
+        screen.out((link, "accent"))
 
-    asyncio.run(serve())
+    server = console.serving(listener, connect, workspace, is_demo=is_demo, owns_router=owns_router)
+    uvloop.run(_until_stopped(server, announce))
+
+
+def serve_gateway(screen: Screen, config: GatewayConfig, endpoint: Endpoint) -> None:
+    """Prints the URL, and returns on Ctrl-C or SIGTERM."""
+
+    def announce(url: str) -> None:
+        screen.out((f"The gateway is serving at {url}", "good"), " and Ctrl-C stops it.")
+
+    allow_enough_open_files()
+    uvloop.run(_until_stopped(gateway.serving(config, endpoint), announce))
+
+
+async def _until_stopped(
+    server: AbstractAsyncContextManager[str], announce: Callable[[str], None]
+) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with server as url:
+        announce(url)
+        await stop.wait()

@@ -16,7 +16,7 @@ from omniloop.client.connection import Connection
 from omniloop.client.deciders import Deciders, OnApproval, OnQuestion
 from omniloop.client.endpoint import Endpoint
 from omniloop.client.feed import Feed
-from omniloop.client.tool_calls import ToolCalls
+from omniloop.client.tool_calls import ToolCalls, deliver
 from omniloop.client.tools import FunctionTool, ToolLike, split_tools
 from omniloop.home import find_home
 
@@ -536,6 +536,16 @@ class Api(Generic[TurnT]):
             interaction_id=interaction_id,
             response=arguments.response(allow, message, answers, tool_result, is_error, remember),
         )
+
+    @blocking_or_async
+    async def deliver(
+        self, session_id: str, interaction_id: str, response: v1.InteractionResponse
+    ) -> None:
+        """Is like `respond`, but waits for an engine that is away, and may come second."""
+        request = v1.RespondRequest(
+            session_id=session_id, interaction_id=interaction_id, response=response
+        )
+        await deliver(self._connection, request)
 
     @blocking_or_async_generator
     async def watch(

@@ -86,8 +86,7 @@ class ToolCalls:
             interaction_id=event.interaction_requested.id,
             response=response,
         )
-        while not await _delivered(self._connection, request):
-            await self._connection.pause(_RETRY_SECONDS)
+        await deliver(self._connection, request)
 
 
 class AsyncToolCalls(ToolCalls):
@@ -157,16 +156,18 @@ async def _is_resolved(connection: Connection, event: v1.Event) -> bool:
         feed.close()
 
 
-async def _delivered(connection: Connection, request: v1.RespondRequest) -> bool:
-    """Sending it again is safe, as the first response wins."""
-    try:
-        await connection.call("Respond", request)
-    except CallError as error:
-        if error.reason == Reason.ENGINE_UNAVAILABLE:
-            return False
-        if error.reason != Reason.INTERACTION_NOT_OPEN:
-            raise
-    return True
+async def deliver(connection: Connection, request: v1.RespondRequest) -> None:
+    """Sends a response until its engine has it, or another. The first response wins."""
+    while True:
+        try:
+            await connection.call("Respond", request)
+        except CallError as error:
+            if error.reason == Reason.ENGINE_UNAVAILABLE:
+                await connection.pause(_RETRY_SECONDS)
+                continue
+            if error.reason != Reason.INTERACTION_NOT_OPEN:
+                raise
+        return
 
 
 def _as_text(value: object) -> str:

@@ -6,6 +6,7 @@ from omniloop.config.tables import (
     Config,
     Count,
     EngineConfig,
+    GatewayConfig,
     KeyReference,
     McpServerConfig,
     ModelOverride,
@@ -14,6 +15,7 @@ from omniloop.config.tables import (
     RouterConfig,
     Seconds,
     Tls,
+    WebhookConfig,
     split_address,
 )
 
@@ -22,6 +24,7 @@ __all__ = [
     "Config",
     "Count",
     "EngineConfig",
+    "GatewayConfig",
     "KeyReference",
     "McpServerConfig",
     "ModelOverride",
@@ -30,6 +33,7 @@ __all__ = [
     "RouterConfig",
     "Seconds",
     "Tls",
+    "WebhookConfig",
     "config_path",
     "load_config",
     "parse_config",

@@ -47,3 +47,13 @@ def tidy_proxy(proxy: str) -> str:
     if parts.scheme not in _PROXY_SCHEMES or not parts.hostname or parts.port == 0:
         raise ValueError(f"a proxy's URL needs a host and one of {', '.join(_PROXY_SCHEMES)}")
     return parts.geturl()
+
+
+def tidy_origin(origin: str) -> str:
+    """Returns an origin as a browser sends it. It raises `ValueError` for anything else."""
+    parts = urlsplit(origin.strip().lower())
+    is_bare = parts.path in ("", "/") and not (parts.query or parts.username)
+    if not (parts.scheme and parts.hostname and is_bare and "*" not in origin):
+        raise ValueError(f"the origin {origin[:100]!r} must be like https://app.example.com")
+    default_port = {"http": ":80", "https": ":443"}.get(parts.scheme, "")
+    return f"{parts.scheme}://{parts.netloc.removesuffix(default_port)}"

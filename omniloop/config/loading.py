@@ -9,7 +9,13 @@ from typing import Any
 import msgspec
 
 from omniloop.config.presets import expand_preset
-from omniloop.config.tables import Config, EngineConfig, McpServerConfig, ProviderConfig
+from omniloop.config.tables import (
+    Config,
+    EngineConfig,
+    McpServerConfig,
+    ProviderConfig,
+    WebhookConfig,
+)
 from omniloop.errors import OmniloopError
 from omniloop.limits import MIB
 from omniloop.vocabulary import Api, Sandbox
@@ -60,7 +66,12 @@ def parse_config(text: str, path: Path, name: str = "") -> Config:
     except (ValueError, RecursionError) as error:
         raise OmniloopError(f"{path} is not valid TOML: {error}") from None
     # One by one, since msgspec's errors do not name a dictionary's keys.
-    kinds = {"providers": ProviderConfig, "engines": EngineConfig, "mcp_servers": McpServerConfig}
+    kinds = {
+        "providers": ProviderConfig,
+        "engines": EngineConfig,
+        "mcp_servers": McpServerConfig,
+        "webhooks": WebhookConfig,
+    }
     for section, kind in kinds.items():
         if isinstance(named := tables.get(section), dict):
             for key, table in named.items():
@@ -84,7 +95,7 @@ def _explain(error: ValueError, table: str) -> str:
     problem = problem.replace("Object contains unknown field", "unknown key")
     problem = problem.replace("Object missing required field", "missing key")
     problem = problem.replace("Invalid enum value", "unknown value")
-    for key, choices in ((".api", Api), (".max_sandbox", Sandbox)):
+    for key, choices in ((".api", Api), (".acp_api", Api), (".max_sandbox", Sandbox)):
         if place.endswith(key):
             problem += f" (choose from {', '.join(choices)})"
     return f"{place}: {problem}." if place else f"{problem}."

@@ -7,12 +7,13 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from omniloop.config.endpoints import check_endpoint, tidy_base_url, tidy_proxy
+from omniloop.config.endpoints import check_endpoint, tidy_base_url, tidy_origin, tidy_proxy
 from omniloop.limits import DEFAULT_TOOL_SECONDS, MAX_TOOL_SECONDS
 from omniloop.permissions import Host, read_network, tidy_rules, with_absolute_folder
 from omniloop.vocabulary import HOST_SERVER, NATIVE_ROUTE, Api, Auth, Sandbox
 
 DEFAULT_ADDRESS = "127.0.0.1:7420"
+WEBHOOK_EVENTS = ("turn.ended", "turn.waiting")
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 # It begins each of its tools' names, which "__" divides and models limit to 64 characters.
@@ -68,6 +69,20 @@ class RouterConfig(_Table):
         # They are compared as text with paths on an engine's machine, where no ".." is left.
         if self.workspace_roots:
             self.workspace_roots = [Path(os.path.normpath(root)) for root in self.workspace_roots]
+
+
+class GatewayConfig(_Table):
+    """The `[gateway]` table."""
+
+    listen: str = "127.0.0.1:7422"
+    tls: Tls | None = None
+    allow_plaintext: bool = False
+    origins: list[str] = field(default_factory=list)
+    """Pages from these origins may call the gateway."""
+
+    def __post_init__(self) -> None:
+        split_address(self.listen)
+        self.origins = [tidy_origin(origin) for origin in self.origins]
 
 
 class PermissionsConfig(_Table):
@@ -219,6 +234,26 @@ class McpServerConfig(KeyReference):
             raise ValueError("env and pass_env take the names of variables, with no $")
 
 
+class WebhookConfig(_Table):
+    """A `[webhooks.NAME]` table: where to tell of turns, and what to sign the calls with."""
+
+    url: str
+    secret_env: str = ""
+    secret_file: Path | None = None
+    events: list[str] = field(default_factory=lambda: list(WEBHOOK_EVENTS))
+
+    def __post_init__(self) -> None:
+        self.url, self.secret_env = self.url.strip(), self.secret_env.strip()
+        self.events = [event.strip().lower() for event in self.events]
+        check_endpoint("url", self.url, {})
+        if bool(self.secret_env) == bool(self.secret_file):
+            raise ValueError("give either secret_env or secret_file")
+        if self.secret_env and not _VARIABLE.fullmatch(self.secret_env):
+            raise ValueError("secret_env takes a variable's name, with no $, and not the secret")
+        if not set(self.events) <= set(WEBHOOK_EVENTS):
+            raise ValueError(f"events takes {' and '.join(WEBHOOK_EVENTS)}")
+
+
 class EngineConfig(_Table):
     """An `[engines.ID]` table. The router, `omniloop up` and the service each read their part."""
 
@@ -242,8 +277,23 @@ class EngineConfig(_Table):
     drain_seconds: Seconds = 600
     snapshots: bool = True
     workspaces_folder: Path | None = None
+    # The service, for an ACP agent.
+    acp: list[str] = field(default_factory=list)
+    acp_env: dict[str, str] = field(default_factory=dict)
+    acp_api: Api | None = None
+    acp_writable: list[Path] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        if not self.acp and (self.acp_env or self.acp_api or self.acp_writable):
+            raise ValueError("acp_env, acp_api and acp_writable go with acp")
+        if any("\0" in word for word in (*self.acp, *self.acp_env.values())):
+            raise ValueError("acp and acp_env cannot hold a NUL character")
+        if not all(map(_VARIABLE.fullmatch, self.acp_env)):
+            raise ValueError("acp_env takes the names of variables, with no $")
+        if self.acp_api and not any(
+            "{base_url}" in it for it in (*self.acp, *self.acp_env.values())
+        ):
+            raise ValueError("with acp_api, acp or acp_env must give the agent {base_url}")
         self.addresses = [address.strip() for address in self.addresses]
         for address in (self.listen, *self.addresses):
             split_address(address)
@@ -260,9 +310,11 @@ class Config(_Table):
     profiles: dict[str, dict[str, str | bool | int | float | list[str]]] = field(
         default_factory=dict
     )
+    gateway: GatewayConfig = field(default_factory=GatewayConfig)
+    webhooks: dict[str, WebhookConfig] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for name in (*self.providers, *self.engines):
+        for name in (*self.providers, *self.engines, *self.webhooks):
             if not _NAME.fullmatch(name):
                 raise ValueError(f"the name {name!r} must be letters, digits, '.', '-' and '_'")
         if NATIVE_ROUTE in self.providers:
@@ -280,7 +332,11 @@ class Config(_Table):
 
     def secret_files(self) -> list[Path]:
         """Lists the files of keys and tokens that the config names."""
-        ends = [self.router.tls, *(engine.tls for engine in self.engines.values())]
+        ends = [
+            self.router.tls,
+            self.gateway.tls,
+            *(engine.tls for engine in self.engines.values()),
+        ]
         files = [
             *(tls.key_file for tls in ends if tls),
             *(engine.token_file for engine in self.engines.values()),
@@ -289,6 +345,7 @@ class Config(_Table):
                 for table in (*self.providers.values(), *self.mcp_servers.values())
             ),
             *(route.key_file or route.cert_file for route in self.providers.values()),
+            *(webhook.secret_file for webhook in self.webhooks.values()),
         ]
         return [file for file in files if file]
 

@@ -3,7 +3,7 @@
 import os
 import socket
 from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing, asynccontextmanager, closing, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
 
 from aiohttp import web
@@ -12,9 +12,9 @@ from omniloop.client import AsyncClient
 from omniloop.console.guard import Guard, add_headers
 from omniloop.content.text import well_formed
 from omniloop.errors import OmniloopError
-from omniloop.gateway.api import RUNNER_OPTIONS, Api
+from omniloop.gateway.api import Api
+from omniloop.gateway.server import running
 from omniloop.gateway.upstream import Upstream
-from omniloop.service.port_marks import PortMark
 
 DEFAULT_PORT = 7421
 _LOOPBACK = "127.0.0.1"
@@ -69,11 +69,5 @@ async def serving(
     app.router.add_static("/static", _STATIC)
     async with aclosing(Upstream(endpoint)) as upstream:
         Api(upstream, lambda _: authorization).add_to(app)
-        runner = web.AppRunner(app, **RUNNER_OPTIONS)
-        await runner.setup()
-        try:
-            with closing(PortMark(port)):
-                await web.SockSite(runner, listener).start()
-                yield f"http://{_LOOPBACK}:{port}/?token={guard.token}"
-        finally:
-            await runner.cleanup()
+        async with running(app, listener):
+            yield f"http://{_LOOPBACK}:{port}/?token={guard.token}"

@@ -22,13 +22,6 @@ from omniloop.service.status import CallError, Reason
 
 OPENAPI = Path(__file__).with_name("openapi.json")
 TOKEN_PARAMETER = "access_token"
-RUNNER_OPTIONS: dict[str, Any] = {
-    "access_log": None,  # A query may hold a token.
-    "handler_cancellation": True,
-    "shutdown_timeout": 0.5,
-    "max_line_size": 64 * KIB,  # It holds the ids and cursors of 1,000 sessions.
-    "max_field_size": 32 * KIB,
-}
 
 _MAX_BODY_BYTES = MAX_RPC_BYTES * 3 // 2  # Bytes grow by a third in JSON.
 _MAX_UNCHECKED_BYTES = 1 * MIB

@@ -37,11 +37,12 @@ class Program:
 NODE = Program("node", "nodejs", "Node.js 22.19 or newer (https://nodejs.org)", (22, 19))
 BUBBLEWRAP = Program("bwrap", "bubblewrap", "bubblewrap (Debian, Ubuntu: apt install bubblewrap)")
 SOCAT = Program("socat", "socat", "socat (Debian, Ubuntu: apt install socat)")
+RIPGREP = Program("rg", "ripgrep", "ripgrep (Debian, Ubuntu: apt install ripgrep)")
 GRPCURL = Program("grpcurl", "grpcurl", "grpcurl (https://github.com/fullstorydev/grpcurl)")
 
 
 def bin_dir() -> Path:
-    """Returns a folder for a child's PATH. It holds only a link to each fetched program."""
+    """Returns a folder for a child's PATH. It holds only a way to each fetched program."""
     return share_dir() / "bin"
 
 

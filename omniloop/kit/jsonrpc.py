@@ -43,8 +43,10 @@ class JsonRpc:
         call_id = next(self._ids)
         request = {"jsonrpc": "2.0", "id": call_id, "method": method, "params": params}
         message = await self._replies.request(call_id, request, method, timeout)
-        if "error" in message:
-            raise RemoteError(self.child.name, method, message["error"])
+        if (error := message.get("error")) is not None:
+            raise RemoteError(
+                self.child.name, method, error if isinstance(error, dict) else {"message": error}
+            )
         return message.get("result")
 
     def notify(self, method: str, params: Json) -> None:

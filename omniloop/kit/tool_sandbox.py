@@ -34,6 +34,8 @@ class SandboxOptions:
     """The driver starts the whole agent through `launcher`, so it can do without a `runner`."""
     spare_bubblewrap: Path | None = None
     """This is used on a machine that has no other."""
+    uses_runner: bool = True
+    """If an agent's commands cannot go through `runner`, the kit refuses what only that enforces."""
 
 
 @dataclass
@@ -87,12 +89,16 @@ class ToolSandbox(Protocol):
         """Lists the paths that are hidden now, and those that are not, for an agent's own rules."""
 
     async def launcher(
-        self, *, readable: Iterable[Path] = (), writable: Iterable[Path] = ()
+        self,
+        *,
+        readable: Iterable[Path] = (),
+        writable: Iterable[Path] = (),
+        with_credentials: bool = True,
     ) -> list[str]:
         """Returns the words that confine a lasting process, such as the agent.
 
         The process can write what tools can, and cannot read secrets. It keeps the machine's
-        network and the user's credentials. Each extra path must exist.
+        network, and `with_credentials` the user's credentials too. Each extra path must exist.
         """
 
     async def check_file(self, path: Path, use: FileUse) -> Objection | None:

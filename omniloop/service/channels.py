@@ -1,6 +1,7 @@
 """What both ends of a gRPC connection must agree on: TLS, keep-alive and sizes."""
 
 import ipaddress
+import ssl
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -63,6 +64,21 @@ def server_credentials(tls: "Tls") -> grpc.ServerCredentials:
     if key is None or cert is None:
         raise OmniloopError("To serve TLS, set tls.cert_file and tls.key_file.")
     return grpc.ssl_server_credentials([(key, cert)], _pem(tls.ca_file), tls.ca_file is not None)
+
+
+def server_context(tls: "Tls") -> ssl.SSLContext:
+    """Is like `server_credentials`, for a server of HTTP."""
+    server_credentials(tls)  # This names the file that is missing, or is not PEM.
+    assert tls.cert_file
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(tls.cert_file, tls.key_file, password=b"")
+        if tls.ca_file:
+            context.load_verify_locations(tls.ca_file)
+            context.verify_mode = ssl.CERT_REQUIRED
+    except ssl.SSLError:
+        raise OmniloopError("Check that the TLS key and certificate belong together.") from None
+    return context
 
 
 def _pem(path: Path | None) -> bytes | None:

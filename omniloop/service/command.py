@@ -56,7 +56,7 @@ def run_service(
     def command(listen: str | None, lifeline: int | None) -> None:
         try:
             configure_logs(name)
-            _allow_enough_open_files()
+            allow_enough_open_files()
             launch = Launch(make_folder(find_home()), listen)
             with exporting(name), asyncio.Runner(loop_factory=new_loop) as runner:
                 gc.freeze()  # Or each full collection would walk all that was imported.
@@ -67,7 +67,7 @@ def run_service(
     command()
 
 
-def _allow_enough_open_files() -> None:
+def allow_enough_open_files() -> None:
     """macOS starts a process with a limit of 256, which a few dozen sessions use up."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)

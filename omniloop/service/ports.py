@@ -5,10 +5,25 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 
-from omniloop.config import EngineConfig, RouterConfig, split_address
+from omniloop.config import EngineConfig, GatewayConfig, RouterConfig, split_address
+from omniloop.errors import OmniloopError
+from omniloop.service.channels import require_privacy
+
+_TABLES: dict[type, str] = {RouterConfig: "[router]", GatewayConfig: "[gateway]"}
 
 
-def why_cannot_listen(config: RouterConfig | EngineConfig) -> str:
+def require_address(config: RouterConfig | GatewayConfig | EngineConfig) -> None:
+    """Raises unless the table's `listen` is free, and is on loopback or has TLS."""
+    require_privacy(
+        config.listen,
+        private=config.tls is not None or config.allow_plaintext,
+        remedy="Set tls.cert_file and tls.key_file in the config, or allow_plaintext = true.",
+    )
+    if problem := why_cannot_listen(config):
+        raise OmniloopError(f"Cannot listen on {config.listen}: {problem}")
+
+
+def why_cannot_listen(config: RouterConfig | GatewayConfig | EngineConfig) -> str:
     """Tries the table's `listen`. Returns the cause and the fix, or "" if the address is free."""
     host, port = split_address(config.listen)
     try:
@@ -16,7 +31,7 @@ def why_cannot_listen(config: RouterConfig | EngineConfig) -> str:
         socket.create_server((host, port), family=family).close()
     except OSError as error:
         reason = (error.strerror or str(error)).partition(" (while")[0]
-        table = "[router]" if isinstance(config, RouterConfig) else "the engine's table"
+        table = _TABLES.get(type(config), "the engine's table")
         change = f"another `listen` under {table} in omniloop.toml"
         if error.errno != errno.EADDRINUSE:
             return f"{reason}. Set {change}."

@@ -11,10 +11,10 @@ from grpc_reflection.v1alpha import reflection
 
 from omniloop.config import EngineConfig, RouterConfig
 from omniloop.errors import OmniloopError
-from omniloop.service.channels import SERVER_OPTIONS, require_privacy, server_credentials
+from omniloop.service.channels import SERVER_OPTIONS, server_credentials
 from omniloop.service.guard import Guard
 from omniloop.service.port_marks import PortMark
-from omniloop.service.ports import why_cannot_listen
+from omniloop.service.ports import require_address
 
 LIVENESS = "liveness"
 """The health check of this name stays SERVING while a service drains."""
@@ -79,13 +79,7 @@ def _is_call(task: asyncio.Task[object]) -> bool:
 
 def _bind(server: grpc.aio.Server, config: RouterConfig | EngineConfig) -> int:
     address = config.listen
-    require_privacy(
-        address,
-        private=config.tls is not None or config.allow_plaintext,
-        remedy="Set tls.cert_file and tls.key_file in the config, or allow_plaintext = true.",
-    )
-    if problem := why_cannot_listen(config):  # gRPC would not say why its bind failed.
-        raise OmniloopError(f"Cannot listen on {address}: {problem}")
+    require_address(config)  # gRPC would not say why its bind failed.
     try:
         if config.tls:
             return server.add_secure_port(address, server_credentials(config.tls))

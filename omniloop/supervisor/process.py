@@ -13,6 +13,7 @@ from omniloop.errors import OmniloopError
 from omniloop.home.discovery import ROUTER, Announcement, installed_engines
 
 ROUTER_MODULE = "router_service"
+_ACP_MODULE = "engine_acp"
 
 
 class CommandError(OmniloopError):
@@ -24,10 +25,18 @@ def module_command(module: str, python: str = sys.executable) -> list[str]:
     return [python, "-P", "-m", module]
 
 
+def engine_commands(config: Config, python: str = sys.executable) -> dict[str, list[str]]:
+    """Returns the command of each engine that is installed, or that the config describes."""
+    commands = {name: module_command(it, python) for name, it in installed_engines().items()}
+    for name, table in config.engines.items():
+        if table.command or table.acp:
+            commands[name] = table.command or [*module_command(_ACP_MODULE, python), name]
+    return commands
+
+
 def local_engines(config: Config) -> dict[str, list[str]]:
     """Returns the command of each engine that is to run on this machine."""
-    commands = {name: module_command(module) for name, module in installed_engines().items()}
-    commands |= {name: table.command for name, table in config.engines.items() if table.command}
+    commands = engine_commands(config)
     return {
         name: command
         for name, command in sorted(commands.items())

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import structlog
+from msgspec.structs import replace
 
 from omniloop import v1
 from omniloop.config import config_path, load_config
@@ -21,7 +22,12 @@ from omniloop.supervisor.busy import until_only_people_are_awaited
 from omniloop.supervisor.locks import control_folder
 from omniloop.supervisor.logs import LogForwarder
 from omniloop.supervisor.problems import Explainer
-from omniloop.supervisor.process import ROUTER_MODULE, local_engines, module_command
+from omniloop.supervisor.process import (
+    ROUTER_MODULE,
+    engine_commands,
+    local_engines,
+    module_command,
+)
 from omniloop.supervisor.requests import Request, take_requests
 from omniloop.supervisor.service import Service
 
@@ -242,6 +248,7 @@ class Supervisor:
             )
         if not python:
             return self._commands[name]
-        if name not in installed_engines():
+        if name not in installed_engines() and not self._config.engine(name).acp:
             raise OmniloopError(f"For {name}, change engines.{name}.command in the config instead.")
-        return module_command(installed_engines()[name], python)
+        tables = {name: replace(self._config.engine(name), command=[])}
+        return engine_commands(replace(self._config, engines=tables), python)[name]

@@ -13,6 +13,7 @@ from omniloop.testing.request import Json, Request
 from omniloop.vocabulary import HOST_SERVER
 
 _PURPOSE = "Scripted step"
+_LONG_NAMES = {"bash": "run_shell_command", "read": "read_file", "write": "write_file"}
 _CODEX_ESCALATION: Json = {"sandbox_permissions": "require_escalated", "justification": _PURPOSE}
 _ESCALATION: Json = {
     "dangerouslyDisableSandbox": True,
@@ -33,7 +34,8 @@ class Shell(PortableTool):
             escalation = _CODEX_ESCALATION if self.escalate else {}
             return _codex_call(request, "exec_command", {"cmd": self.command, **escalation})
         escalation = _ESCALATION if self.escalate else {}
-        arguments = {"command": self.command, "description": _PURPOSE, **escalation}
+        arguments: Json = {"command": self.command, "description": _PURPOSE, **escalation}
+        arguments["is_background"] = False
         return _call(request, "bash", arguments)
 
 
@@ -77,6 +79,8 @@ class EditFile(PortableTool):
             **_path_arguments(self.path),
             "old_string": self.old,
             "new_string": self.new,
+            "oldString": self.old,
+            "newString": self.new,
             "edits": [{"oldText": self.old, "newText": self.new}],
         }
         return _call(request, "edit", arguments)
@@ -94,16 +98,19 @@ class CallTool(PortableTool):
         name = f"{self.server}__{self.name}"
         if _is_codex(request):
             return _codex_call(request, name, dict(self.arguments))
-        return ToolCall(f"mcp__{name}" if request.tool(f"mcp__{name}") else name, self.arguments)
+        forms = (f"mcp__{name}", f"{self.server}_{self.name}")
+        return ToolCall(next(filter(request.tool, forms), name), self.arguments)
 
 
 def _path_arguments(path: str | PathLike[str]) -> Json:
-    return {"file_path": fspath(path), "path": fspath(path)}
+    return dict.fromkeys(("file_path", "path", "filePath"), fspath(path))
 
 
 def _call(request: Request, name: str, candidates: Json) -> ToolCall:
     """Calls the tool of that name, in any letter case, with the arguments its schema knows."""
-    tool = request.tool(name) or request.tool(name.title())
+    tool = next(
+        filter(None, map(request.tool, (name, name.title(), _LONG_NAMES.get(name, name)))), None
+    )
     if tool is None or tool.schema is None:
         offered = ", ".join(request.tools) or "none"
         raise OmniloopError(f"the engine offers no {name} tool (its tools: {offered})")

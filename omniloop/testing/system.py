@@ -13,7 +13,12 @@ from omniloop.config import parse_config
 from omniloop.errors import OmniloopError
 from omniloop.home import make_folder
 from omniloop.home.discovery import ROUTER, announcements, installed_engines
-from omniloop.supervisor.process import ROUTER_MODULE, ServiceProcess, module_command
+from omniloop.supervisor.process import (
+    ROUTER_MODULE,
+    ServiceProcess,
+    engine_commands,
+    module_command,
+)
 from omniloop.testing.model import ScriptedModel
 from omniloop.vocabulary import Api
 
@@ -191,10 +196,9 @@ class LocalSystem:
         if service == _ROUTER:
             return [*module_command(ROUTER_MODULE), "--listen", self.address]
         path = self.home / "omniloop.toml"
-        if command := parse_config(path.read_text(encoding="utf-8"), path).engine(service).command:
+        config = parse_config(path.read_text(encoding="utf-8"), path)
+        if command := engine_commands(config).get(service):
             return command
-        if module := installed_engines().get(service):
-            return module_command(module)
         raise OmniloopError(f"No engine {service!r} is installed or has a command in the config.")
 
     def _log_path(self, service: str) -> Path:

@@ -51,6 +51,11 @@ class CopyCalls(Placing):
         session = _descendant(parent.session, v1.RELATION_FORK, title=title)
         if cut is None:
             session.context_tokens = 0
+        elif self._forks_from_the_log(parent):
+            native_cut, session.context_tokens = (
+                None,
+                session.context_tokens or DEFAULT_CONTEXT_TOKENS,
+            )
         fork = StoredSession(
             session,
             parent.home_id,
@@ -86,6 +91,12 @@ class CopyCalls(Placing):
                 last = v1.Event(notice=notice)
             reveal = partial(self._reveal, session=session, last=last)
             return await self._finish(request, session, reveal)
+
+    def _forks_from_the_log(self, parent: StoredSession) -> bool:
+        """An engine that cannot copy its native state may still go on from the log."""
+        instance = self._core.instances.serving(parent.home_id)
+        has = instance.identity.description.capabilities if instance else ()
+        return Capability.HAND_OFF in has and Capability.FORK not in has
 
     async def HandOffSession(
         self, request: v1.HandOffSessionRequest, context: Any

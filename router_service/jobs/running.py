@@ -14,6 +14,7 @@ from router_service.jobs.expiry import expire_images
 from router_service.jobs.hand_over import hand_over_waiting
 from router_service.jobs.packing import pack_ended_turns
 from router_service.jobs.repeating import Job, repeat
+from router_service.jobs.webhooks import WebhookSender
 from router_service.log import indexing
 from router_service.notifier import Notifier
 
@@ -29,7 +30,7 @@ async def running_jobs(core: Core, directory: EngineDirectory) -> AsyncIterator[
         directory.retry()
         core.changed.notify()
 
-    sessions_changed = Notifier()
+    home, tasks, sessions_changed = core.config.home, Tasks(), Notifier()
     core.store.session_changes.listeners.append(lambda _: sessions_changed.notify())
     jobs: dict[str, tuple[Job, Notifier]] = {
         "links": (refresh_links, core.changed),
@@ -41,8 +42,8 @@ async def running_jobs(core: Core, directory: EngineDirectory) -> AsyncIterator[
         "indexing": (partial(indexing.index_changes, core.store), sessions_changed),
         "merging": (partial(indexing.drop_deleted_words, core.store), core.hidden.purged),
         "expiry": (partial(expire_images, core.store), Notifier()),
+        "webhooks": (WebhookSender(core, tasks).run, core.webhooks.owed),
     }
-    home, tasks = core.config.home, Tasks()
     with watching([config_path(home), home / "run"], on_file_change):
         try:
             for name, (job, notifier) in jobs.items():

@@ -9,6 +9,7 @@ from omniloop.limits import MAX_EVENT_BYTES
 from omniloop.vocabulary import NATIVE_ROUTE
 from router_service import observability
 from router_service.log.watchers import Watchers
+from router_service.log.webhooks import Webhooks
 from router_service.store import Store, StoredTurn, Tables, Transaction, TurnState
 from router_service.store.events import MAX_RUN_BYTES, Run
 
@@ -33,13 +34,20 @@ class _Replay:
 class LogWriter:
     """Appends to one session's log, in the transaction that is in progress."""
 
-    def __init__(self, transaction: Transaction, session_id: str, home_id: str) -> None:
+    def __init__(
+        self,
+        transaction: Transaction,
+        session_id: str,
+        home_id: str,
+        webhooks: Webhooks | None = None,
+    ) -> None:
         self.session_id = session_id
         self.home_id = home_id
         self.transaction = transaction
         self.turn: grammar.Turn | None = None
         self.epoch = ""
         """This epoch runs the open turn."""
+        self._webhooks = webhooks
         self._tables: Tables = transaction.tables
         self._last_seq = self._tables.events.last_seq(session_id)
         self._run = v1.WatchResponse()
@@ -125,6 +133,8 @@ class LogWriter:
                 self.recall_turn()
                 raise
         self._store(event, size)
+        if self._webhooks and kind in ("turn_ended", "interaction_requested"):
+            self._webhooks.note(self.transaction, self.session_id, event)
         if kind == "message":
             self._note_message(event)
         elif kind == "turn_ended":
@@ -167,8 +177,9 @@ class LogWriter:
 class LogWriters:
     """Keeps a writer for each session with an open turn. It can rebuild any from the store."""
 
-    def __init__(self, store: Store, watchers: Watchers) -> None:
+    def __init__(self, store: Store, watchers: Watchers, webhooks: Webhooks) -> None:
         self._store = store
+        self._webhooks = webhooks
         self._watchers = watchers
         self._writers: dict[str, LogWriter] = {}
         self._unflushed: set[LogWriter] = set()
@@ -187,7 +198,7 @@ class LogWriters:
             home_id = transaction.tables.sessions.home_of(session_id)
             if home_id is None:
                 return None
-            writer = LogWriter(transaction, session_id, home_id)
+            writer = LogWriter(transaction, session_id, home_id, self._webhooks)
             writer.recall_turn(head_start)
             self._writers[session_id] = writer
         writer.transaction = transaction
@@ -239,6 +250,7 @@ class LogWriters:
         end = v1.Event(turn_id=turn.id, turn_ended=ended)
         end.time.GetCurrentTime()
         writer.adopt(end)
+        self._webhooks.note(transaction, turn.session_id, end)
 
     def forget(self, transaction: Transaction, session_id: str) -> None:
         """Lets go of a session's writer, as when the session is deleted, and wakes its watchers."""

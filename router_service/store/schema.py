@@ -247,3 +247,18 @@ def m009_labels_search_and_usage(db: Database) -> None:
 @migrations()
 def m010_settings_of_running_turns(db: Database) -> None:
     db.execute("ALTER TABLE turns ADD COLUMN settings BLOB")
+
+
+@migrations()
+def m011_webhook_calls(db: Database) -> None:
+    db.execute(
+        """CREATE TABLE webhook_calls (
+            id TEXT PRIMARY KEY,
+            webhook TEXT NOT NULL,
+            body BLOB NOT NULL,
+            create_time TEXT NOT NULL,
+            due_time TEXT NOT NULL,
+            failures INTEGER NOT NULL DEFAULT 0
+        ) STRICT"""
+    )
+    db.execute("CREATE INDEX webhook_calls_by_time ON webhook_calls (webhook, due_time)")

@@ -12,6 +12,7 @@ from router_service.store.sessions import Sessions, StoredSession
 from router_service.store.settings import Settings
 from router_service.store.turns import Turns, running_turn, settings_of
 from router_service.store.usage import Usage
+from router_service.store.webhook_calls import WebhookCalls
 from router_service.store.words import Words
 
 
@@ -30,6 +31,7 @@ class Tables:
         self.settings = Settings(connection)
         self.usage = Usage(connection)
         self.words = Words(connection)
+        self.webhook_calls = WebhookCalls(connection)
 
     def session(self, session_id: str) -> v1.Session:
         """Returns the session as a host sees it, and refuses an unknown id."""

@@ -28,7 +28,7 @@ from tests.fake_engine import USAGE
 from tests.support import read_up_to
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "client.md").read_text()
-OWN = {"address", "attach", "close", "compare", "run", "set_tools", "stub"}
+OWN = {"address", "attach", "close", "compare", "deliver", "run", "set_tools", "stub"}
 
 
 def test_every_rpc_has_a_method_and_the_manual_names_it():

@@ -9,17 +9,20 @@ from omniloop.cli.screen import Screen
 from omniloop.errors import OmniloopError
 from omniloop.home import engine_token, find_home, router_token
 from omniloop.install import PI_VERSION, install_pi, install_sandbox_tools
+from omniloop.install.acp_agents import ACP_AGENTS, install_acp_agent
 from omniloop.supervisor.systemd import write_user_unit
 
 
 @click.command()
-@click.argument("what", type=click.Choice(["pi", "sandbox", "service"], case_sensitive=False))
+@click.argument(
+    "what", type=click.Choice(["pi", *ACP_AGENTS, "sandbox", "service"], case_sensitive=False)
+)
 def install(what: str) -> None:
-    """Fetch Pi or the sandbox tools, or write a systemd unit.
+    """Fetch an engine or the sandbox tools, or write a systemd unit.
 
-    "pi" is Pi and a Node.js that can run it; it also tries for the sandbox tools. "sandbox" is
-    bubblewrap. What the system already has is used as it is. "service" is a systemd user unit that
-    runs `omniloop up`.
+    "pi", "opencode" and "qwen-code" each come with a Node.js if need be, and try for the sandbox
+    tools too. The last two are also added to the config. "sandbox" is bubblewrap. What the system
+    already has is used as it is. "service" is a systemd user unit that runs `omniloop up`.
     """
     with Screen() as screen:
         if what == "service":
@@ -29,6 +32,9 @@ def install(what: str) -> None:
         if what == "pi":
             install_pi(screen.step)
             screen.out(f"Pi {PI_VERSION} is installed.")
+        if what in ACP_AGENTS:
+            install_acp_agent(what, screen.step)
+            screen.out(one_line(_add_to_config(what)))
         try:
             install_sandbox_tools(screen.step)
         except OmniloopError as error:
@@ -38,6 +44,20 @@ def install(what: str) -> None:
             screen.note((one_line(warning), "warning"))
         if what == "sandbox":
             screen.out("The sandbox tools are installed.")
+
+
+def _add_to_config(name: str) -> str:
+    from omniloop.config import config_path, load_config
+    from omniloop.config.editing import editing, named_tables
+
+    release, command = ACP_AGENTS[name]
+    table = load_config(home := find_home()).engine(name)
+    installed = f"{release.title} {release.version} is installed."
+    if table.command or table.addresses or table.acp not in ([], command):
+        return f"{installed} The config's [engines.{name}] names another, and is left as it is."
+    with editing(config_path(home), f"engines.{name}") as document:
+        named_tables(document, "engines").setdefault(name, {})["acp"] = command
+    return f"{installed} To use it: omniloop run -e {name}"
 
 
 @click.command()

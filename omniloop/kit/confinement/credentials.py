@@ -33,6 +33,8 @@ _CREDENTIALS = """
     $CODEX_HOME/auth.json $CODEX_HOME/.credentials.json $CODEX_HOME/config.toml
     $PI_CODING_AGENT_DIR/auth.json $PI_CODING_AGENT_DIR/models.json $PI_CODING_AGENT_DIR/mcp.json
     $DSH_HOME/.credentials.yaml $DSH_HOME/.env
+    $XDG_DATA_HOME/opencode/auth.json $XDG_DATA_HOME/opencode/mcp-auth.json
+    ~/.qwen/oauth_creds.json ~/.qwen/settings.json ~/.qwen/.env
 """
 # Package managers need these to find their registry, so each is hidden only if it has a secret.
 _SETTINGS = """
@@ -42,14 +44,15 @@ _SETTINGS = """
 """
 _TRANSCRIPTS = """
     $CLAUDE_CONFIG_DIR/projects $CODEX_HOME/sessions $CODEX_HOME/archived_sessions
-    $PI_CODING_AGENT_DIR/sessions $DSH_HOME/sessions $XDG_DATA_HOME/omniloop
+    $PI_CODING_AGENT_DIR/sessions $DSH_HOME/sessions $XDG_DATA_HOME/omniloop ~/.qwen/projects
+    $XDG_DATA_HOME/opencode/opencode.db $XDG_DATA_HOME/opencode/opencode.db-wal
 """
 # A shell, git or the desktop runs what these hold. They matter if the workspace has the home in it.
 _START_UP = """
     ~/.bashrc ~/.bash_profile ~/.bash_login ~/.bash_logout ~/.bash_aliases ~/.profile ~/.zshrc
     ~/.zshenv ~/.zprofile ~/.zlogin $XDG_CONFIG_HOME/fish ~/.gitconfig $XDG_CONFIG_HOME/git ~/.ssh
     $XDG_CONFIG_HOME/systemd $XDG_CONFIG_HOME/autostart ~/.local/bin ~/.claude.json
-    $CLAUDE_CONFIG_DIR $CODEX_HOME $PI_CODING_AGENT_DIR $DSH_HOME
+    $CLAUDE_CONFIG_DIR $CODEX_HOME $PI_CODING_AGENT_DIR $DSH_HOME $XDG_CONFIG_HOME/opencode ~/.qwen
 """
 _USUAL_VALUES = {
     "XDG_CONFIG_HOME": "~/.config",

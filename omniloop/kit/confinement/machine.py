@@ -43,13 +43,18 @@ class Machine:
         self._problem: v1.Problem | None = None
         self._registries: dict[str, tuple[float, asyncio.Future[set[Host]]]] = {}
 
+    @property
+    def enforces_limits(self) -> bool:
+        """Whether each command gets a sandbox of the kit's own making."""
+        return bool(self.bubblewrap) and self.options.uses_runner
+
     async def describe(self, description: v1.EngineDescription) -> None:
         """Tries the backends, and adds what it finds to an engine's description."""
         await asyncio.to_thread(folders.remove_abandoned)
         self._problem = await self._try_bubblewrap(description) if sys.platform == "linux" else None
         if self.bubblewrap:
             description.sandbox_backend = sandbox.Bubblewrap.name
-            description.enforces_limits = True
+            description.enforces_limits = self.enforces_limits
         elif self.options.confines_agent or sys.platform != "linux":
             self.lesser_backend = await asyncio.to_thread(sandbox.find_backend, lesser_only=True)
         if self.lesser_backend:
@@ -63,6 +68,13 @@ class Machine:
     def check(self, policy: Policy) -> None:
         """Raises `EngineError` if a sandbox with this policy cannot be had here."""
         if self.bubblewrap:
+            rules = (rule for rule in policy.deny if rule.kind != "folder")
+            if not self.enforces_limits and (policy.limits_network or any(rules)):
+                message = (
+                    "This agent starts its commands in its own way, so nothing can limit their "
+                    "network or deny a command."
+                )
+                raise EngineError(Code.SANDBOX_UNAVAILABLE, message)
             return
         why = describe_problem(self._problem) if self._problem else "It needs Linux."
         if self.lesser_backend is None:

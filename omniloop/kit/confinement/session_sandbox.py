@@ -99,7 +99,7 @@ class SessionSandbox:
 
         self.scratch, self.private = folders.scratch_link, folders.private
         client = [sys.executable, "-I", "-S", runner.__file__, str(folders.socket)]
-        self.runner: Sequence[str] = [*client, "run"] if machine.bubblewrap else []
+        self.runner: Sequence[str] = [*client, "run"] if machine.enforces_limits else []
         self.asker: Sequence[str] = [*client, "ask"]
         self.variables: Mapping[str, str] = {} if self.runner else self._variables
         self.has_network = bool(self.runner) and network.mode != v1.NETWORK_MODE_NONE
@@ -132,10 +132,14 @@ class SessionSandbox:
         return hidden, [Path(path) for path in entries if entries[path] is not Access.HIDDEN]
 
     async def launcher(
-        self, *, readable: Iterable[Path] = (), writable: Iterable[Path] = ()
+        self,
+        *,
+        readable: Iterable[Path] = (),
+        writable: Iterable[Path] = (),
+        with_credentials: bool = True,
     ) -> list[str]:
         await self.shell.refresh()
-        table = self._paths.table(self.approvals.policy, with_credentials=True)
+        table = self._paths.table(self.approvals.policy, with_credentials=with_credentials)
         table.protect(self._workspace.protected if self._workspace else ())
         table.set(existing(map(str, readable)), Access.READ)
         table.set(existing(map(str, writable)), Access.WRITE)

@@ -9,7 +9,10 @@ from typing import NamedTuple
 
 from omniloop.limits import MAX_SCANNED_FOLDERS
 
-AGENT_SETTINGS = (".claude", ".codex", ".pi", ".mcp.json")
+AGENT_SETTINGS = (
+    *(".claude", ".codex", ".pi", ".mcp.json"),
+    *(".opencode", "opencode.json", "opencode.jsonc", ".qwen"),
+)
 
 # Packages carry their authors' settings, but nobody starts an agent in one.
 _DEPENDENCIES = ("/node_modules/", "/site-packages/", "/vendor/")

@@ -22,6 +22,7 @@ from omniloop.kit.relay.outgoing import Outgoing, forwarded
 from omniloop.kit.relay.provider.client import CallFailedError, Providers, broken_off
 from omniloop.kit.relay.retries import next_retry
 from omniloop.kit.relay.streams import TranslatedStream
+from omniloop.kit.relay_hooks import CallOutcome
 from omniloop.kit.reports import Notice
 from omniloop.models import cost_of
 from omniloop.vocabulary import Api
@@ -177,13 +178,15 @@ class Call:
         return bool(json.loads(self._draft.body).get("stream"))
 
     def _account(self, reader: ReplyReader) -> None:
-        if reader.is_complete and reader.error is None:
+        if is_whole := reader.is_complete and reader.error is None:
             self._caller.note_success(self._agent)
         if bill := reader.bill:
             if bill.is_estimated:
                 self._caller.warn(_ESTIMATED)
             if (dollars := self._cost(bill)) is not None:
                 self._caller.add_cost(self._agent, dollars)
+        outcome = CallOutcome(bill.tokens if bill else None, is_whole, reader.stop == "max_tokens")
+        self._caller.hooks.after_call(self._http.headers, outcome)
 
     def _cost(self, bill: Bill) -> float | None:
         if bill.tokens.HasField("cost_usd"):

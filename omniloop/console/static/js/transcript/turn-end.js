@@ -47,7 +47,8 @@ function ForkButton({ sessionId, turnId }) {
 export function TurnEnd(props) {
   const { turn, ended, session } = props;
   const [tone, icon, verdict] = verdicts()[ended.reason] ?? ["bad", "close", t("Failed")];
-  const mayFork = can(session.engine, "fork") && !isSubagent(session);
+  const mayFork =
+    ["fork", "hand-off"].some((way) => can(session.engine, way)) && !isSubagent(session);
   const time = duration((turn.endedAt ?? 0) - turn.startedAt);
   return html`
     ${ended.failure && html`<${Failure} failure=${ended.failure} ...${props} />`}
