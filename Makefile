@@ -15,8 +15,9 @@ OPENAPI := omniloop/gateway/openapi.json
 BASE := .venv/.base
 PACKAGES := .venv/.packages
 SANDBOX := .venv/.sandbox
-ENGINE_IDS := in-process claude-code codex pi
+ENGINE_IDS := in-process claude-code codex pi opencode qwen-code
 ENGINES := .venv/.engines
+ACP_ENGINES := .venv/.engine-opencode .venv/.engine-qwen-code
 SDK_SOURCE := .venv/.sdk-source
 NODE_PACKAGES := .venv/.node-packages
 JS_TOOLS := node_modules/.installed
@@ -30,11 +31,13 @@ SDK_FOLDER := .venv/share/omniloop/sdk-source
 # The tests start hundreds of Python processes, and each would compile its modules again.
 unexport PYTHONDONTWRITEBYTECODE
 
-# The extra of pyproject.toml that installs each engine.
+# The extra of pyproject.toml that installs each engine. Those with Pi's come from npm.
 extra.in-process := inprocess
 extra.claude-code := claude
 extra.codex := codex
 extra.pi := pi
+extra.opencode := pi
+extra.qwen-code := pi
 
 ifneq ($(filter test-engine,$(MAKECMDGOALS)),)
 ifndef extra.$(E)
@@ -80,10 +83,10 @@ run: $(ENGINES) ## Serve the router and the engines until Ctrl-C
 check: lint $(SANDBOX) ## Lint, types and every test that needs no real engine or browser
 	$(call pytest,quick)
 
-test-engine: $(PACKAGES) $(SDK_SOURCE) .venv/.engine-$(E) $(NODE_PACKAGES) ## The tests of one real engine, such as E=pi
+test-engine: $(PACKAGES) $(SDK_SOURCE) $(JS_TOOLS) .venv/.engine-$(E) $(NODE_PACKAGES) ## The tests of one real engine, such as E=pi
 	$(call pytest,$(E))
 
-test: check $(ENGINES) $(NODE_PACKAGES) ## Every check and every test
+test: check $(ENGINES) $(ACP_ENGINES) $(NODE_PACKAGES) ## Every check and every test
 	@$(BIN)/python -m tests.tools
 	$(call pytest,rest)
 
@@ -173,10 +176,10 @@ $(ENGINES): $(BASE) $(SANDBOX) omniloop/install/pi.py
 	@$(BIN)/omniloop install pi
 	@touch $@
 
-$(ENGINE_IDS:%=.venv/.engine-%): .venv/.engine-%: $(BASE) $(SANDBOX) omniloop/install/pi.py
+$(ENGINE_IDS:%=.venv/.engine-%): .venv/.engine-%: $(BASE) $(SANDBOX) omniloop/install/pi.py omniloop/install/acp_agents.py
 	@echo "Installing the engine $* ..."
 	@$(call install,[$(extra.$*)])
-	@$(if $(filter pi,$*),$(BIN)/omniloop install pi)
+	@$(if $(filter pi,$(extra.$*)),OMNILOOP_HOME=.venv/home OMNILOOP_CONFIG= $(BIN)/omniloop install $*)
 	@touch $@
 
 $(NODE_PACKAGES): examples/node_host/package.json | $(BASE)

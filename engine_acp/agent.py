@@ -32,6 +32,8 @@ class Start:
     env: dict[str, str] = field(default_factory=dict)
     readable: Sequence[Path] = ()
     """Files that it needs even if credentials are hidden."""
+    cwd: Path | None = None
+    """Where its process starts. Default: the workspace."""
 
 
 class Agent:
@@ -45,6 +47,8 @@ class Agent:
     reserved_commands: Sequence[str] = ()
     login_variables: Sequence[str] = ()
     """With no route, the agent gets these from the service."""
+    padding = b""
+    """See `RelayHooks`."""
 
     def __init__(self, table: EngineConfig) -> None:
         self.table = table
@@ -67,7 +71,7 @@ class Agent:
         return "" if spec.route else spec.model
 
     def configured(self, spec: SessionSpec, places: Places) -> tuple[list[str], dict[str, str]]:
-        """Returns the table's arguments and variables. With no route, those for one are left out."""
+        """Returns the table's arguments and variables, without any that needs a missing route."""
         values = {"state": str(places.state)}
         if spec.route:
             route = spec.route
@@ -90,10 +94,3 @@ def instructions_of(spec: SessionSpec) -> str:
     """Returns the text to add to the agent's system prompt."""
     briefing = spec.tool_sandbox.briefing if spec.tool_sandbox else ""
     return f"{briefing}\n\n{spec.instructions}".strip()
-
-
-def link(name: Path, target: Path) -> None:
-    """Makes a link in a folder of the agent's, which is not running."""
-    name.parent.mkdir(parents=True, exist_ok=True)
-    name.unlink(missing_ok=True)
-    name.symlink_to(target)

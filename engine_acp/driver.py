@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from engine_acp import permissions
 from engine_acp.agent import Agent
@@ -44,7 +45,10 @@ class AcpConversation(Conversation):
         self._process = AgentProcess(name, self._receive, kit.lost)
         self._translator = Translator()
         self._model_calls = self.relay_hooks = ModelCalls(kit, self._translator, self._may_call)
-        self._tools = ToolServer(spec.tools, self._call_tool)
+        self._model_calls.padding = agent.padding
+        # Qwen Code drops a tool that has no description.
+        tools = [replace(tool, description=tool.description or tool.name) for tool in spec.tools]
+        self._tools = ToolServer(tools, self._call_tool)
         self._tools_over_http = HttpToolServer(self._tools)
         self._told = None if agent.release else ToldInstructions(spec)
         self._tasks, self._requests = Tasks(), Tasks()
@@ -57,8 +61,10 @@ class AcpConversation(Conversation):
         """Starts the agent, and has it make or resume the session."""
         spec = self._spec
         try:
-            await self._process.start(*await launch_of(self._agent, spec), spec.cwd, seconds)
-            place = {"cwd": str(spec.cwd), "mcpServers": await self._serve_tools()}
+            await self._process.start(*await launch_of(self._agent, spec), seconds)
+            urls = await self._tools_over_http.start() if spec.tools else {}
+            servers = [{"type": "http", "name": it, "url": urls[it], "headers": []} for it in urls]
+            place = {"cwd": str(spec.cwd), "mcpServers": servers}
             options = (await self._open_session(place, seconds)).get("configOptions")
             self.route = await self._select_model(options if isinstance(options, list) else [])
             for listed in self._tools.listed.values():
@@ -71,8 +77,7 @@ class AcpConversation(Conversation):
     async def prompt(self, prompt: Prompt) -> None:
         before = [prompt.context]
         if self._told and not prompt.command:
-            is_new = self._spec.native_ref is None and not self._model_calls.count
-            before.insert(0, self._told.news or self._told.text * is_new)
+            before.insert(0, self._told.news if self._spec.native_ref else self._told.text)
             self._told.note()
             self._told = None
         blocks: list[Json] = [_text(f"{words}\n\n") for words in before if words]
@@ -104,11 +109,6 @@ class AcpConversation(Conversation):
         await self._tasks.cancel()
         await self._process.kill()
         await self._tools_over_http.close()
-
-    async def _serve_tools(self) -> list[Json]:
-        urls = await self._tools_over_http.start() if self._spec.tools else {}
-        headers = [{"name": "Authorization", "value": self._tools_over_http.authorization}]
-        return [{"type": "http", "name": it, "url": urls[it], "headers": headers} for it in urls]
 
     async def _open_session(self, place: Json, seconds: float) -> Json:
         process = self._process
@@ -155,10 +155,9 @@ class AcpConversation(Conversation):
                 return  # The kit has been told that it is lost.
             end = reports.TurnFailed(error.code, str(error))
         await self._requests.cancel()
-        is_done = isinstance(end, reports.TurnDone)
         outcome = end.outcome if isinstance(end, reports.TurnDone) else "cancelled"
         last = self._translator.end_reply(
-            max_tokens=outcome == "max_tokens", interrupted=outcome == "cancelled" or not is_done
+            max_tokens=outcome == "max_tokens", interrupted=outcome == "cancelled"
         )
         self._is_running = self._is_interrupted = self._translator.is_model_speaking = False
         self._kit.report([*last, end])

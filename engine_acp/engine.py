@@ -53,18 +53,18 @@ class AcpEngine(Engine):
         self._asked_at = 0.0
 
     async def describe(self) -> v1.EngineDescription:
-        """After the first time it asks in the background, as an agent that hangs would hold it up."""
+        """It asks again only in the background, as an agent that hangs would hold it up."""
         try:
             find_program(self._agent)
         except EngineError as error:
             message, _, fix = str(error).partition(" Run: ")
             self._description = None
             return v1.EngineDescription(problem=v1.Problem(message=message, fix=fix))
+        may_retry = not self._tasks and time.monotonic() - self._asked_at > _RETRY_SECONDS
         if self._description is None:
             await self._ask_agent()
-        elif self._description.HasField("problem") and not self._tasks:
-            if time.monotonic() - self._asked_at > _RETRY_SECONDS:
-                self._tasks.spawn(self._ask_agent())
+        elif self._description.HasField("problem") and may_retry:
+            self._tasks.spawn(self._ask_agent())
         description = v1.EngineDescription(fallback=self._agent.fallback)
         description.MergeFrom(self._description or description)
         return description
@@ -90,7 +90,7 @@ class AcpEngine(Engine):
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
             spec = SessionSpec(id="", cwd=Path(scratch), folder=Path(scratch))
             try:
-                await process.start(*await launch_of(self._agent, spec), spec.cwd, self._seconds)
+                await process.start(*await launch_of(self._agent, spec), self._seconds)
                 self._description = self._adopt(process.declared)
             except EngineError as error:
                 problem = v1.Problem(message=head(str(error), 4 * MAX_NAME_BYTES))

@@ -30,8 +30,8 @@ def find_program(agent: Agent) -> Path:
     raise EngineError(Code.ENGINE_UNAVAILABLE, f"The program {name} was not found. {advice}")
 
 
-async def launch_of(agent: Agent, spec: SessionSpec) -> tuple[list[str], dict[str, str]]:
-    """Returns the command, which is confined if it must be, and its whole environment."""
+async def launch_of(agent: Agent, spec: SessionSpec) -> tuple[list[str], dict[str, str], Path]:
+    """Returns the command, which is confined if it must be, its variables and its folder."""
     places, sandbox = _places_in(spec.folder), spec.tool_sandbox
     plain = child_environment() | unconfined_variables(spec.sandbox)
     if sandbox:
@@ -44,13 +44,13 @@ async def launch_of(agent: Agent, spec: SessionSpec) -> tuple[list[str], dict[st
         env |= _through_our_shell(spec, places, plain, env)
     command = [str(find_program(agent)), *arguments, *start.arguments]
     if not sandbox:
-        return command, env
+        return command, env, start.cwd or spec.cwd
     writable = [places.state, *agent.table.acp_writable]
     if edits_when_approved(agent, spec):
         writable += [spec.cwd, *spec.add_dirs]
     readable = [sandbox.private, places.setup, *start.readable]
     words = await sandbox.launcher(readable=readable, writable=writable, with_credentials=False)
-    return [*words, *command], env
+    return [*words, *command], env, start.cwd or spec.cwd
 
 
 def edits_when_approved(agent: Agent, spec: SessionSpec) -> bool:

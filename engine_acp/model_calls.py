@@ -13,7 +13,6 @@ class ModelCalls(RelayHooks):
     def __init__(self, kit: Kit, translator: Translator, before: Callable[[], Awaitable[None]]):
         self.last: CallOutcome | None = None
         """That of the turn's latest call, once it has ended."""
-        self.count = 0
         self._kit = kit
         self._translator = translator
         self._before = before
@@ -21,7 +20,7 @@ class ModelCalls(RelayHooks):
     async def before_call(self, headers: Mapping[str, str], body: bytes) -> bytes:
         translator, is_retry = self._translator, self.last and not self.last.is_whole
         self._kit.report(translator.discard_reply() if is_retry else translator.end_reply())
-        self.last, self.count = None, self.count + 1
+        self.last = None
         await self._before()
         translator.is_model_speaking = True
         return body

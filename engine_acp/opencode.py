@@ -2,15 +2,17 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
-from engine_acp.agent import Agent, Places, Start, instructions_of, link
+from engine_acp.agent import Agent, Places, Start, instructions_of
+from omniloop.failures import Code
 from omniloop.install.acp_agents import OPENCODE
 from omniloop.kit import git
-from omniloop.kit.driver import SessionSpec
+from omniloop.kit.driver import EngineError, SessionSpec
 from omniloop.kit.model_limits import context_window, output_limit
 from omniloop.kit.native import Json
-from omniloop.limits import MAX_TOOL_SECONDS
+from omniloop.limits import MAX_TOOL_SECONDS, MIB
 from omniloop.vocabulary import Api
 
 # For each API: the package that is built into OpenCode, and what its URL must end with.
@@ -19,6 +21,8 @@ _CLIENTS = {
     Api.OPENAI_RESPONSES: ("@ai-sdk/openai", ""),
     Api.OPENAI_COMPLETIONS: ("@ai-sdk/openai-compatible", ""),
 }
+# A key can also be spelled with escapes.
+_PLUGIN_KEY = re.compile(rb"plugin|\\u")
 _SWITCHED_OFF = ("MODELS_FETCH", "AUTOUPDATE", "LSP_DOWNLOAD", "SHARE")
 
 
@@ -51,6 +55,7 @@ class OpenCode(Agent):
         )
         files = [instructions]
         if not spec.trust_workspace:  # This also leaves the workspace's instructions out.
+            _refuse_plugins(spec.cwd)
             env |= {"OPENCODE_DISABLE_PROJECT_CONFIG": "1", "OPENCODE_PURE": "1"}
             files[:0] = _instruction_files(spec.cwd)
         config = _config(spec) | {"instructions": list(map(str, files))}
@@ -59,7 +64,9 @@ class OpenCode(Agent):
         env["OPENCODE_CONFIG_CONTENT"] = text
         if spec.route or not _login_file().exists():
             return Start(env=env)
-        link(places.state / "data/opencode/auth.json", _login_file())
+        (link := places.state / "data/opencode/auth.json").parent.mkdir(parents=True, exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(_login_file())
         return Start(env=env, readable=[_login_file()])
 
 
@@ -92,13 +99,30 @@ def _config(spec: SessionSpec) -> Json:
     }
 
 
+def _refuse_plugins(cwd: Path) -> None:
+    """OpenCode runs a workspace's plugins whatever it is told."""
+    folders = git.folders_up_to_root(cwd) if git.checkout_root(cwd) else [cwd, *cwd.parents]
+    for folder in (it for it in folders if it != Path.home()):
+        own = folder / ".opencode"
+        configs = (
+            at / name for at in (folder, own) for name in ("opencode.json", "opencode.jsonc")
+        )
+        for found in (*own.glob("plugin*/*.[jt]s"), *filter(_may_name_plugins, configs)):
+            message = f"OpenCode would run the plugins in {found}, so it needs trust_workspace."
+            raise EngineError(Code.INVALID_REQUEST, message)
+
+
+def _may_name_plugins(config: Path) -> bool:
+    if not config.is_file():
+        return False
+    return config.stat().st_size > MIB or bool(_PLUGIN_KEY.search(config.read_bytes()))
+
+
 def _instruction_files(cwd: Path) -> list[Path]:
     """Like OpenCode, this takes the first of the two names that any folder has."""
     folders = git.folders_up_to_root(cwd)[::-1]
-    found = (
-        [it / name for it in folders if (it / name).is_file()]
-        for name in ("AGENTS.md", "CLAUDE.md")
-    )
+    names = ("AGENTS.md", "CLAUDE.md")
+    found = ([it / name for it in folders if (it / name).is_file()] for name in names)
     return next(filter(None, found), [])
 
 

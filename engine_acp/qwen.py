@@ -7,7 +7,7 @@ from omniloop.install.acp_agents import QWEN_CODE
 from omniloop.kit.driver import SessionSpec
 from omniloop.kit.model_limits import context_window, output_limit
 from omniloop.kit.native import Json
-from omniloop.vocabulary import Api
+from omniloop.vocabulary import HOST_SERVER, Api
 
 _AUTH_TYPES = {Api.ANTHROPIC_MESSAGES: "anthropic", Api.OPENAI_COMPLETIONS: "openai"}
 # These wait for Qwen Code's own screens, change its mode, or go on after the turn.
@@ -15,6 +15,7 @@ _TOOLS_LEFT_OUT = (
     *("agent", "list_agents", "send_message", "ask_user_question", "enter_plan_mode"),
     *("exit_plan_mode", "get_goal", "update_goal", "enter_worktree", "exit_worktree"),
     *("cron_create", "cron_list", "cron_delete", "loop_wakeup", "monitor"),
+    *("record_artifact", "report_findings"),
 )
 
 
@@ -28,6 +29,7 @@ class QwenCode(Agent):
         *("approval-mode", "auth", "branch", "cd", "config", "directory", "fork", "goal", "loop"),
         *("permissions", "plan", "restore", "resume", "rewind"),
     )
+    padding = b":\n"  # Its client for Anthropic's API sees an event only once more has come.
 
     @property
     def apis(self) -> list[Api]:
@@ -40,10 +42,14 @@ class QwenCode(Agent):
         return ""
 
     def start(self, spec: SessionSpec, places: Places) -> Start:
+        # It loads a workspace's settings only if it trusts that. It takes MCP servers and
+        # instruction files if it trusts the folder that it was started in, so that is one of ours.
         trust = {str(spec.cwd): "TRUST_FOLDER" if spec.trust_workspace else "DO_NOT_TRUST"}
+        trust[str(places.setup)] = "TRUST_FOLDER"
         env = {
             "QWEN_HOME": str(places.state),
             "QWEN_CODE_NO_RELAUNCH": "true",
+            "QWEN_CODE_LEGACY_MCP_BLOCKING": "1",  # Or a first prompt could lack the added tools.
             "QWEN_USAGE_STATISTICS_ENABLED": "false",
         }
         for name, content in (("SYSTEM_SETTINGS", _settings(spec)), ("TRUSTED_FOLDERS", trust)):
@@ -58,7 +64,7 @@ class QwenCode(Agent):
         arguments = [f"--auth-type={kind}", "--approval-mode=default"]
         if instructions := instructions_of(spec):
             arguments.append(f"--append-system-prompt={instructions}")
-        return Start(arguments, env)
+        return Start(arguments, env, cwd=places.setup)
 
 
 def _settings(spec: SessionSpec) -> Json:
@@ -71,7 +77,9 @@ def _settings(spec: SessionSpec) -> Json:
         generation["modalities"] = {"image": True}
     # These would fetch from outside the commands' sandbox.
     fetching = ("web_fetch", "web_search") if spec.tool_sandbox else ()
-    return {
+    servers = [HOST_SERVER, *(tool.server for tool in spec.tools)]
+    untrusted = {"disableAllHooks": True, "mcp": {"allowed": servers}}
+    return ({} if spec.trust_workspace else untrusted) | {
         "general": {"enableAutoUpdate": False},
         "security": {"folderTrust": {"enabled": True}},
         "context": {"includeDirectories": list(map(str, spec.add_dirs))},

@@ -5,9 +5,12 @@ import sys
 from pathlib import Path
 
 from omniloop.home.discovery import announcements
+from omniloop.install.acp_agents import ACP_AGENTS
 from omniloop.testing import LocalSystem
 
 ENGINES = ("in-process", "claude-code", "codex", "pi")
+ACP_ENGINES = tuple(ACP_AGENTS)
+"""Only the tests in tests/engine_acp run on these."""
 ROUTES_OF = {
     "in-process": ("anthropic", "responses", "completions", "bedrock"),
     "claude-code": ("anthropic", "bedrock"),
@@ -21,6 +24,10 @@ FAKE_COMMAND = [sys.executable, "-P", str(Path(__file__).with_name("fake_engine.
 def fake_config(engine="", router=""):
     """TOML that adds the fake engine, with more lines for its table and for the router's."""
     return f"[router]\n{router}\n[engines.fake]\ncommand = {json.dumps(FAKE_COMMAND)}\n{engine}\n"
+
+
+def acp_config(engine, command=None, more=""):
+    return f"[engines.{engine}]\nacp = {json.dumps(command or ACP_AGENTS[engine][1])}\n{more}\n"
 
 
 def address_of(system, engine):

@@ -25,7 +25,7 @@ ACP_AGENTS = {
 
 
 def install_acp_agent(name: str, progress: Progress) -> None:
-    """Fetches the agent, and puts its command where the service looks first. It is safe to repeat."""
+    """Fetches the agent, and puts its command where the service looks first."""
     release, (command, *_) = ACP_AGENTS[name]
     node = ensure(NODE, progress)
     words = [node, release.program]

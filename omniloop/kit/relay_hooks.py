@@ -21,6 +21,9 @@ class CallOutcome:
 class RelayHooks:
     """By default, calls and replies pass as they are. `headers` are those of the agent's call."""
 
+    padding = b""
+    """This follows each piece of a streamed reply, for an agent that holds its last event back."""
+
     def subagent_of(self, headers: Mapping[str, str]) -> str | None:
         """Returns the key of the subagent that makes a call, or None for the session's own agent.
 

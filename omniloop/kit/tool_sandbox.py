@@ -35,7 +35,7 @@ class SandboxOptions:
     spare_bubblewrap: Path | None = None
     """This is used on a machine that has no other."""
     uses_runner: bool = True
-    """If an agent's commands cannot go through `runner`, the kit refuses what only that enforces."""
+    """If its commands cannot go through `runner`, the kit refuses what only that enforces."""
 
 
 @dataclass

@@ -33,7 +33,7 @@ class ToolServer:
         self._calls: dict[tuple[str, object], asyncio.Future[ToolOutcome]] = {}
 
     async def answer(self, server: str, message: Json) -> Json:
-        """Returns the response. A notification gets an empty result, and a cancelled call an error."""
+        """Returns the response. For a notification that is empty, and for a cancel an error."""
         result = await self._result(server, message)
         outcome = _NOT_AVAILABLE if result is None else {"result": result}
         return {"jsonrpc": "2.0", "id": message.get("id"), **outcome}
@@ -75,13 +75,12 @@ class HttpToolServer:
     """Serves a `ToolServer` on a port of loopback that no sandboxed command can reach."""
 
     def __init__(self, server: ToolServer) -> None:
-        self.authorization = f"Bearer {secrets.token_urlsafe()}"
-        """The agent must send this in its `Authorization` header."""
+        self._secret = secrets.token_urlsafe()
         self._server = server
         self._stack = AsyncExitStack()
 
     async def start(self) -> dict[str, str]:
-        """Listens, and returns the URL of each server."""
+        """Listens, and returns each server's URL, which holds the secret that lets a caller in."""
         handler = web.Server(self._serve, access_log=None, handler_cancellation=True)
         runner = web.ServerRunner(handler, shutdown_timeout=0.1)
         await runner.setup()
@@ -89,20 +88,22 @@ class HttpToolServer:
         await web.TCPSite(runner, "127.0.0.1", 0).start()
         port = runner.addresses[0][1]
         self._stack.enter_context(closing(PortMark(port)))
-        return {name: f"http://127.0.0.1:{port}/{name}" for name in self._server.names}
+        return {
+            name: f"http://127.0.0.1:{port}/{self._secret}/{name}" for name in self._server.names
+        }
 
     async def close(self) -> None:
         """Stops listening, and withdraws the calls that wait."""
         await self._stack.aclose()
 
     async def _serve(self, http: web.BaseRequest) -> web.StreamResponse:
-        given = http.headers.get("Authorization", "").encode(errors="replace")
-        if not hmac.compare_digest(given, self.authorization.encode()):
-            raise web.HTTPForbidden
+        secret, _, name = http.path[1:].partition("/")
+        if not hmac.compare_digest(secret.encode(errors="replace"), self._secret.encode()):
+            raise web.HTTPNotFound
         if http.method != "POST":
             raise web.HTTPMethodNotAllowed(http.method, ["POST"])
         message = await http.clone(client_max_size=MAX_NATIVE_LINE_BYTES).json()
-        answering = asyncio.create_task(self._server.answer(http.path[1:], message))
+        answering = asyncio.create_task(self._server.answer(name, message))
         if "id" not in message:
             await answering
             return web.Response(status=202)

@@ -66,7 +66,7 @@ def test_acpx_holds_a_conversation(system, model, workspace, phrase):
             agent,
             "--approve-all",
             "--ttl",
-            "1",
+            "60",
             "--format",
             "json",
         ]
@@ -84,10 +84,12 @@ def test_acpx_holds_a_conversation(system, model, workspace, phrase):
     model.on(phrase, Shell("touch made", escalate=True), "Made.")
     again = model.on(f"again {phrase}", "Again.")
     acpx("sessions", "new")
-    assert said(acpx("prompt", phrase)) == "Made."
+    try:
+        assert said(acpx("prompt", phrase)) == "Made."
+        acpx("set", "effort", "high")
+        assert said(acpx("prompt", f"again {phrase}")).endswith("Again.")
+    finally:
+        acpx("sessions", "close")
     assert (workspace / "made").exists()
-    acpx("set", "effort", "high")
-    assert said(acpx("prompt", f"again {phrase}")).endswith("Again.")
-    acpx("sessions", "close")
     assert "Made." in [message.text for message in again.requests[0].messages]
     assert again.requests[0].body["reasoning"]["effort"] == "high"

@@ -18,6 +18,8 @@ from omniloop.service.status import CallError, Reason
 from omniloop.testing import CallTool
 from omniloop.v1 import router_pb2
 from tests.capability_table import PAGE, declared_engines, render
+from tests.cli.harness import OMNILOOP
+from tests.gateway.harness import gateway
 from tests.systems import ENGINES
 from tests.tools import path_of
 
@@ -91,6 +93,18 @@ def test_the_readmes_grpcurl_lines_list_create_and_prompt(system, model, workspa
     *_, answer, end = (event for piece in pieces for event in piece["events"])
     assert answer["message"]["content"] == [{"text": "Scraps."}]
     assert end["turn_ended"]["reason"] == "TURN_END_REASON_COMPLETED"
+
+
+@pytest.mark.engines("pi")
+def test_the_curl_lines_create_and_prompt(system, model, workspace):
+    model.on("What is in this folder?", "Scraps.")
+    (example,) = blocks(ROOT / "docs/http.md", "sh")
+
+    with gateway(system) as running:
+        example = example.replace("http://127.0.0.1:7422", running.url)
+        output = run_example(system, ["sh", "-ec"], example, workspace, str(OMNILOOP.parent))
+
+    assert '"textDelta":"Scraps."' in output
 
 
 @pytest.mark.engines(*ENGINES)

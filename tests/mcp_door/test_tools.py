@@ -58,14 +58,15 @@ async def test_a_session_gets_no_more_than_the_command_line_grants(system, clien
 
     await until(lambda: client.get_turn(second).ended.reason == v1.TURN_END_REASON_CANCELLED)
     client.delete_session(foreign)
-    assert len(sessions := list(client.list_sessions(cwd=workspace))) == 2
+    sessions = list(client.list_sessions(cwd=workspace))
+    assert len(sessions) == 2
     for session in sessions:
         granted = session.permissions
         assert (granted.sandbox, granted.approvals) == (
             v1.SANDBOX_MODE_READ_ONLY,
             v1.APPROVAL_POLICY_NEVER,
         )
-        assert not (session.mcp_servers or granted.trust_workspace or granted.trust_user_settings)
+        assert not any([session.mcp_servers, granted.trust_workspace, granted.trust_user_settings])
 
 
 @pytest.mark.engines("pi", "codex")

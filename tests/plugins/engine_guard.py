@@ -21,6 +21,8 @@ _NATIVE_PATHS = {
     "/claude_agent_sdk/_bundled/": "claude-code",
     "/codex_cli_bin/": "codex",
     f"{sys.prefix}/share/omniloop/pi/": "pi",
+    f"{sys.prefix}/share/omniloop/bin/opencode": "opencode",
+    f"{sys.prefix}/share/omniloop/bin/qwen": "qwen-code",
 }
 
 

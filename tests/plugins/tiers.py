@@ -13,9 +13,10 @@ from pathlib import Path
 import pytest
 
 from tests.plugins import engine_guard
-from tests.systems import ENGINES
+from tests.systems import ACP_ENGINES, ENGINES
 
 _DRIVER_FIXTURES = {"dsh": "in-process", "claude": "claude-code", "codex": "codex", "pi": "pi"}
+_ALL = (*ENGINES, *ACP_ENGINES)
 _HEAVY_FIXTURES = {"browser", "compose", "manifests"}
 _GUARD_FOLDER = pytest.StashKey[Path]()
 
@@ -29,7 +30,7 @@ class Needs:
     """It needs a browser, network namespaces, a package registry or a like tool."""
 
     def is_in(self, tier):
-        if tier in ENGINES:
+        if tier in _ALL:
             return self.engines == {tier} and not self.is_heavy
         return bool(self.engines or self.is_heavy) == (tier == "rest")
 
@@ -43,10 +44,10 @@ def needs_of(item):
     """Works a test's needs out from its markers, its `engine` parameter and its fixtures."""
     fixtures = set(item.fixturenames)
     engines = {engine for mark in item.iter_markers("engines") for engine in mark.args}
-    if unknown := engines - set(ENGINES):
-        raise pytest.UsageError(f"{item.nodeid} names {unknown}. The engines are {ENGINES}.")
+    if unknown := engines - set(_ALL):
+        raise pytest.UsageError(f"{item.nodeid} names {unknown}. The engines are {_ALL}.")
     engines |= {_DRIVER_FIXTURES[name] for name in fixtures & _DRIVER_FIXTURES.keys()}
-    if hasattr(item, "callspec") and item.callspec.params.get("engine") in ENGINES:
+    if hasattr(item, "callspec") and item.callspec.params.get("engine") in _ALL:
         engines.add(item.callspec.params["engine"])
     if "engines" in fixtures and not engines:
         engines = set(engines_of_run(item.config))
@@ -67,7 +68,7 @@ def needs(request):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--tier", choices=["quick", "rest", *ENGINES], help="run only this tier")
+    parser.addoption("--tier", choices=["quick", "rest", *_ALL], help="run only this tier")
     parser.addoption("--no-skips", action="store_true", help="fail what would be left out")
 
 

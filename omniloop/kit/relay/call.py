@@ -120,7 +120,7 @@ class Call:
                 self._has_passed_on = True
                 if see:
                     see(ready)
-                await self._write(ready, headers)
+                await self._write(ready + self._caller.hooks.padding, headers)
 
         ready = b""
         try:

@@ -74,10 +74,11 @@ class Probes:
     async def succeeding(self, session: v1.SessionSetup, commands: dict[str, str]) -> set[str]:
         """Runs named commands, and returns the names of those that succeed."""
         marks = {name: new_id() for name in commands}
-        lines = [f"({commands[name]}) >/dev/null 2>&1 && echo {marks[name]}" for name in commands]
+        # The quotes keep a mark out of a result that only repeats the command.
+        lines = [f"({commands[it]}) >/dev/null 2>&1 && echo ''{marks[it]}" for it in commands]
         turn = await self.use(session, Shell("\n".join([*lines, "echo $((1000 + 234))5"])))
         output = turn.text(v1.ROLE_TOOL)
-        require("12345" in output, f"The commands did not run: {output[:200]!r}")
+        require("12345" in output, f"The commands did not run: {output[-200:]!r}")
         return {name for name, mark in marks.items() if mark in output.split()}
 
     async def use(self, session: v1.SessionSetup, tool: PortableTool) -> TrialTurn:
