@@ -33,7 +33,8 @@ _RECORD_FRAMES = """() => {
 }"""
 _WAIT_FOR_PAINT = """async () => {
     const frame = () => new Promise(requestAnimationFrame);
-    while (!(document.querySelector(".turn-end") && document.querySelector(".sessions a"))) await frame();
+    const has = (selector) => document.querySelector(selector);
+    while (!(has(".turn-end") && has(".sessions a"))) await frame();
     await frame();
     return performance.now();
 }"""
