@@ -57,9 +57,14 @@ class Call:
         return str(self.arguments.get("command") or self.fields.get("title", "")) * is_shell
 
     @property
+    def is_edit(self) -> bool:
+        """An agent may do a command such as `sed -i` in its own process, and shows its diff then."""
+        return self.kind == v1.TOOL_KIND_EDIT or bool(self.diffs)
+
+    @property
     def paths(self) -> list[str]:
         """The files that it names, if it is a file tool."""
-        if self.kind in (v1.TOOL_KIND_SHELL, v1.TOOL_KIND_OTHER):
+        if self.kind in (v1.TOOL_KIND_SHELL, v1.TOOL_KIND_OTHER) and not self.is_edit:
             return []
         named = [str(location["path"]) for location in self.fields.get("locations", ())]
         return list(dict.fromkeys([*named, *(diff.path for diff in self.diffs)]))

@@ -48,9 +48,10 @@ def outcome(options: list[Json], *, allows: bool) -> Json:
 async def _objection(call: Call, spec: SessionSpec, sandbox: ToolSandbox) -> Objection | None:
     if call.acp_kind == "fetch" and "url" in call.arguments:
         return await sandbox.check_url(str(call.arguments["url"]))
-    is_edit = call.kind == v1.TOOL_KIND_EDIT
-    if is_edit and not call.paths:
+    if call.is_edit and call.command and (denial := sandbox.check_command(call.command)):
+        return denial
+    if call.is_edit and not call.paths:
         return Objection("The edit does not say which file it would change.", is_final=True)
-    use: FileUse = "write" if is_edit else "read"  # What is hidden, the agent cannot search.
+    use: FileUse = "write" if call.is_edit else "read"  # What is hidden, the agent cannot search.
     found = [it for path in call.paths if (it := await sandbox.check_file(spec.cwd / path, use))]
     return max(found, key=lambda objection: objection.is_final, default=None)

@@ -1,6 +1,5 @@
 """Holds the parts of the router that its links, jobs and calls share."""
 
-from omniloop.config.live import LiveConfig
 from router_service.engines.instance import Instances
 from router_service.engines.scheduler import Scheduler
 from router_service.log.hidden import HiddenSessions
@@ -8,13 +7,14 @@ from router_service.log.watchers import Watchers
 from router_service.log.webhooks import Webhooks
 from router_service.log.writers import LogWriters
 from router_service.notifier import Notifier
+from router_service.policy.lent_routes import ConfigWithLentRoutes
 from router_service.store import Store
 
 
 class Core:
     """The shared parts. None of them touches the network."""
 
-    def __init__(self, config: LiveConfig, store: Store) -> None:
+    def __init__(self, config: ConfigWithLentRoutes, store: Store) -> None:
         self.config = config
         self.store = store
         self.changed = Notifier()

@@ -9,7 +9,6 @@ import structlog
 import uvloop
 from msgspec.structs import replace
 
-from omniloop.config.live import LiveConfig
 from omniloop.home import router_token
 from omniloop.home.discovery import ROUTER, announced
 from omniloop.service.command import Launch, run_service
@@ -21,6 +20,7 @@ from router_service.calls import Servicer
 from router_service.core import Core
 from router_service.engines.directory import EngineDirectory
 from router_service.jobs.running import running_jobs
+from router_service.policy.lent_routes import ConfigWithLentRoutes
 from router_service.store import Store
 
 _SERVICE = router_pb2.DESCRIPTOR.services_by_name["RouterService"].full_name
@@ -36,7 +36,7 @@ def serve() -> None:
 @asynccontextmanager
 async def running_router(home: Path, listen: str | None) -> AsyncIterator[Core]:
     """Runs a router on this event loop for as long as the block runs."""
-    config = LiveConfig(home)
+    config = ConfigWithLentRoutes(home)
     listening = replace(config.get().router, listen=listen or config.get().router.listen)
     guard = Guard(router_token(home, create=True), "`omniloop token` prints the router's.")
     async with AsyncExitStack() as stack:

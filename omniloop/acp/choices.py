@@ -44,7 +44,7 @@ class Choices:
             given.get("engine") or settings.default_engine,
             given.get("model") or settings.default_model or NATIVE_ROUTE,
             given.get("reasoning_effort") or _DEFAULT_EFFORT,
-            given.get("sandbox") or Sandbox.READ_ONLY.value,
+            _PLAN if given.get("planning") else given.get("sandbox") or Sandbox.READ_ONLY.value,
         )
 
     def arguments(self, *options: str) -> dict[str, Any]:

@@ -138,5 +138,9 @@ class Follower:
             return  # It still waits, for the console or for the editor's return.
         except RequestError:
             response = refusal(_EDITOR_FAILED)
-        if response:
+        if not response:
+            return
+        try:
             await self._client.deliver(self.session_id, asked.id, response)
+        except CallError as error:  # The turn must not wait for an answer that will never come.
+            await self._client.deliver(self.session_id, asked.id, refusal(str(error)))

@@ -25,6 +25,10 @@ def read_prompt(blocks: Iterable[object]) -> tuple[str, list[bytes]]:
             ):
                 words.append(f" {_name_of(uri)} ")
                 quoted.append(quoted_file(_name_of(uri), text))
+            case schema.EmbeddedResourceContentBlock(
+                resource=schema.BlobResourceContents(uri=uri, mime_type=media_type)
+            ) if not (media_type or "").lower().startswith("image/"):
+                words.append(f" {_name_of(uri)} ")  # The agent can open what it cannot be shown.
             case (
                 schema.ImageContentBlock(data=data)
                 | schema.EmbeddedResourceContentBlock(

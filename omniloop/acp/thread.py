@@ -19,6 +19,7 @@ from omniloop.acp.choices import Catalogue, Choices
 from omniloop.acp.editor_tools import EditorTools
 from omniloop.acp.follower import Editor, Follower
 from omniloop.acp.updates import Json, said
+from omniloop.capabilities import Capability
 from omniloop.client import AsyncClient, CallError
 from omniloop.errors import OmniloopError
 from omniloop.service.status import Reason
@@ -38,6 +39,8 @@ class Setup:
     """The names of the editor's MCP servers that may run. "all" stands for each."""
     start_engine: Callable[[str], object] = lambda _: None
     """It blocks until an engine serves, or has failed to."""
+    warning: str = ""
+    """Each thread shows this once."""
 
 
 @dataclass
@@ -87,7 +90,7 @@ class Thread:
         self._tasks = Tasks()
         self._tools = EditorTools(self._tasks)
         self._server_names: list[str] = []
-        self._remarks: list[str] = []
+        self._remarks = [shared.setup.warning] if shared.setup.warning else []
         self._follower: Follower | None = None
         self._changing = asyncio.Lock()
         self._context_window = 0
@@ -114,12 +117,12 @@ class Thread:
 
     async def resume(self, session: v1.Session, *, replays: bool) -> None:
         """Takes up a session that exists, with this editor's tools."""
-        names = list(dict.fromkeys([*session.mcp_servers, *self._server_names]))
-        # Another host's tools are not ours to take away.
-        owns_tools = _LABEL in session.labels or not session.tools
-        tools = self._tools.declarations if owns_tools else list(session.tools)
-        if (names, tools) != (list(session.mcp_servers), list(session.tools)):
-            await self._client.update_session(session.id, mcp_servers=names, tools=tools)
+        await asyncio.to_thread(self._shared.setup.start_engine, session.engine)
+        if _LABEL in session.labels:  # What another host's session has is not ours to change.
+            servers, tools = await self._usable_tools(session.engine)
+            names = list(dict.fromkeys([*session.mcp_servers, *servers]))
+            if (names, tools) != (list(session.mcp_servers), list(session.tools)):
+                await self._client.update_session(session.id, mcp_servers=names, tools=tools)
         follower = await self._attach(session)
         if replays or session.open_interaction_count:
             await follower.catch_up(replays=replays)
@@ -191,17 +194,30 @@ class Thread:
         await asyncio.to_thread(setup.start_engine, self._choices.engine)
         arguments = {"approvals": "ask", "safe_defaults": True, **setup.defaults}
         arguments |= self._choices.arguments()
-        names = dict.fromkeys([*arguments.pop("mcp_servers", ()), *self._server_names])
+        servers, tools = await self._usable_tools(self._choices.engine)
+        names = dict.fromkeys([*arguments.pop("mcp_servers", ()), *servers])
         session = await self._client.create_session(
             cwd=self._cwd,
             key=_KEY_PREFIX + self.id,
             labels={_LABEL: self.id},
-            tools=self._tools.declarations,
+            tools=tools,
             mcp_servers=list(names),
             **arguments,
         )
         self._remarks += filter(None, [session.route_problem])
         return session
+
+    async def _usable_tools(self, engine_id: str) -> tuple[list[str], list[v1.HostTool]]:
+        """Returns those of the editor's servers and tools that the engine can be given."""
+        wanted = (self._server_names, self._tools.declarations)
+        if not any(wanted):
+            return wanted
+        engines = await self._client.list_engines()
+        able = [it for e in engines if e.id == engine_id for it in e.description.capabilities]
+        usable = (wanted[0] * (Capability.MCP in able), wanted[1] * (Capability.HOST_TOOLS in able))
+        if usable != wanted:
+            self._remarks.append(f"{engine_id} cannot take the editor's MCP servers.")
+        return usable
 
     async def _hand_off(self, chosen: Choices) -> None:
         source = await self._client.get_session(self.session_id)

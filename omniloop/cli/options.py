@@ -148,8 +148,7 @@ _SESSION_OPTIONS = (
     *(profile_option, cwd_option, sandbox_option, *_TRUST_OPTIONS, *_LIMIT_OPTIONS, _EFFORT_OPTION),
     click.option("--title", metavar="TEXT", help="For lists of sessions."),
 )
-_NEW_SESSION_OPTIONS = (
-    label_option,
+_AGENT_OPTIONS = (
     click.option(
         "--env",
         metavar="NAME[=VALUE]",
@@ -157,6 +156,10 @@ _NEW_SESSION_OPTIONS = (
         help="A variable for the tools, by default with your value. Repeatable.",
     ),
     click.option("--instructions", metavar="TEXT", help="Add to the engine's system prompt."),
+)
+_NEW_SESSION_OPTIONS = (
+    label_option,
+    *_AGENT_OPTIONS,
     click.option(
         "--tools",
         "tools_file",
@@ -178,9 +181,12 @@ _WORKTREE_OPTIONS = (
         "--setup", metavar="COMMAND", help="Run this in the new worktree, in the sandbox."
     ),
 )
+_PLAN_OPTION = click.option(
+    "--plan", is_flag=True, help="Plan first, and act once the plan is approved."
+)
 _OF_ONE_SESSION = (
     click.option("--worktree", is_flag=True, help="Work in a git worktree and branch of its own."),
-    click.option("--plan", is_flag=True, help="Plan first, and act once the plan is approved."),
+    _PLAN_OPTION,
 )
 
 
@@ -208,7 +214,7 @@ def comparison_options(command: F) -> F:
 def editor_options(command: F) -> F:
     """Adds an option for each field that all of an editor's new sessions can share."""
     shared = (profile_option, sandbox_option, *_TRUST_OPTIONS, *_LIMIT_OPTIONS, _EFFORT_OPTION)
-    return _with((*_ENGINE_OPTIONS, *shared, mcp_option), command)
+    return _with((*_ENGINE_OPTIONS, *shared, *_AGENT_OPTIONS, _PLAN_OPTION, mcp_option), command)
 
 
 def limit_options(command: F) -> F:

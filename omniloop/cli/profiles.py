@@ -46,3 +46,11 @@ def is_from_profile(name: str) -> bool:
     """Tells whether the running command has an option's value only from its profile."""
     source = click.get_current_context().get_parameter_source(name)
     return source is click.core.ParameterSource.DEFAULT_MAP
+
+
+def refuse_unused_keys() -> None:
+    """Refuses a profile that sets what the running command has no option for."""
+    context = click.get_current_context()
+    if unused := set(context.default_map or ()) - {it.name for it in context.command.params}:
+        words = ", ".join(sorted(unused))
+        raise OmniloopError(f"`omniloop {context.info_name}` cannot keep the profile's {words}.")

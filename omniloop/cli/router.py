@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,9 +12,8 @@ from omniloop.cli.screen import Screen
 from omniloop.client import CallError, Client
 from omniloop.errors import OmniloopError
 from omniloop.home import find_home
-from omniloop.home.discovery import announcements
 from omniloop.service.status import Reason
-from omniloop.supervisor import detached
+from omniloop.supervisor.lasting import start_lasting
 from omniloop.supervisor.locks import Lock
 from omniloop.supervisor.on_demand import router_running
 
@@ -90,6 +89,15 @@ class RouterConnection:
                 engine.problem.CopyFrom(v1.Problem(message=failures[engine.id]))
         return engines
 
+    def lasting_problem(self) -> str:
+        """Says so if the services will stop once no command uses them."""
+        if self.home is None or not Lock.ON_DEMAND.is_held(self.home):
+            return ""
+        return (
+            "omniloop's services were started on demand, so they and their turns stop with the "
+            "last command that uses them. To keep them, start `omniloop up --detach` first."
+        )
+
     def port_problem(self) -> str:
         """Says what has the configured address, if this router was started on demand on another."""
         if self.home is None or not Lock.ON_DEMAND.is_held(self.home):
@@ -119,9 +127,8 @@ def connect(
     with ExitStack() as stack:
         screen = stack.enter_context(Screen())
         home = None if os.environ.get("OMNILOOP_ADDRESS", "").strip() else find_home()
-        if home and is_lasting and not (Lock.SERVICES.is_held(home) or announcements(home)):
-            with suppress(OmniloopError):  # Then services are started on demand, or say why not.
-                detached.start(home, None)
+        if home and is_lasting:
+            start_lasting(home)
         if home:
             likely = None if every_engine else [engine for engine in engines if engine]
             progress = (lambda _: None) if is_quiet else screen.activity

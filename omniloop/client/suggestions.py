@@ -34,6 +34,32 @@ class SuggestionApi(Api[TurnT]):
         return response.check
 
     @blocking_or_async
+    async def lend_route(
+        self,
+        name: str,
+        api: str,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        headers: dict[str, str] | None = None,
+        key_source: str | None = None,
+        context_window: int | None = None,
+        max_output_tokens: int | None = None,
+    ) -> None:
+        """Gives the router a route and its key, which it forgets when it stops."""
+        await self._call(
+            v1.LendRouteRequest,
+            name=name,
+            api=api,
+            base_url=base_url,
+            api_key=api_key,
+            headers=headers,
+            key_source=key_source,
+            context_window=context_window,
+            max_output_tokens=max_output_tokens,
+        )
+
+    @blocking_or_async
     async def preview_commands(
         self,
         cwd: str | os.PathLike[str],

@@ -60,12 +60,8 @@ class Log:
         return _ENGINES[0]
 
     def image(self, attachment_id: str) -> bytes | None:
-        """The bytes of an image, if dsh still has them and omniloop can take them."""
-        if match := _DIGEST.fullmatch(attachment_id):
-            path = self.home / "attachments/v1/objects" / match[1][:2] / match[1]
-            if path.is_file() and path.stat().st_size <= MAX_ATTACHMENT_BYTES:
-                return path.read_bytes()
-        return None
+        """See `read_image`."""
+        return read_image(self.home, attachment_id)
 
     def _recorded_engine(self, path: Path) -> str:
         try:
@@ -80,6 +76,15 @@ class Log:
             case {"engine": str(engine)}:
                 raise OmniloopError(f"Its engine record, {path}, names {engine[:100]!r}.")
         raise OmniloopError(f"Its engine record, {path}, is damaged.")
+
+
+def read_image(home: Path, attachment_id: str) -> bytes | None:
+    """The bytes of an image, if dsh still has them and omniloop can take them."""
+    if match := _DIGEST.fullmatch(attachment_id):
+        path = home / "attachments/v1/objects" / match[1][:2] / match[1]
+        if path.is_file() and path.stat().st_size <= MAX_ATTACHMENT_BYTES:
+            return path.read_bytes()
+    return None
 
 
 def session_folders(home: Path) -> list[Path]:

@@ -66,6 +66,9 @@ class Api:
                 # An EventSource gives up for good at any other status.
                 return web.Response(body=OPENING + error_event(error), headers=HEADERS)
             return refusal(error)
+        except web.RequestPayloadError:
+            message = "The body cannot be read. Check its Content-Encoding and its length."
+            return refusal(CallError(Reason.INVALID_FIELD, message))
 
     def _metadata(self, http: web.Request) -> Metadata:
         authorization, trace = self._authorize(http), http.headers.get("traceparent", "")

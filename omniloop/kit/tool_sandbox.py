@@ -104,6 +104,9 @@ class ToolSandbox(Protocol):
     async def check_file(self, path: Path, use: FileUse) -> Objection | None:
         """Checks an absolute path, before a tool that runs outside the sandbox uses it."""
 
+    def check_command(self, command: str) -> Objection | None:
+        """Checks the deny rules, for a command that the agent would carry out without a shell."""
+
     async def check_url(self, url: str) -> Objection | None:
         """Checks a URL that the agent would fetch itself. It asks for any approval that is due."""
 

@@ -1,6 +1,8 @@
 """Defines the tools. Their docstrings are what the calling model reads."""
 
 import asyncio
+import os
+import signal
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import wraps
@@ -19,6 +21,7 @@ from omniloop.content.text import capped
 from omniloop.errors import OmniloopError
 from omniloop.limits import KIB
 from omniloop.mcp_server.grant import Grant
+from omniloop.vocabulary import Sandbox
 
 _MAX_TEXT_BYTES = 80 * KIB
 _DEFAULT_WAIT_SECONDS = 50  # Many clients give a call a minute.
@@ -65,6 +68,8 @@ class _Tools:
         """Gives a task to a new session of a coding agent, and returns at once with its id."""
         client, grant = self._client, self._grant
         arguments = grant.arguments(engine, model, folder, writes=writes)
+        if worktree and grant.sandbox is Sandbox.READ_ONLY:
+            raise OmniloopError("A worktree adds a branch, and this server may not write.")
         async with self._starting:
             if len(self._sessions) >= grant.max_sessions:
                 raise OmniloopError(f"This server starts {grant.max_sessions} sessions at most.")
@@ -154,10 +159,21 @@ async def serve(client: AsyncClient, grant: Grant, start_engine: Callable[[str],
         server.add_tool(_explaining(reader), annotations=reading, structured_output=False)
     for actor in (tools.start_session, tools.send_message, tools.cancel):
         server.add_tool(_explaining(actor), structured_output=False)
+    signalled: asyncio.Queue[int] = asyncio.Queue()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, signalled.put_nowait, number)
+
+    async def stop_at_a_signal() -> None:
+        number = await signalled.get()
+        await tools.cancel_all()
+        os._exit(128 + number)  # The library's read of stdin cannot be interrupted.
+
+    stopping = asyncio.create_task(stop_at_a_signal())
     try:
         await server.run_stdio_async()
     finally:
         await tools.cancel_all()
+        stopping.cancel()
 
 
 def _explaining(tool: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:

@@ -444,6 +444,97 @@ class AddRouteResponse(_message.Message):
 Global___AddRouteResponse: _TypeAlias = AddRouteResponse  # noqa: Y015
 
 @_typing.final
+class LendRouteRequest(_message.Message):
+    """Describes a route that a host has settings and a key for."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class HeadersEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    NAME_FIELD_NUMBER: _builtins.int
+    API_FIELD_NUMBER: _builtins.int
+    BASE_URL_FIELD_NUMBER: _builtins.int
+    API_KEY_FIELD_NUMBER: _builtins.int
+    HEADERS_FIELD_NUMBER: _builtins.int
+    KEY_SOURCE_FIELD_NUMBER: _builtins.int
+    CONTEXT_WINDOW_FIELD_NUMBER: _builtins.int
+    MAX_OUTPUT_TOKENS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Sessions name it as "name/model". It replaces a lent route of this name, and must not be the
+    name of a configured one.
+    """
+    api: _builtins.str
+    """The wire format, as a route in the config takes it."""
+    base_url: _builtins.str
+    """The endpoint. Default: that of the API's maker."""
+    api_key: _builtins.str
+    """Empty for a server that needs none."""
+    key_source: _builtins.str
+    """Where the host's user sets the key, as a sentence for a person."""
+    context_window: _builtins.int
+    """The context window of its models in tokens, or 0 for the catalogue's."""
+    max_output_tokens: _builtins.int
+    """Their output limit in tokens, or 0 for the catalogue's."""
+    @_builtins.property
+    def headers(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """More headers for each call."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        api: _builtins.str = ...,
+        base_url: _builtins.str = ...,
+        api_key: _builtins.str = ...,
+        headers: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        key_source: _builtins.str = ...,
+        context_window: _builtins.int = ...,
+        max_output_tokens: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api", b"api", "api_key", b"api_key", "base_url", b"base_url", "context_window", b"context_window", "headers", b"headers", "key_source", b"key_source", "max_output_tokens", b"max_output_tokens", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LendRouteRequest: _TypeAlias = LendRouteRequest  # noqa: Y015
+
+@_typing.final
+class LendRouteResponse(_message.Message):
+    """The route can be used."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LendRouteResponse: _TypeAlias = LendRouteResponse  # noqa: Y015
+
+@_typing.final
 class ListMcpServersRequest(_message.Message):
     """Asks for the MCP servers."""
 

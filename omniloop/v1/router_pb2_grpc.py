@@ -68,6 +68,11 @@ class RouterServiceStub:
                 request_serializer=omniloop_dot_v1_dot_router__pb2.AddRouteRequest.SerializeToString,
                 response_deserializer=omniloop_dot_v1_dot_router__pb2.AddRouteResponse.FromString,
                 _registered_method=True)
+        self.LendRoute = channel.unary_unary(
+                '/omniloop.v1.RouterService/LendRoute',
+                request_serializer=omniloop_dot_v1_dot_router__pb2.LendRouteRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_router__pb2.LendRouteResponse.FromString,
+                _registered_method=True)
         self.ListMcpServers = channel.unary_unary(
                 '/omniloop.v1.RouterService/ListMcpServers',
                 request_serializer=omniloop_dot_v1_dot_router__pb2.ListMcpServersRequest.SerializeToString,
@@ -278,6 +283,14 @@ class RouterServiceServicer:
     def AddRoute(self, request, context):
         """Tries a provider, and if it answers, writes it to the config as the first route. It is refused
         once the config has a route, or limits what sessions may do.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def LendRoute(self, request, context):
+        """Gives the router a route of the host's own, with its key. The router holds it in memory only,
+        so lend it again before each prompt. It is refused if the config limits what sessions may do.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -543,6 +556,11 @@ def add_RouterServiceServicer_to_server(servicer, server):
                     servicer.AddRoute,
                     request_deserializer=omniloop_dot_v1_dot_router__pb2.AddRouteRequest.FromString,
                     response_serializer=omniloop_dot_v1_dot_router__pb2.AddRouteResponse.SerializeToString,
+            ),
+            'LendRoute': grpc.unary_unary_rpc_method_handler(
+                    servicer.LendRoute,
+                    request_deserializer=omniloop_dot_v1_dot_router__pb2.LendRouteRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_router__pb2.LendRouteResponse.SerializeToString,
             ),
             'ListMcpServers': grpc.unary_unary_rpc_method_handler(
                     servicer.ListMcpServers,
@@ -854,6 +872,33 @@ class RouterService:
             '/omniloop.v1.RouterService/AddRoute',
             omniloop_dot_v1_dot_router__pb2.AddRouteRequest.SerializeToString,
             omniloop_dot_v1_dot_router__pb2.AddRouteResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def LendRoute(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.RouterService/LendRoute',
+            omniloop_dot_v1_dot_router__pb2.LendRouteRequest.SerializeToString,
+            omniloop_dot_v1_dot_router__pb2.LendRouteResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -54,6 +54,10 @@ class RouterServiceStub:
     """Tries a provider, and if it answers, writes it to the config as the first route. It is refused
     once the config has a route, or limits what sessions may do.
     """
+    LendRoute: _grpc.UnaryUnaryMultiCallable[_router_pb2.LendRouteRequest, _router_pb2.LendRouteResponse]
+    """Gives the router a route of the host's own, with its key. The router holds it in memory only,
+    so lend it again before each prompt. It is refused if the config limits what sessions may do.
+    """
     ListMcpServers: _grpc.UnaryUnaryMultiCallable[_router_pb2.ListMcpServersRequest, _router_pb2.ListMcpServersResponse]
     """Lists the configured MCP servers, which a session can name."""
     ListCommands: _grpc.UnaryUnaryMultiCallable[_router_pb2.ListCommandsRequest, _router_pb2.ListCommandsResponse]
@@ -150,6 +154,10 @@ class RouterServiceAsyncStub(RouterServiceStub):
     AddRoute: _aio.UnaryUnaryMultiCallable[_router_pb2.AddRouteRequest, _router_pb2.AddRouteResponse]  # type: ignore[assignment]
     """Tries a provider, and if it answers, writes it to the config as the first route. It is refused
     once the config has a route, or limits what sessions may do.
+    """
+    LendRoute: _aio.UnaryUnaryMultiCallable[_router_pb2.LendRouteRequest, _router_pb2.LendRouteResponse]  # type: ignore[assignment]
+    """Gives the router a route of the host's own, with its key. The router holds it in memory only,
+    so lend it again before each prompt. It is refused if the config limits what sessions may do.
     """
     ListMcpServers: _aio.UnaryUnaryMultiCallable[_router_pb2.ListMcpServersRequest, _router_pb2.ListMcpServersResponse]  # type: ignore[assignment]
     """Lists the configured MCP servers, which a session can name."""
@@ -274,6 +282,16 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_router_pb2.AddRouteResponse, _abc.Awaitable[_router_pb2.AddRouteResponse]]:
         """Tries a provider, and if it answers, writes it to the config as the first route. It is refused
         once the config has a route, or limits what sessions may do.
+        """
+
+    @_abc_1.abstractmethod
+    def LendRoute(
+        self,
+        request: _router_pb2.LendRouteRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_router_pb2.LendRouteResponse, _abc.Awaitable[_router_pb2.LendRouteResponse]]:
+        """Gives the router a route of the host's own, with its key. The router holds it in memory only,
+        so lend it again before each prompt. It is refused if the config limits what sessions may do.
         """
 
     @_abc_1.abstractmethod

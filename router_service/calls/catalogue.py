@@ -40,7 +40,7 @@ class CatalogueCalls(Calls):
         await self._directory.settle()
         engines = [self._engine(engine_id) for engine_id in self._directory.engine_ids()]
         response = v1.ListModelsResponse()
-        for name, provider in self._core.config.get().providers.items():
+        for name, provider in self._core.config.from_file().providers.items():
             problem = None
             try:
                 read_key(provider)
@@ -78,12 +78,12 @@ class CatalogueCalls(Calls):
     async def ListPresets(
         self, request: v1.ListPresetsRequest, context: Any
     ) -> v1.ListPresetsResponse:
-        problem = first_route.obstacle(self._core.config.get(), self._core.config.home)
+        problem = first_route.obstacle(self._core.config)
         return v1.ListPresetsResponse(presets=first_route.presets(), problem=problem)
 
     async def AddRoute(self, request: v1.AddRouteRequest, context: Any) -> v1.AddRouteResponse:
         def check_allowed() -> None:
-            if problem := first_route.obstacle(self._core.config.get(), self._core.config.home):
+            if problem := first_route.obstacle(self._core.config):
                 raise CallError(Reason.NOT_ALLOWED, problem)
 
         check_fields(request)
@@ -102,6 +102,10 @@ class CatalogueCalls(Calls):
         except OmniloopError as error:
             raise CallError(Reason.ROUTE_UNAVAILABLE, str(error)) from error
         return v1.AddRouteResponse(check=check)
+
+    async def LendRoute(self, request: v1.LendRouteRequest, context: Any) -> v1.LendRouteResponse:
+        self._core.config.lend(request)
+        return v1.LendRouteResponse()
 
     async def ListMcpServers(
         self, request: v1.ListMcpServersRequest, context: Any
@@ -128,7 +132,7 @@ class CatalogueCalls(Calls):
         check_fields(request)
         if request.HasField("default_engine"):
             self._directory.check_engine(request.default_engine)
-        split_model(self._core.config.get(), request.default_model)
+        split_model(self._core.config.from_file(), request.default_model)
 
         def update(transaction: Transaction) -> v1.Settings:
             settings = transaction.tables.settings.get()

@@ -8,11 +8,12 @@ from typing import Any
 import tomlkit
 
 from omniloop import v1
-from omniloop.config import Config, ProviderConfig, config_path, parse_config
+from omniloop.config import ProviderConfig, config_path, parse_config
 from omniloop.config.editing import editing, named_tables
 from omniloop.config.presets import PRESETS
 from omniloop.errors import OmniloopError
 from omniloop.home import checked_secret, create_once
+from router_service.policy.lent_routes import ConfigWithLentRoutes
 from router_service.policy.restrictions import is_restricted
 from router_service.policy.validation import invalid
 
@@ -31,9 +32,10 @@ def presets() -> Iterator[v1.Preset]:
             )
 
 
-def obstacle(config: Config, home: Path) -> str:
+def obstacle(live: ConfigWithLentRoutes) -> str:
     """Says why no host may add a route. A route decides where every prompt and key goes."""
-    advice = f"Edit {config_path(home)}, or run `omniloop init`."
+    config = live.from_file()
+    advice = f"Edit {config_path(live.home)}, or run `omniloop init`."
     if config.providers:
         return f"The config has a route already. {advice}"
     return f"The config limits what hosts may do. {advice}" if is_restricted(config) else ""

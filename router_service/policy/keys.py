@@ -7,6 +7,7 @@ from omniloop.config import KeyReference
 from omniloop.config.key_files import read_named_key
 from omniloop.errors import OmniloopError
 from omniloop.home import checked_secret, read_secret
+from router_service.policy.lent_routes import LentRoute
 
 # No provider's key looks like these, and a provider would only answer that the key is wrong.
 _MISTAKES = {
@@ -18,6 +19,8 @@ _MISTAKES = {
 
 def read_key(reference: KeyReference) -> str | None:
     """Returns the key, or None if the table names none."""
+    if isinstance(reference, LentRoute):
+        return reference.key or None
     path, name, variable = reference.api_key_file, reference.api_key_name, reference.api_key_env
     if path and name:
         key, source = read_named_key(path, name), f"{name} in {path}"

@@ -10,6 +10,7 @@ from omniloop.errors import OmniloopError
 from omniloop.service.status import CallError, Reason
 from omniloop.vocabulary import NATIVE_ROUTE, Api, Auth
 from router_service.policy.keys import read_key
+from router_service.policy.lent_routes import LentRoute
 from router_service.policy.models import configured_model, description_of
 
 # Without one, an engine would go looking for a real key to send.
@@ -117,6 +118,8 @@ def route_of(name: str, provider: ProviderConfig, model: str, key: str = "") -> 
 
 def key_source(name: str, provider: ProviderConfig) -> str:
     """Says where a route's key is set, and what it takes for a new one to be used."""
+    if isinstance(provider, LentRoute):
+        return provider.key_source
     table = f"[providers.{name}] in omniloop.toml"
     if provider.api_key_file:
         entry = f"{provider.api_key_name} in " if provider.api_key_name else ""
@@ -144,6 +147,8 @@ def relay_settings(provider: ProviderConfig) -> list[str]:
 def _auth(provider: ProviderConfig) -> str:
     if provider.auth in list(Auth):
         return provider.auth
+    if isinstance(provider, LentRoute):  # The machine's own credentials are not the host's to use.
+        return ""
     has_key = provider.api_key_env or provider.api_key_file or provider.api_key_command
     has_header = "authorization" in map(str.lower, provider.headers)
     return Auth.AWS if provider.api == Api.BEDROCK and not (has_key or has_header) else ""

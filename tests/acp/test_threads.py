@@ -167,7 +167,7 @@ async def test_the_options_change_the_session_and_a_new_engine_takes_it_over(
     assert (new.engine, new.planning, old.engine, old.archived) == ("other", False, "fake", True)
 
 
-async def test_only_the_editors_servers_that_are_allowed_run(system, workspace):
+async def test_only_the_editors_servers_that_are_allowed_run(system, client, workspace):
     def server(name, *args):
         env = [schema.EnvVariable(name="NOTES_PASSPHRASE", value="abc")]
         return schema.McpServerStdio(name=name, command=sys.executable, args=list(args), env=env)
@@ -182,7 +182,23 @@ async def test_only_the_editors_servers_that_are_allowed_run(system, workspace):
         system, *ON_FAKE, "--editor-mcp", "my notes", "--editor-mcp", "dead"
     ) as editor:
         await editor.say(await editor.new(workspace, *servers), "call my_notes_credentials")
+        foreign = client.create_session(engine="fake", cwd=workspace).id
+        await editor.agent.load_session(
+            cwd=str(workspace), session_id=foreign, mcp_servers=servers[:1]
+        )
+    assert not client.get_session(foreign).tools
     assert editor.text().endswith("abc, backwards cba")
     assert "server dead failed" in editor.text()
     assert "--editor-mcp no" in editor.text()
     assert not mark.exists()
+
+
+async def test_a_profile_is_kept_or_refused(start_system, workspace):
+    profiles = '[profiles.a]\nplan = true\ninstructions = "Be brief."\n[profiles.b]\nmax_cost = 1'
+    system = start_system(["fake"], f"{fake_config()}\n{profiles}\n")
+    async with editor_on(system, *ON_FAKE, "--profile", "a") as editor:
+        await editor.say(await editor.new(workspace), "hello")
+    with system.client() as client:
+        (session,) = sessions_in(client, workspace)
+    assert (session.planning, session.instructions) == (True, "Be brief.")
+    assert "profile's max_cost" in Cli(system, workspace).error("acp", "--profile", "b")

@@ -1,8 +1,10 @@
 """The translation of events into ACP's updates."""
 
+from acp import schema
 from hypothesis import given
 from hypothesis import strategies as st
 
+from omniloop.acp.prompts import read_prompt
 from omniloop.acp.updates import Updates, changes_in
 from omniloop.kit import reports
 from omniloop.kit.native import diff_of
@@ -23,3 +25,9 @@ def test_a_dropped_reply_is_said_to_be_dropped_and_deltas_are_joined():
     first, remark, last = (update["content"]["text"] for update in Updates("/").of_all(events))
     assert (first, last) == ("ab", "c")
     assert "was dropped. Cut." in remark
+
+
+def test_an_embedded_file_that_is_no_image_is_named():
+    pdf = schema.BlobResourceContents(uri="file:///a.pdf", blob="AA==", mime_type="application/pdf")
+    block = schema.EmbeddedResourceContentBlock(type="resource", resource=pdf)
+    assert read_prompt([block]) == ("/a.pdf", [])

@@ -158,6 +158,22 @@ def test_a_read_only_session_edits_only_what_is_approved(
     assert "Use another name." in script.requests[2].user_text
 
 
+@pytest.mark.parametrize(
+    "limits",
+    [{"approvals": "ask"}, {"sandbox": "workspace-write", "deny": ["command:sed"]}],
+    ids=["read-only", "denied"],
+)
+def test_a_command_that_the_agent_does_by_itself_keeps_the_limits(
+    client, new_session, workspace, model, phrase, limits
+):
+    (file := workspace / "a.txt").write_text("old\n")
+    script = model.on(phrase, ReadFile(file), Shell("sed -i 's/old/new/' a.txt"), "Done.")
+
+    result = client.prompt(new_session(**limits), phrase, on_approval=lambda _: False).result()
+
+    assert (result.text, len(script.requests), file.read_text()) == ("Done.", 3, "old\n")
+
+
 def test_budgets_retries_and_cancels(client, new_session, model, phrase, workspace):
     session = new_session(sandbox="workspace-write")
     endless = model.on(phrase, lambda request: Shell(f"echo {request.step}"))

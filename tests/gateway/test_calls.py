@@ -107,6 +107,11 @@ def test_a_body_past_the_limit_is_refused_before_it_is_read(http):
     assert "32 MiB" in refusal["message"]
 
 
+def test_a_body_that_cannot_be_decoded_is_refused(http):
+    refusal = http.json("POST", "/v1/sessions", b"xx", {"Content-Encoding": "gzip"}, 400)
+    assert "Content-Encoding" in refusal["message"]
+
+
 def test_queries_take_lists_and_maps_in_either_spelling(http, new_session, phrase):
     mine, _ = new_session(labels={"team": phrase}), new_session(labels={"team": "other"})
     query = f"labels[team]={phrase}&states=SESSION_STATE_IDLE&states=2&page_size=5&byActivity"

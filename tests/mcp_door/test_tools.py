@@ -2,6 +2,7 @@
 
 import json
 from contextlib import asynccontextmanager
+from subprocess import PIPE, Popen
 
 import pytest
 from mcp import Client, StdioServerParameters, stdio_client
@@ -10,6 +11,8 @@ from omniloop import v1
 from omniloop.testing import CallTool, WriteFile
 from tests.cli.harness import OMNILOOP, ON_FAKE
 from tests.router.in_process import until
+
+CLIENT = {"name": "test", "version": "1"}
 
 
 @asynccontextmanager
@@ -36,6 +39,7 @@ async def test_a_session_gets_no_more_than_the_command_line_grants(system, clien
         assert await call("list_engines") == {"fake": {"problem": "", "models": [ON_FAKE[3]]}}
         for arguments, why in (
             ({"writes": True}, "--sandbox workspace-write"),
+            ({"worktree": True}, "may not write"),
             ({"folder": ".."}, "must be in"),
             ({"folder": "out"}, "must be in"),
             ({"engine": "codex"}, "one of fake"),
@@ -107,3 +111,22 @@ def test_one_agent_asks_another_engine_and_reads_its_diff(start_system, model, w
     }
     assert "+mended" in diff
     assert "start_session" not in json.dumps(asked.requests[0].body)
+
+
+def test_a_signal_cancels_its_turns_though_stdin_is_open(system, client, workspace):
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}}
+    start = {"name": "start_session", "arguments": {"prompt": "hang"}}
+    messages = [
+        {"id": 1, "method": "initialize", "params": {**hello, "clientInfo": CLIENT}},
+        {"method": "notifications/initialized"},
+        {"id": 2, "method": "tools/call", "params": start},
+    ]
+    place = {"env": system.env, "cwd": workspace, "stdin": PIPE, "stdout": PIPE, "text": True}
+    with Popen([OMNILOOP, "mcp", *ON_FAKE], **place) as server:
+        for message in messages:
+            print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
+            answer = "id" in message and json.loads(server.stdout.readline())
+        server.terminate()
+        assert server.wait(60) == 143
+    session_id = json.loads(answer["result"]["content"][0]["text"])["session_id"]
+    assert client.attach(session_id).result().ended.reason == v1.TURN_END_REASON_CANCELLED

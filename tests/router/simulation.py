@@ -7,7 +7,6 @@ from contextlib import AsyncExitStack, suppress
 from omniloop import v1
 from omniloop.capabilities import Capability
 from omniloop.config import EngineConfig
-from omniloop.config.live import LiveConfig
 from omniloop.errors import OmniloopError
 from omniloop.kit import reports
 from omniloop.kit.driver import Conversation, Engine, TurnOverError
@@ -19,6 +18,7 @@ from omniloop.service.tasks import Tasks
 from router_service.calls import Servicer as RouterServicer
 from router_service.core import Core
 from router_service.engines.link import Link
+from router_service.policy.lent_routes import ConfigWithLentRoutes
 from router_service.store import Store
 
 
@@ -177,7 +177,7 @@ class Router:
         self._calls = []
         store = await self._stack.enter_async_context(Store.open(home / "omniloop.db"))
         store.quick_seconds = 0  # Otherwise the disk's speed would decide the order of events.
-        self.core = Core(LiveConfig(home), store)
+        self.core = Core(ConfigWithLentRoutes(home), store)
         self.calls = RouterServicer(self.core, Directory())
         return self
 

@@ -27,6 +27,7 @@ export interface Deciders {
 }
 
 const RETRY_MS = 500;
+const FAILED = { decision: { message: "The host failed as it decided on this." } };
 
 /** What this program is answering. Two readers of one turn must not run a tool twice. */
 const answering = new Map<string, AbortController>();
@@ -34,12 +35,14 @@ const answering = new Map<string, AbortController>();
 export class Responder {
   readonly #session: Session;
   readonly #deciders: Deciders;
+  readonly #signal: AbortSignal | undefined;
   readonly #errors: unknown[] = [];
   #asking: Promise<unknown> = Promise.resolve();
 
-  constructor(session: Session, deciders: Deciders) {
+  constructor(session: Session, deciders: Deciders & { signal?: AbortSignal | undefined }) {
     this.#session = session;
     this.#deciders = deciders;
+    this.#signal = deciders.signal;
   }
 
   /** Takes the turn's next event. */
@@ -63,9 +66,15 @@ export class Responder {
     const [key, withdrawal] = [`${event.sessionId}/${asked.id}`, new AbortController()];
     if (answering.has(key)) return;
     answering.set(key, withdrawal);
+    const signal = AbortSignal.any([withdrawal.signal, this.#signal ?? []].flat());
     const answer = () =>
-      this.#answer(event, asked, withdrawal.signal)
-        .catch((error) => withdrawal.signal.aborted || this.#errors.push(error))
+      this.#answer(event, asked, signal)
+        .catch(async (error) => {
+          if (signal.aborted) return;
+          this.#errors.push(error);
+          // The reader learns of the error at the next event, and none comes while the turn waits.
+          await this.#session.respond(asked.id, FAILED).catch(() => {});
+        })
         .finally(() => answering.delete(key));
     if (asked.hostToolCall) answer();
     else this.#asking = this.#asking.then(answer); // A person is asked one thing at a time.
@@ -75,7 +84,7 @@ export class Responder {
     if (!(await this.#session.isOpen(event))) return;
     const response = await this.#responseTo(asked, signal).catch((error) => {
       if (!signal.aborted) this.#errors.push(error);
-      return { decision: { message: "The host failed as it decided on this." } };
+      return FAILED;
     });
     for (;;) {
       signal.throwIfAborted();

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from omniloop.cli import options
+from omniloop.cli.profiles import refuse_unused_keys
 from omniloop.cli.router import connect
 from omniloop.client import AsyncClient
 
@@ -30,6 +31,7 @@ def acp(editor_servers: Sequence[str], **chosen: Any) -> None:
     from omniloop.acp.agent import serve  # Too slow to import for `omniloop --help`.
     from omniloop.acp.thread import Setup
 
+    refuse_unused_keys()
     wanted = options.SessionOptions(**chosen)
     defaults = {"engine": wanted.engine, **wanted.changes()}
 
@@ -38,6 +40,5 @@ def acp(editor_servers: Sequence[str], **chosen: Any) -> None:
             await serve(client, setup)
 
     with connect(every_engine=True, is_quiet=True, is_lasting=True) as router:
-        asyncio.run(
-            run(Setup(defaults, [it.strip() for it in editor_servers], router.try_to_start))
-        )
+        servers = [name.strip() for name in editor_servers]
+        asyncio.run(run(Setup(defaults, servers, router.try_to_start, router.lasting_problem())))

@@ -43,8 +43,8 @@ def mcp(
 ) -> None:
     """Serve an agent as an MCP server, so that it can ask other engines.
 
-    The options are the most that a session can get. By default it can only read this folder, and
-    each turn has half an hour. It never asks, and cannot start sessions itself.
+    The options are the most that a session can get. By default it starts in this folder and cannot
+    write, and each turn has half an hour. It never asks, and cannot start sessions itself.
     """
     from omniloop.mcp_server.grant import Grant
     from omniloop.mcp_server.tools import serve  # Too slow to import for `omniloop --help`.

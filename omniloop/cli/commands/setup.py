@@ -12,19 +12,27 @@ from omniloop.install import PI_VERSION, install_pi, install_sandbox_tools
 from omniloop.install.acp_agents import ACP_AGENTS, install_acp_agent
 from omniloop.supervisor.systemd import write_user_unit
 
+_INSTALLABLE = ["pi", *ACP_AGENTS, "sandbox", "service", "dsh-plugin"]
+
 
 @click.command()
-@click.argument(
-    "what", type=click.Choice(["pi", *ACP_AGENTS, "sandbox", "service"], case_sensitive=False)
-)
-def install(what: str) -> None:
-    """Fetch an engine or the sandbox tools, or write a systemd unit.
+@click.option("--profile", metavar="NAME", help="For dsh-plugin: dsh's profile. Default: web.")
+@click.option("--remove", is_flag=True, help="For dsh-plugin: take it out again.")
+@click.argument("what", type=click.Choice(_INSTALLABLE, case_sensitive=False))
+def install(what: str, profile: str | None, remove: bool) -> None:
+    """Fetch an engine or the sandbox tools, or set up systemd or dsh.
 
     "pi", "opencode" and "qwen-code" each come with a Node.js if need be, and try for the sandbox
     tools too. The last two are also added to the config. "sandbox" is bubblewrap. What the system
     already has is used as it is. "service" is a systemd user unit that runs `omniloop up`.
+    "dsh-plugin" puts a picker of engines into the dsh of $DSH_HOME.
     """
+    if what != "dsh-plugin" and (profile is not None or remove):
+        raise click.UsageError("--profile and --remove go with dsh-plugin")
     with Screen() as screen:
+        if what == "dsh-plugin":
+            screen.out(one_line(_set_up_dsh("web" if profile is None else profile, remove=remove)))
+            return
         if what == "service":
             screen.out(one_line(f"Wrote {write_user_unit(find_home())}. To start it, run:"))
             screen.out("systemctl --user daemon-reload && systemctl --user enable --now omniloop")
@@ -44,6 +52,18 @@ def install(what: str) -> None:
             screen.note((one_line(warning), "warning"))
         if what == "sandbox":
             screen.out("The sandbox tools are installed.")
+
+
+def _set_up_dsh(name: str, *, remove: bool) -> str:
+    from omniloop.dsh_plugin.install import find_profile, install_plugin, remove_plugin
+
+    profile = find_profile(name)
+    if not remove:
+        install_plugin(profile)
+        return f"The plugin is installed in {profile}. Start dsh again to use it."
+    if remove_plugin(profile):
+        return f"The plugin is removed from {profile}. Start dsh again."
+    return f"{profile} does not have the plugin."
 
 
 def _add_to_config(name: str) -> str:

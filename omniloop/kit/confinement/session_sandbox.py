@@ -169,6 +169,10 @@ class SessionSandbox:
             return Objection("The session is read-only.")
         return Objection(f"{reals[0]} is outside the workspace.")
 
+    def check_command(self, command: str) -> Objection | None:
+        words = self.approvals.denial(Act(command), command)
+        return Objection(words, is_final=True) if words else None
+
     async def check_url(self, url: str) -> Objection | None:
         try:
             host = Host.read(url)

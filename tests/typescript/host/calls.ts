@@ -50,6 +50,19 @@ const failing = await session.prompt("ask", { onApproval: () => assert.fail("Our
 await assert.rejects(failing.result(), /Ours/);
 assert.equal((await failing.result()).text, "refused");
 
+const misspelt = { onApproval: () => ({ allow: true, remember: ["no rule"] }) };
+await assert.rejects((await session.prompt("ask", misspelt)).result(), { name: "CallError" });
+
+const leave = new AbortController();
+let isDialogOpen = true;
+const onApproval = (_: unknown, { signal }: { signal: AbortSignal }) => {
+  leave.abort();
+  isDialogOpen = !signal.aborted;
+  return false;
+};
+await assert.rejects(say("ask", { onApproval, signal: leave.signal }), { name: "AbortError" });
+assert.equal(isDialogOpen, false);
+
 const stop = new AbortController();
 const hanging = await session.prompt("partial Half; hang", { signal: stop.signal });
 await assert.rejects(

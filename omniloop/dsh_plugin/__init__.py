@@ -1,0 +1,1 @@
+"""Installs the plugin in clients/dsh into dsh, and connects it to the router."""
