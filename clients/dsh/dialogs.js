@@ -3,7 +3,8 @@
 import { setTimeout as pause } from "node:timers/promises";
 
 const RETRY_MS = 500;
-const NOBODY = { decision: { message: "Nobody is there to answer." } };
+const STOPPING_MS = 2000;
+const NOBODY = { decision: { message: "The user gave no answer." } };
 
 export class Dialogs {
   #ctx;
@@ -50,13 +51,15 @@ export class Dialogs {
     const response = asked.approval
       ? await this.#approve(asked.approval, callId, signal)
       : await this.#question(asked.questions.questions, signal);
+    // A dsh that is stopping drops its dialogs first. The turn must then go on waiting.
+    if (response === NOBODY) await pause(STOPPING_MS, null, { signal });
     await this.#respond(asked.id, response, signal);
   }
 
   async #approve({ toolName, title, command, paths, reason: why }, callId, signal) {
     const what = command || paths.join(", ") || title;
     const reason = why.includes(what) ? why : [what, why].filter(Boolean).join(" — ");
-    const request = { agent: this.#agent, toolName, callId, reason, signal };
+    const request = { agent: this.#agent, toolName, ...(callId && { callId }), reason, signal };
     const outcome = (await this.#ctx.get("approval")?.request(request)) ?? "unavailable";
     return outcome === "unavailable" ? NOBODY : { decision: { allow: outcome === "allowed-once" } };
   }
@@ -73,7 +76,7 @@ export class Dialogs {
       .get("userQuestions")
       ?.ask(request)
       .catch(() => undefined);
-    if (!given) return { decision: { message: "The user gave no answer." } };
+    if (!given) return NOBODY;
     const answers = questions.map(({ id }) => {
       const { selected = [], custom } = given.answers.find((answer) => answer.id === id) ?? {};
       const values = [...selected, custom].filter(Boolean);

@@ -3,6 +3,7 @@
 
 import { AgentLoop } from "@deepseek-ai/dsh-agent-loop";
 import { resolveDshHome } from "@deepseek-ai/dsh-home-paths";
+import { launchEnvironmentOf } from "@deepseek-ai/dsh-launch-environment";
 import { Driver } from "./driver.js";
 import { servePage } from "./page-api.js";
 import { Router } from "./router.js";
@@ -15,7 +16,7 @@ export class RoutingFactory extends AgentLoop {
     const ownRow = [...ctx.get("loader").entries()].find((row) => row.options.id === "agent-loop");
     super(ctx, ownRow ? AgentLoop.Config(ownRow.options.config ?? {}) : config);
     const home = resolveDshHome();
-    const router = new Router(home);
+    const router = new Router(home, startingVariables(ctx));
     const [settings, wakeups] = [new Settings(home), new Wakeups(router)];
     this.plugin = { ctx, home, router, settings, wakeups, drivers: new Map() };
     ctx.effect(() => () => router.close());
@@ -33,4 +34,11 @@ export class RoutingFactory extends AgentLoop {
     };
     return { ...prepared, publish };
   }
+}
+
+/** dsh adds a workspace's .env to its variables, and that must not say where omniloop is. */
+function startingVariables(ctx) {
+  const layers = launchEnvironmentOf(ctx);
+  const pairs = Object.keys(process.env).map((name) => [name, layers.getFrom(name, ["process"])]);
+  return Object.fromEntries(pairs.flatMap(([name, found]) => (found ? [[name, found.value]] : [])));
 }

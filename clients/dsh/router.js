@@ -23,11 +23,12 @@ export class CallError extends Error {
 
 export class Router {
   #home;
+  #env;
   #bridge;
   #closing = new AbortController();
 
-  constructor(dshHome) {
-    this.#home = dshHome;
+  constructor(dshHome, env) {
+    [this.#home, this.#env] = [dshHome, env];
   }
 
   /** Starts omniloop, and that engine, unless they run. */
@@ -92,7 +93,11 @@ export class Router {
     this.#closing.signal.throwIfAborted();
     this.#bridge ??= this.#launch();
     const { port, secret } = await unlessAborted(this.#bridge, signal);
-    const headers = { Authorization: `Bearer ${secret}`, ...more };
+    const headers = {
+      Authorization: `Bearer ${secret}`,
+      "Content-Type": "application/json",
+      ...more,
+    };
     const signals = AbortSignal.any([this.#closing.signal, signal ?? []].flat());
     const target = { host: "127.0.0.1", port, agent: false };
     const sent = request({ ...target, method, path, headers, signal: signals });
@@ -109,7 +114,7 @@ export class Router {
   async #launch() {
     const { command, env } = readJson(fileURLToPath(new URL("launch.json", import.meta.url)));
     const [program, ...words] = command;
-    const options = { cwd: this.#home, env: { ...env, ...process.env }, detached: true };
+    const options = { cwd: this.#home, env: { ...env, ...this.#env }, detached: true };
     const child = spawn(program, [...words, this.#home], options);
     let complaint = "";
     child.stderr.on("data", (text) => {

@@ -103,7 +103,8 @@ def test_dshs_modes_become_ours_and_nobody_is_there_to_approve(dsh, client):
     assert "goes to no other provider" in dsh.run("say No", dsh.session_id, status=1)
 
 
-def test_a_fallback_says_where_it_points(dsh):
+def test_a_fallback_says_where_it_points_and_a_workspace_cannot_name_the_router(dsh, workspace):
+    (workspace / ".env").write_text("OMNILOOP_ADDRESS=127.0.0.1:1\n")
     dsh.key_file.write_text("")
     dsh.run("say One")
     dsh.run("say Two", dsh.session_id)

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from omniloop import v1
 from omniloop.testing import Gate, Reply, Shell, Text, WriteFile
 from tests.console.browser import button, chromium
+from tests.console.conftest import TIMEOUT_MS
 from tests.driver_harness import PNG
 from tests.dsh_plugin.harness import KEY, Dsh
 from tests.support import eventually
@@ -18,7 +19,6 @@ pytestmark = [pytest.mark.engines("in-process"), pytest.mark.heavy("needs a brow
 
 # With only loopback, the browser says that it is offline, and dsh then does not connect.
 _ONLINE = "Object.defineProperty(Navigator.prototype, 'onLine', { get: () => true })"
-_SKILL_FOLDERS = {"claude-code": ".claude", "codex": ".agents", "pi": ".pi"}
 
 
 @pytest.fixture
@@ -33,10 +33,9 @@ def dsh(system, client, tmp_path, workspace):
 def page(request):
     if not find_chromium():
         pytest.skip("Install Chromium.")
-    expect.set_options(timeout=60_000)
     locale = getattr(request, "param", "en-US")
     with chromium() as browser, closing(browser.new_page(locale=locale)) as page:
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(TIMEOUT_MS)
         page.add_init_script(_ONLINE)
         yield page
 
@@ -51,7 +50,7 @@ def picker(page):
 
 
 def composer(page):
-    return page.get_by_role("textbox", name=re.compile("/ commands"))
+    return page.get_by_role("textbox", name=re.compile("commands, @ files"))
 
 
 def say(page, text, key="Enter"):
@@ -82,10 +81,11 @@ def test_an_engine_is_picked_steered_stopped_and_forked(
         say(page, phrase)
         see(page, "The first words.")
         say(page, f"{phrase} steer", "Control+Enter")
-        if engine != "in-process":
-            eventually(
-                lambda: "Steer" in dsh.system.log("router") or page.wait_for_timeout(500) or 1
-            )
+        if engine == "in-process":
+            eventually(lambda: "next-step" in str(dsh.events("agent/inbox/spliced")))
+        else:
+            with closing(client.watch(dsh.binding()["remoteId"], follow=True)) as events:
+                next(event for event in events if event.message.source.kind == "steer")
         streaming.open()
         see(page, "Steered.")
         idle(page)
@@ -192,9 +192,10 @@ def test_a_turn_goes_on_through_a_restart_and_ends_when_its_mode_is_narrowed(dsh
 def test_the_settings_hold_at_once_and_removal_keeps_what_dsh_has_saved(
     dsh, page, title, default, show
 ):
-    dsh.key_file.unlink()
+    hidden_key = dsh.key_file.rename(dsh.home / "hidden")
     with dsh.serving() as link:
         enter(page, link)
+        page.get_by_role("button", name=re.compile("^(Close|关闭)$")).click()  # It asks for a key.
         chosen = page.get_by_role("combobox", name=title, include_hidden=True)
         expect(chosen).to_have_value("in-process")
         page.get_by_role("button", name=re.compile("Account menu|账号菜单")).click()
@@ -209,6 +210,7 @@ def test_the_settings_hold_at_once_and_removal_keeps_what_dsh_has_saved(
         page.keyboard.press("Enter")
         expect(page.get_by_role("note")).to_contain_text("dsh has no key for mine")
 
+    hidden_key.replace(dsh.key_file)
     saved = dsh.patch.read_text().partition("# <<< omniloop\n")[2]
     dsh.install("--remove")
     assert dsh.patch.read_text() == saved
