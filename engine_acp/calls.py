@@ -58,7 +58,7 @@ class Call:
 
     @property
     def is_edit(self) -> bool:
-        """An agent may do a command such as `sed -i` in its own process, and shows its diff then."""
+        """An agent may do a command such as `sed -i` in its own process. It then shows a diff."""
         return self.kind == v1.TOOL_KIND_EDIT or bool(self.diffs)
 
     @property

@@ -2,12 +2,15 @@
 
 import { LlmError } from "@deepseek-ai/dsh-llm";
 
+/** A file that is no image is given by its path, after these words. */
+export const ATTACHED = "Attached: ";
+
 export async function toRouter({ ctx, router }, content, signal) {
   const blocks = [];
   const store = ctx.get("attachments");
   for (const { type, text, attachment } of content) {
     if (type === "text") blocks.push({ text });
-    else if (type === "file") blocks.push({ text: `Attached: ${store.fileHostPath(attachment)}` });
+    else if (type === "file") blocks.push({ text: `${ATTACHED}${store.fileHostPath(attachment)}` });
     else if (type === "image") {
       const data = Buffer.from((await store.readImage(attachment, signal)).data).toString("base64");
       const stored = await router.call("POST", "/v1/attachments", { data }, signal);

@@ -37,7 +37,7 @@ export class Commands {
     const { plugin, agent, binding, remote } = this.#driver;
     const { engine } = binding;
     await plugin.router.start(engine, signal);
-    const { permissions } = permissionsOf(plugin.ctx, agent.session);
+    const { permissions } = permissionsOf(agent);
     const preview = () => {
       const fields = { engine, cwd: remote.cwd, model: "native", permissions };
       return plugin.router.call("POST", "/v1/commands/preview", fields, signal);

@@ -7,6 +7,7 @@ import { RemoteSession } from "./remote-session.js";
 import { RemoteTurn } from "./remote-turn.js";
 import { OWN_LOOP } from "./settings.js";
 import { Subagents } from "./subagents.js";
+import { writeNotice } from "./turn-log.js";
 
 export class Driver {
   #commands = new Commands(this);
@@ -20,7 +21,7 @@ export class Driver {
   constructor(plugin, agent) {
     [this.plugin, this.agent] = [plugin, agent];
     this.binding = new Binding(plugin, agent.session);
-    this.remote = new RemoteSession(plugin, agent.session, this.binding);
+    this.remote = new RemoteSession(plugin, agent, this.binding);
     this.subagents = new Subagents(plugin, agent);
     const ownTurn = agent.turn.bind(agent);
     agent.turn = () => (this.#isRemote ? this.#turn() : ownTurn());
@@ -54,6 +55,18 @@ export class Driver {
     else this.#commands.clear();
   }
 
+  /** Writes what has happened between turns, and returns the next turn that the log lacks. */
+  async nextTurn(signal) {
+    const { turnId, before = [] } = await this.remote.unread(signal);
+    for (const { seq, notice, subagentStarted } of before) {
+      if (Number(seq) <= this.binding.record.seq) continue;
+      if (notice) writeNotice(this.agent.session, notice.text);
+      this.binding.update({ seq: Number(seq) });
+      if (subagentStarted) await this.subagents.follow(subagentStarted, this.binding.engine);
+    }
+    return turnId;
+  }
+
   /** Tells whether the router's session has done its work, and then waits until the log has it. */
   async finish(signal) {
     const { session } = await this.remote.unread(signal);
@@ -78,7 +91,7 @@ export class Driver {
     const { signal } = phase.abort;
     signal.throwIfAborted();
     // A prompt says why omniloop cannot be reached, when it tries for itself.
-    const { turnId } = await this.#unread(signal).catch(() => ({}));
+    const turnId = await this.#unread(signal).catch(() => undefined);
     signal.throwIfAborted();
     if (!(turnId || inbox.hasPending)) return false;
     const wasNew = !this.remote.id;
@@ -95,9 +108,9 @@ export class Driver {
   }
 
   async #unread(signal) {
-    if (!this.remote.id || this.#stuckAt === this.binding.record.seq) return {};
+    if (!this.remote.id || this.#stuckAt === this.binding.record.seq) return undefined;
     await this.plugin.router.start("", signal);
-    return await this.remote.unread(signal);
+    return await this.nextTurn(signal);
   }
 
   #watch() {
@@ -113,7 +126,7 @@ export class Driver {
     const { signal } = this.#closing;
     const check = async () => {
       await this.agent.whenIdle();
-      const { turnId } = await this.remote.unread(signal);
+      const turnId = await this.nextTurn(signal);
       const isStuck = this.#stuckAt === this.binding.record.seq;
       if (turnId && !isStuck && !signal.aborted) this.agent.wakeDriver();
     };
@@ -124,7 +137,7 @@ export class Driver {
   /** A turn that the engine begins by itself must not have more than dsh now allows. */
   #sharePermissions() {
     if (!this.remote.id) return;
-    const fields = permissionsOf(this.plugin.ctx, this.agent.session, this.binding.record.canAsk);
+    const fields = permissionsOf(this.agent, this.binding.record.canAsk);
     this.remote.call("PATCH", "", fields).catch((error) => {
       this.plugin.ctx.logger.warn(`omniloop: the next prompt will set the mode: ${error.message}`);
     });

@@ -33,14 +33,28 @@ export class Mirror {
     try {
       const path = `/events?turnId=${this.#turnId}&condensed=true`;
       for await (const event of remote.stream("GET", path, undefined, signal)) {
-        await this.#recall(event);
-        if (Number(event.seq) > this.#driver.binding.record.seq) await this.#write(event, signal);
+        await this.#take(event, signal);
         if (event.turnEnded) return translate.turnEnd(event.turnEnded);
       }
       throw new Error("The turn's session was deleted in omniloop.");
     } finally {
       stopSteering();
       await this.#dialogs.close();
+    }
+  }
+
+  /** An event that dsh refuses must not keep all later ones from its log. */
+  async #take(event, signal) {
+    const { binding } = this.#driver;
+    const seq = Number(event.seq);
+    try {
+      await this.#recall(event);
+      if (seq > binding.record.seq) await this.#write(event, signal);
+    } catch (error) {
+      signal.throwIfAborted();
+      if (seq <= binding.record.seq) return;
+      this.#log.notice(`An event is only in omniloop's log. ${error.message}`);
+      binding.update({ seq });
     }
   }
 

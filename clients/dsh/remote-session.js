@@ -1,18 +1,20 @@
 // The router's session that stands behind one of dsh's. It is made for the first prompt.
 
 import { LlmError } from "@deepseek-ai/dsh-llm";
-import { permissionsOf } from "./permissions.js";
+import { permissionsOf, withSafeLimits } from "./permissions.js";
 import { lendRoute, OWN_LOGIN } from "./routes.js";
 
 const EFFORTS = ["low", "medium", "high", "xhigh", "max"];
 
 export class RemoteSession {
   #plugin;
+  #agent;
   #session;
   #binding;
 
-  constructor(plugin, session, binding) {
-    [this.#plugin, this.#session, this.#binding] = [plugin, session, binding];
+  constructor(plugin, agent, binding) {
+    [this.#plugin, this.#binding] = [plugin, binding];
+    [this.#agent, this.#session] = [agent, agent.session];
   }
 
   /** A fork's record names its parent's session, until it has its own. */
@@ -33,7 +35,10 @@ export class RemoteSession {
     return this.#plugin.router.stream(method, `/v1/sessions/${this.id}${path}`, body, signal);
   }
 
-  /** Returns the first turn that dsh's log does not hold in full, and the session as it is now. */
+  /**
+   * Returns the first turn that dsh's log does not hold in full, the events that come `before` it
+   * and belong to no turn, and the session as it is now.
+   */
   async unread(signal) {
     if (!this.id) return {};
     const found = await orNothing(this.call("GET", "", undefined, signal));
@@ -41,12 +46,14 @@ export class RemoteSession {
     const { session } = found;
     const { seq } = this.#binding.record;
     const query = `/events?afterSeq=${seq}&follow=false&condensed=true`;
+    const before = [];
     if (Number(session.lastSeq) > seq) {
-      for await (const { turnId } of this.stream("GET", query, undefined, signal)) {
-        if (turnId) return { turnId, session };
+      for await (const event of this.stream("GET", query, undefined, signal)) {
+        if (event.turnId) return { turnId: event.turnId, before, session };
+        before.push(event);
       }
     }
-    return { turnId: session.runningTurnId || session.queuedTurnIds[0], session };
+    return { turnId: session.runningTurnId || session.queuedTurnIds[0], before, session };
   }
 
   /**
@@ -54,7 +61,7 @@ export class RemoteSession {
    * `history` is dsh's log before that prompt. It returns why the model is not used, if it is not.
    */
   async prepare(config, history, signal) {
-    const { router, ctx } = this.#plugin;
+    const { router } = this.#plugin;
     const { engine, record } = this.#binding;
     await router.start(engine, signal);
     const { model = OWN_LOGIN, problem } = await lendRoute(this.#plugin, config, signal);
@@ -67,7 +74,8 @@ export class RemoteSession {
     const hasEffort = has("reasoning-effort") && EFFORTS.includes(config.reasoningEffort);
     const canAsk = has("approvals");
     const reasoningEffort = hasEffort ? config.reasoningEffort : "";
-    const fields = { model, reasoningEffort, ...permissionsOf(ctx, this.#session, canAsk) };
+    const allowed = withSafeLimits(permissionsOf(this.#agent, canAsk), offered);
+    const fields = { model, reasoningEffort, ...allowed };
     if (this.id && (await orNothing(this.call("PATCH", "", fields, signal)))) return problem;
 
     const made =
@@ -75,10 +83,8 @@ export class RemoteSession {
       (await this.#import(history, signal)) ??
       (await this.#create(fields, signal));
     const place = { seq: Number(made.lastSeq), endedTurnId: "", canAsk };
-    const permissions = { ...safeLimits(offered), ...fields.permissions };
     const labels = { host: "dsh", "dsh-session": this.#session.id };
-    const all = { ...fields, permissions, labels };
-    await router.call("PATCH", `/v1/sessions/${made.id}`, all, signal);
+    await router.call("PATCH", `/v1/sessions/${made.id}`, { ...fields, labels }, signal);
     this.#binding.update({ engine, remoteId: made.id, ownerId: this.#session.id, ...place });
     return problem;
   }
@@ -119,12 +125,6 @@ export class RemoteSession {
     const request = { ...fields, engine, cwd: this.cwd, requestId };
     return (await this.#plugin.router.call("POST", "/v1/sessions", request, signal)).session;
   }
-}
-
-/** The limits on the network and on credentials from which every front end starts. */
-function safeLimits(engine) {
-  const { network, hideCredentials } = engine?.safePermissions ?? {};
-  return { network, hideCredentials };
 }
 
 const orNothing = (call) =>

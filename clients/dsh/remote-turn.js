@@ -4,7 +4,7 @@ import { assembleContextFor } from "@deepseek-ai/dsh-agent";
 import { LlmError } from "@deepseek-ai/dsh-llm";
 import { toRouter } from "./attachments.js";
 import { Mirror } from "./mirror.js";
-import { isNarrower, PERMISSION_EVENTS, permissionsOf } from "./permissions.js";
+import { isNarrower, PERMISSION_EVENTS, permissionsOf, planModeOf } from "./permissions.js";
 import { TurnLog } from "./turn-log.js";
 
 const CANCEL_MS = 15_000;
@@ -38,6 +38,10 @@ export class RemoteTurn {
         unreadId || (await this.#prompt(signal)) ? await this.#follow() : { kind: "completed" };
     } catch (error) {
       const code = error.failure?.code || error.reason || "UNKNOWN";
+      // Unless it got no answer, the router has not taken the prompt.
+      const { binding } = this.#driver;
+      const isRefused = binding.record.promptedTurnId === true && !this.#reading.signal.aborted;
+      if (isRefused && error.reason !== "UNREACHABLE") binding.update({ promptedTurnId: "" });
       reason = { kind: "error", error: { code, message: error.message } };
     } finally {
       signal.removeEventListener("abort", stop);
@@ -67,7 +71,11 @@ export class RemoteTurn {
     binding.update({ engine: binding.engine });
     const claimed = agent.inbox.claim("next-turn", this.#log.position.turn);
     for (const message of claimed) this.#log.user(message);
-    // dsh's notices speak of its own loop. A goal's next round is a prompt like a person's.
+    if (claimed.some(({ source }) => source.kind === "goal")) {
+      throw new LlmError("A goal needs dsh's own tools, which this engine lacks.", "UNSUPPORTED");
+    }
+    planModeOf(agent)?.onBoundary(session);
+    // dsh's notices speak of its own loop.
     const words = claimed.filter(
       ({ source }) => source.form !== "notice" && source.kind !== "user-approval",
     );
@@ -106,10 +114,10 @@ export class RemoteTurn {
 
   /** Another host's turn may have got in before ours. */
   async #follow() {
-    const { remote, subagents } = this.#driver;
+    const { subagents } = this.#driver;
     const { signal } = this.#reading;
     for (;;) {
-      const turnId = (await remote.unread(signal)).turnId || this.#turnId;
+      const turnId = (await this.#driver.nextTurn(signal)) || this.#turnId;
       const mirror = new Mirror(this.#driver, this.#log, turnId, this.#routeProblem);
       const reason = await mirror.run(signal);
       if (turnId !== this.#turnId) continue;
@@ -128,11 +136,11 @@ export class RemoteTurn {
   }
 
   #guardPermissions() {
-    const { plugin, agent } = this.#driver;
-    const before = permissionsOf(plugin.ctx, agent.session);
+    const { agent } = this.#driver;
+    const before = permissionsOf(agent);
     const { abort } = agent.phase;
     const check = () => {
-      if (!isNarrower(permissionsOf(plugin.ctx, agent.session), before)) return;
+      if (!isNarrower(permissionsOf(agent), before)) return;
       if (abort.signal.aborted || agent.phase.abort !== abort) return;
       this.#log.notice(NARROWED);
       agent.cancel({ kind: "user" }, { keepInbox: true });

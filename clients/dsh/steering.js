@@ -1,7 +1,7 @@
 // Passes on what the user says in mid-turn. It stays in dsh's inbox until the engine's log has it,
 // so what an engine does not take becomes the next prompt.
 
-import { toRouter } from "./attachments.js";
+import { ATTACHED, toRouter } from "./attachments.js";
 import { textOf } from "./translate.js";
 
 /** Steers the turn with each message that comes for its next step. It returns the way to stop. */
@@ -31,7 +31,8 @@ export function steer(plugin, agent, remote, turnId) {
 
 /** Takes the message that these words came from out of the inbox, if it is there. */
 export function claim(agent, content, turn) {
-  const words = (blocks) => textOf(blocks).replaceAll(/\s/g, "");
+  const words = (blocks) =>
+    textOf(blocks.filter(({ text }) => !text?.startsWith(ATTACHED))).replaceAll(/\s/g, "");
   const index = agent.inbox.nextStep.findIndex((it) => words(it.content) === words(content));
   if (index < 0) return undefined;
   const [message] = agent.inbox.mutate("next-step", index, 1, [], false);

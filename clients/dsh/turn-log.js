@@ -11,6 +11,13 @@ import { LiveReply } from "./live-reply.js";
 const APPEND = { surfaceOp: "append" };
 const NO_RESULT = "dsh stopped following this turn before the tool's result came.";
 
+/** A command's row is the one remark that dsh shows to its user, and not to a model. */
+export function writeNotice(session, text) {
+  const commandId = `omniloop-${session.seq}`;
+  session.append("command/run", { commandId, name: "omniloop", source: { kind: "user" } });
+  session.append("command/done", { commandId, kind: "success", text });
+}
+
 export class TurnLog {
   #agent;
   #session;
@@ -53,11 +60,8 @@ export class TurnLog {
     this.#release();
   }
 
-  /** A command's row is the one remark that dsh shows to its user, and not to a model. */
   notice(text) {
-    const commandId = `omniloop-${this.#session.seq}`;
-    this.#session.append("command/run", { commandId, name: "omniloop", source: { kind: "user" } });
-    this.#session.append("command/done", { commandId, kind: "success", text });
+    writeNotice(this.#session, text);
   }
 
   chunk(chunk) {

@@ -8,7 +8,7 @@ from acp import RequestError
 
 from omniloop import v1
 from omniloop.acp.updates import Json, Updates, said
-from omniloop.client import AsyncClient
+from omniloop.client import AsyncClient, CallError
 from omniloop.client.deciders import refusal
 from omniloop.client.turn import describe_end
 from omniloop.errors import OmniloopError

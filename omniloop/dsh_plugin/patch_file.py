@@ -4,6 +4,7 @@ Every other character stays as it is, so the file is never parsed and written ba
 """
 
 import re
+from contextlib import suppress
 
 import yaml
 
@@ -21,7 +22,16 @@ _BOM = "\ufeff"
 
 def with_block(text: str) -> str:
     """Returns the text with the block first in its list, where dsh's own edits do not go."""
-    text = without_block(text)
+    edited = _inserted(text := without_block(text))
+    old = _rows_in(text)
+    with suppress(OmniloopError):
+        new = _rows_in(edited)
+        if new and len(new.value) == len(_ROWS) + len(old.value if old else ()):
+            return edited
+    raise OmniloopError("It must be a plain list, with no tag or anchor before it.")
+
+
+def _inserted(text: str) -> str:
     rows, newline = _rows_in(text), _newline_of(text)
     if rows is None:
         is_open = text.removeprefix(_BOM)[-1:] not in ("", "\n", "\r")

@@ -66,9 +66,6 @@ class Api:
                 # An EventSource gives up for good at any other status.
                 return web.Response(body=OPENING + error_event(error), headers=HEADERS)
             return refusal(error)
-        except web.RequestPayloadError:
-            message = "The body cannot be read. Check its Content-Encoding and its length."
-            return refusal(CallError(Reason.INVALID_FIELD, message))
 
     def _metadata(self, http: web.Request) -> Metadata:
         authorization, trace = self._authorize(http), http.headers.get("traceparent", "")
@@ -83,6 +80,8 @@ class Api:
     ) -> None:
         if (http.content_length or 0) > _MAX_BODY_BYTES:
             raise _too_large()
+        if http.headers.get("Content-Encoding", "").strip().lower() not in ("", "identity"):
+            raise CallError(Reason.INVALID_FIELD, "Send the body with no Content-Encoding.")
         body = bytearray()
         async for piece in http.content.iter_any():
             if len(body) <= _MAX_UNCHECKED_BYTES < len(body) + len(piece):

@@ -44,6 +44,7 @@ async def running(
     runner = web.AppRunner(
         app,
         access_log=None,  # A query may hold a token.
+        auto_decompress=False,
         handler_cancellation=True,
         shutdown_timeout=0.5,
         max_line_size=64 * KIB,  # It holds the ids and cursors of 1,000 sessions.

@@ -36,8 +36,8 @@ def test_an_engines_work_is_in_dshs_log_and_resumes_natively(
     script, again = model.on(phrase, *steps, last), model.on(f"{phrase} again", "Still two.")
     dsh.use(engine)
 
-    # dsh's own sandbox needs a bubblewrap that the machine may lack.
-    env = {"DSH_PERMISSION_MODE": "danger-full-access"} if engine == "in-process" else {}
+    # dsh's own sandbox needs a bubblewrap that the machine may lack. Pi tries that mode too.
+    env = {"DSH_PERMISSION_MODE": "danger-full-access"} if engine in ("in-process", "pi") else {}
     assert dsh.run(phrase, env=env).endswith("It says two.")
     dsh.use("fake")
     assert dsh.run(f"{phrase} again", dsh.session_id) == "Still two."

@@ -88,6 +88,8 @@ def test_twice_is_the_same_as_once_and_removal_leaves_nothing(profile, tmp_path)
     [
         ("package.json", b'{"dependencies": {"@vidge/dsh-omniloop": "1"}}', "remove @vidge/dsh-om"),
         ("cordis.patch.yml", b"- insert: [{name: dsh-agent-hub}]", "dsh-agent-hub holds the slot"),
+        ("cordis.patch.yml", b"&all\n- id: a\n", "must be a plain list"),
+        ("cordis.patch.yml", b"---\n...\n", "must be a plain list"),
         ("cordis.patch.yml", b"a: b", "must be a list"),
         ("cordis.patch.yml", b"- a\n- [", "not valid YAML, at line 2"),
         ("cordis.patch.yml", "[]".encode("utf-16"), "not UTF-8"),

@@ -169,13 +169,21 @@ def test_a_turn_goes_on_through_a_restart_and_ends_when_its_mode_is_narrowed(dsh
         client.prompt(remote_id, "say From the console.").result()
         see(page, "From the console.")
 
+        say(page, "partial Planning.; hang")
+        see(page, "Planning.")
+        say(page, "/plan")
+        idle(page)
+        eventually(lambda: client.get_session(remote_id).planning)
+        say(page, "/plan off")
+        eventually(lambda: not client.get_session(remote_id).planning)
+
         say(page, "partial Working.; hang")
         see(page, "Working.")
         page.get_by_role("button", name="Access mode").click()
         page.get_by_role("menuitem", name="Read Only").click()
-        expect(page.get_by_text("keeps the permissions that it began with")).to_be_visible()
+        expect(page.get_by_text("keeps the permissions that it began with")).to_have_count(2)
         idle(page)
-    assert dsh.said() == ["Before.", "allowed", "Blue|Yes", "From the console.", "Working."]
+    assert dsh.said()[:-1] == ["Before.", "allowed", "Blue|Yes", "From the console.", "Planning."]
     assert client.get_session(remote_id).permissions.sandbox == v1.SANDBOX_MODE_READ_ONLY
     assert client.get_turn(remote_id).ended.reason == v1.TURN_END_REASON_CANCELLED
 

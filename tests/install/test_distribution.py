@@ -98,6 +98,9 @@ def test_bare_it_names_what_is_missing_and_with_all_the_demo_works(wheel, reposi
         assert fix in engines[name].problem.fix
         assert str(installed.folder) in engines[name].problem.fix
 
+    installed.omniloop("install", "dsh-plugin")
+    assert (installed.folder / ".dsh/profiles/web/omniloop/page.js").exists()
+
     installed.uv_pip("install", f"omniloop[all] @ {wheel.as_uri()}")
     cached = {**os.environ, "npm_config_prefer_offline": "true"}
     assert "is installed" in installed.omniloop("install", "pi", env=cached)

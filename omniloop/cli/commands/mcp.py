@@ -41,7 +41,7 @@ def mcp(
     max_cost: float | None,
     **chosen: Any,
 ) -> None:
-    """Serve an agent as an MCP server, so that it can ask other engines.
+    """Let an agent ask other engines, as its MCP server.
 
     The options are the most that a session can get. By default it starts in this folder and cannot
     write, and each turn has half an hour. It never asks, and cannot start sessions itself.
