@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from omniloop import v1
+from omniloop.home.discovery import ROUTER
 from omniloop.testing import EditFile, LocalSystem, ReadFile, Reasoning, Reply, Shell, Text, Tokens
 from tests.cli.harness import Cli
 from tests.dsh_plugin.harness import KEY, MODEL, Dsh
@@ -150,6 +151,6 @@ def test_it_starts_omniloop_only_for_another_engine(tmp_path, workspace, model, 
             assert "no-such-agent was not found" in dsh.run("say One", status=1)
             dsh.use("fake")
             assert dsh.run("say One") == "One"
-            assert "router" in cli.services()
+            assert ROUTER in cli.services()
         finally:
             cli("down")

@@ -50,7 +50,7 @@ def picker(page):
 
 
 def composer(page):
-    return page.get_by_role("textbox", name=re.compile("commands, @ files"))
+    return page.locator("[role=textbox][contenteditable=true]")
 
 
 def say(page, text, key="Enter"):
@@ -171,7 +171,7 @@ def test_a_turn_goes_on_through_a_restart_and_ends_when_its_mode_is_narrowed(dsh
 
         say(page, "partial Planning.; hang")
         see(page, "Planning.")
-        say(page, "/plan")
+        say(page, "/plan ")
         idle(page)
         eventually(lambda: client.get_session(remote_id).planning)
         say(page, "/plan off")
