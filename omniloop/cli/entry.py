@@ -68,6 +68,7 @@ SECTIONS = {
         "logs": "daemon",
         "down": "daemon",
         "restart": "serve",
+        "backup": "backup",
         "install": "setup",
         "completion": "setup",
         "token": "setup",

@@ -63,6 +63,7 @@ class RouterConfig(_Table):
     max_queued_prompts: Count = 32
     engine_grace_seconds: Seconds = 30
     prompt_wait_seconds: Seconds = 30
+    retention_days: Annotated[float, Meta(ge=1, le=36_500)] | None = None
 
     def __post_init__(self) -> None:
         split_address(self.listen)

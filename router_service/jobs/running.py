@@ -14,6 +14,7 @@ from router_service.jobs.expiry import expire_images
 from router_service.jobs.hand_over import hand_over_waiting
 from router_service.jobs.packing import pack_ended_turns
 from router_service.jobs.repeating import Job, repeat
+from router_service.jobs.retention import delete_old_sessions
 from router_service.jobs.webhooks import WebhookSender
 from router_service.log import indexing
 from router_service.notifier import Notifier
@@ -29,8 +30,10 @@ async def running_jobs(core: Core, directory: EngineDirectory) -> AsyncIterator[
     def on_file_change() -> None:
         directory.retry()
         core.changed.notify()
+        files_changed.notify()
 
-    home, tasks, sessions_changed = core.config.home, Tasks(), Notifier()
+    home, tasks = core.config.home, Tasks()
+    sessions_changed, files_changed = Notifier(), Notifier()
     core.store.session_changes.listeners.append(lambda _: sessions_changed.notify())
     jobs: dict[str, tuple[Job, Notifier]] = {
         "links": (refresh_links, core.changed),
@@ -42,6 +45,7 @@ async def running_jobs(core: Core, directory: EngineDirectory) -> AsyncIterator[
         "indexing": (partial(indexing.index_changes, core.store), sessions_changed),
         "merging": (partial(indexing.drop_deleted_words, core.store), core.hidden.purged),
         "expiry": (partial(expire_images, core.store), Notifier()),
+        "retention": (partial(delete_old_sessions, core), files_changed),
         "webhooks": (WebhookSender(core, tasks).run, core.webhooks.owed),
     }
     with watching([config_path(home), home / "run"], on_file_change):

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 
 from google.protobuf import json_format
@@ -122,6 +122,21 @@ class Sessions(Table):
             session_id,
         )
         return [row["id"] for row in rows]
+
+    def idle_for(self, age: timedelta) -> tuple[str, str] | None:
+        """Returns the id and home of a session in which neither it nor a subagent has been active.
+
+        One with a worktree is passed over, since that may hold work that is nowhere else.
+        """
+        sql = """WITH RECURSIVE active(id) AS (
+                SELECT session_id FROM turns INDEXED BY turns_pending WHERE state != 'ended'
+                UNION SELECT id FROM sessions WHERE update_time >= ?1 AND relation = 'subagent'
+                UNION SELECT parent_id FROM sessions JOIN active USING (id)
+                WHERE relation = 'subagent' AND parent_id IS NOT NULL
+            ) SELECT id, home_id FROM sessions WHERE update_time < ?1 AND hidden IS NULL
+            AND relation IS NOT 'subagent' AND worktree IS NULL AND id NOT IN active LIMIT 1"""
+        row = self._one(sql, now(-age))
+        return (row["id"], row["home_id"]) if row else None
 
     def hidden(self, why: Hidden) -> dict[str, str]:
         """Maps the id of each session that is hidden for this reason to its home."""
