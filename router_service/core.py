@@ -9,6 +9,7 @@ from router_service.log.writers import LogWriters
 from router_service.notifier import Notifier
 from router_service.policy.lent_routes import ConfigWithLentRoutes
 from router_service.store import Store
+from router_service.token_streams import TokenStreams
 
 
 class Core:
@@ -20,6 +21,7 @@ class Core:
         self.changed = Notifier()
         """This wakes the background jobs: a link or a file has changed, or work waits for them."""
         store.on_problem = self.changed.notify
+        self.token_streams = TokenStreams(store)
         self.watchers = Watchers(store)
         self.webhooks = Webhooks(config)
         self.writers = LogWriters(store, self.watchers, self.webhooks)

@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from omniloop.home import router_token
 from omniloop.home.discovery import ROUTER, announced
 from omniloop.service.command import Launch, run_service
-from omniloop.service.guard import Guard
 from omniloop.service.server import serving
 from omniloop.v1 import router_pb2
 from omniloop.v1.router_pb2_grpc import add_RouterServiceServicer_to_server
 from router_service.calls import Servicer
+from router_service.calls.access import Access
 from router_service.core import Core
 from router_service.engines.directory import EngineDirectory
 from router_service.jobs.running import running_jobs
@@ -38,12 +38,13 @@ async def running_router(home: Path, listen: str | None) -> AsyncIterator[Core]:
     """Runs a router on this event loop for as long as the block runs."""
     config = ConfigWithLentRoutes(home)
     listening = replace(config.get().router, listen=listen or config.get().router.listen)
-    guard = Guard(router_token(home, create=True), "`omniloop token` prints the router's.")
+    token = router_token(home, create=True)
     async with AsyncExitStack() as stack:
         core = Core(config, await stack.enter_async_context(Store.open(home / "omniloop.db")))
         directory = EngineDirectory(core)
         stack.push_async_callback(directory.close)
         add = partial(add_RouterServiceServicer_to_server, Servicer(core, directory))
+        guard = Access(token, core)
         server = await stack.enter_async_context(serving(_SERVICE, add, guard, listening))
         await stack.enter_async_context(running_jobs(core, directory))
         stack.enter_context(announced(home, ROUTER, server.local_address))

@@ -72,6 +72,7 @@ SECTIONS = {
         "install": "setup",
         "completion": "setup",
         "token": "setup",
+        "tokens": "tokens",
         "doctor": "doctor",
         "conformance": "conformance",
         "import-dsh": "import_dsh",

@@ -7,6 +7,7 @@ from omniloop.client.connection import AsyncConnection, BlockingConnection
 from omniloop.client.finding import FindingApi
 from omniloop.client.one_call import OneCallApi
 from omniloop.client.suggestions import SuggestionApi
+from omniloop.client.tokens import TokenApi
 from omniloop.client.tool_calls import AsyncToolCalls, ToolCalls
 from omniloop.client.turn import AsyncTurn, Turn
 from omniloop.client.workspaces import WorkspaceApi
@@ -15,7 +16,14 @@ if TYPE_CHECKING:
     from omniloop.v1.router_pb2_grpc import RouterServiceAsyncStub, RouterServiceStub
 
 
-class Client(WorkspaceApi[Turn], FindingApi[Turn], SuggestionApi[Turn], OneCallApi[Turn], Blocking):
+class Client(
+    WorkspaceApi[Turn],
+    FindingApi[Turn],
+    SuggestionApi[Turn],
+    TokenApi[Turn],
+    OneCallApi[Turn],
+    Blocking,
+):
     """Calls the router, and blocks until it answers. Several threads may share one client.
 
     Use it in a `with` block, or call `close` when you are done. A call that the router refuses
@@ -40,7 +48,11 @@ class Client(WorkspaceApi[Turn], FindingApi[Turn], SuggestionApi[Turn], OneCallA
 
 
 class AsyncClient(
-    WorkspaceApi[AsyncTurn], FindingApi[AsyncTurn], SuggestionApi[AsyncTurn], OneCallApi[AsyncTurn]
+    WorkspaceApi[AsyncTurn],
+    FindingApi[AsyncTurn],
+    SuggestionApi[AsyncTurn],
+    TokenApi[AsyncTurn],
+    OneCallApi[AsyncTurn],
 ):
     """Has the same methods as `Client`, for use with `await` and `async for`.
 

@@ -29,21 +29,32 @@ class Guard(grpc.aio.ServerInterceptor):
         method = handler_call_details.method
         if handler is None or method.startswith(_OPEN_SERVICES):
             return handler
-        if not self._is_authorised(dict(handler_call_details.invocation_metadata)):
-            return grpc.stream_stream_rpc_method_handler(self._refuse)
+        try:
+            token = _bearer_token(dict(handler_call_details.invocation_metadata))
+            if not hmac.compare_digest(token, self._token):
+                handler = self.admit_other(token, method, handler)
+        except CallError as refusal:
+            return grpc.stream_stream_rpc_method_handler(_refusing(refusal))
         if handler.unary_unary:
             return handler._replace(unary_unary=_reporting(method, handler.unary_unary))
         kind = "unary_stream" if handler.unary_stream else "stream_stream"
         return handler._replace(**{kind: _reporting_stream(method, getattr(handler, kind))})
 
-    def _is_authorised(self, metadata: dict[str, str]) -> bool:
-        scheme, _, token = metadata.get("authorization", "").strip().partition(" ")
-        given = token.strip().encode(errors="replace")
-        return scheme.lower() == "bearer" and hmac.compare_digest(given, self._token)
+    def admit_other(self, token: bytes, method: str, handler: Any) -> Any:
+        """Returns the handler for a call with any token but the service's own, or refuses it."""
+        raise CallError(Reason.BAD_TOKEN, f"The bearer token is missing or wrong. {self._hint}")
 
-    async def _refuse(self, _: object, context: Any) -> None:
-        message = f"The bearer token is missing or wrong. {self._hint}"
-        await CallError(Reason.BAD_TOKEN, message).abort(context)
+
+def _bearer_token(metadata: dict[str, str]) -> bytes:
+    scheme, _, token = metadata.get("authorization", "").strip().partition(" ")
+    return token.strip().encode(errors="replace") if scheme.lower() == "bearer" else b""
+
+
+def _refusing(refusal: CallError) -> Any:
+    async def call(_: object, context: Any) -> None:
+        await refusal.abort(context)
+
+    return call
 
 
 def _reporting(method: str, handle: Any) -> Any:

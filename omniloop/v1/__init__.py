@@ -6,4 +6,5 @@ from omniloop.v1.message_pb2 import *  # noqa: F403
 from omniloop.v1.router_pb2 import *  # noqa: F403
 from omniloop.v1.session_pb2 import *  # noqa: F403
 from omniloop.v1.stream_pb2 import *  # noqa: F403
+from omniloop.v1.token_pb2 import *  # noqa: F403
 from omniloop.v1.workspace_pb2 import *  # noqa: F403

@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from omniloop.v1 import router_pb2 as omniloop_dot_v1_dot_router__pb2
+from omniloop.v1 import token_pb2 as omniloop_dot_v1_dot_token__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
 GRPC_VERSION = grpc.__version__
@@ -107,6 +108,21 @@ class RouterServiceStub:
                 '/omniloop.v1.RouterService/UpdateSettings',
                 request_serializer=omniloop_dot_v1_dot_router__pb2.UpdateSettingsRequest.SerializeToString,
                 response_deserializer=omniloop_dot_v1_dot_router__pb2.UpdateSettingsResponse.FromString,
+                _registered_method=True)
+        self.CreateToken = channel.unary_unary(
+                '/omniloop.v1.RouterService/CreateToken',
+                request_serializer=omniloop_dot_v1_dot_token__pb2.CreateTokenRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_token__pb2.CreateTokenResponse.FromString,
+                _registered_method=True)
+        self.ListTokens = channel.unary_unary(
+                '/omniloop.v1.RouterService/ListTokens',
+                request_serializer=omniloop_dot_v1_dot_token__pb2.ListTokensRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_token__pb2.ListTokensResponse.FromString,
+                _registered_method=True)
+        self.RevokeToken = channel.unary_unary(
+                '/omniloop.v1.RouterService/RevokeToken',
+                request_serializer=omniloop_dot_v1_dot_token__pb2.RevokeTokenRequest.SerializeToString,
+                response_deserializer=omniloop_dot_v1_dot_token__pb2.RevokeTokenResponse.FromString,
                 _registered_method=True)
         self.CreateSession = channel.unary_unary(
                 '/omniloop.v1.RouterService/CreateSession',
@@ -340,6 +356,27 @@ class RouterServiceServicer:
 
     def UpdateSettings(self, request, context):
         """Changes the stored settings. Existing sessions are not affected.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CreateToken(self, request, context):
+        """Makes a token for hosts, and gives its secret this once. These three calls need SCOPE_ADMIN.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListTokens(self, request, context):
+        """Lists the tokens that `CreateToken` has made.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RevokeToken(self, request, context):
+        """Deletes a token, and ends its open streams. The turns that it has begun go on.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -596,6 +633,21 @@ def add_RouterServiceServicer_to_server(servicer, server):
                     servicer.UpdateSettings,
                     request_deserializer=omniloop_dot_v1_dot_router__pb2.UpdateSettingsRequest.FromString,
                     response_serializer=omniloop_dot_v1_dot_router__pb2.UpdateSettingsResponse.SerializeToString,
+            ),
+            'CreateToken': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateToken,
+                    request_deserializer=omniloop_dot_v1_dot_token__pb2.CreateTokenRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_token__pb2.CreateTokenResponse.SerializeToString,
+            ),
+            'ListTokens': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListTokens,
+                    request_deserializer=omniloop_dot_v1_dot_token__pb2.ListTokensRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_token__pb2.ListTokensResponse.SerializeToString,
+            ),
+            'RevokeToken': grpc.unary_unary_rpc_method_handler(
+                    servicer.RevokeToken,
+                    request_deserializer=omniloop_dot_v1_dot_token__pb2.RevokeTokenRequest.FromString,
+                    response_serializer=omniloop_dot_v1_dot_token__pb2.RevokeTokenResponse.SerializeToString,
             ),
             'CreateSession': grpc.unary_unary_rpc_method_handler(
                     servicer.CreateSession,
@@ -1088,6 +1140,87 @@ class RouterService:
             '/omniloop.v1.RouterService/UpdateSettings',
             omniloop_dot_v1_dot_router__pb2.UpdateSettingsRequest.SerializeToString,
             omniloop_dot_v1_dot_router__pb2.UpdateSettingsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateToken(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.RouterService/CreateToken',
+            omniloop_dot_v1_dot_token__pb2.CreateTokenRequest.SerializeToString,
+            omniloop_dot_v1_dot_token__pb2.CreateTokenResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTokens(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.RouterService/ListTokens',
+            omniloop_dot_v1_dot_token__pb2.ListTokensRequest.SerializeToString,
+            omniloop_dot_v1_dot_token__pb2.ListTokensResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RevokeToken(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/omniloop.v1.RouterService/RevokeToken',
+            omniloop_dot_v1_dot_token__pb2.RevokeTokenRequest.SerializeToString,
+            omniloop_dot_v1_dot_token__pb2.RevokeTokenResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from grpc import aio as _aio
 from omniloop.v1 import router_pb2 as _router_pb2
+from omniloop.v1 import token_pb2 as _token_pb2
 import abc as _abc_1
 import grpc as _grpc
 import sys
@@ -72,6 +73,12 @@ class RouterServiceStub:
     """Reads the stored settings."""
     UpdateSettings: _grpc.UnaryUnaryMultiCallable[_router_pb2.UpdateSettingsRequest, _router_pb2.UpdateSettingsResponse]
     """Changes the stored settings. Existing sessions are not affected."""
+    CreateToken: _grpc.UnaryUnaryMultiCallable[_token_pb2.CreateTokenRequest, _token_pb2.CreateTokenResponse]
+    """Makes a token for hosts, and gives its secret this once. These three calls need SCOPE_ADMIN."""
+    ListTokens: _grpc.UnaryUnaryMultiCallable[_token_pb2.ListTokensRequest, _token_pb2.ListTokensResponse]
+    """Lists the tokens that `CreateToken` has made."""
+    RevokeToken: _grpc.UnaryUnaryMultiCallable[_token_pb2.RevokeTokenRequest, _token_pb2.RevokeTokenResponse]
+    """Deletes a token, and ends its open streams. The turns that it has begun go on."""
     CreateSession: _grpc.UnaryUnaryMultiCallable[_router_pb2.CreateSessionRequest, _router_pb2.CreateSessionResponse]
     """Makes a session and binds it to an engine."""
     GetSession: _grpc.UnaryUnaryMultiCallable[_router_pb2.GetSessionRequest, _router_pb2.GetSessionResponse]
@@ -173,6 +180,12 @@ class RouterServiceAsyncStub(RouterServiceStub):
     """Reads the stored settings."""
     UpdateSettings: _aio.UnaryUnaryMultiCallable[_router_pb2.UpdateSettingsRequest, _router_pb2.UpdateSettingsResponse]  # type: ignore[assignment]
     """Changes the stored settings. Existing sessions are not affected."""
+    CreateToken: _aio.UnaryUnaryMultiCallable[_token_pb2.CreateTokenRequest, _token_pb2.CreateTokenResponse]  # type: ignore[assignment]
+    """Makes a token for hosts, and gives its secret this once. These three calls need SCOPE_ADMIN."""
+    ListTokens: _aio.UnaryUnaryMultiCallable[_token_pb2.ListTokensRequest, _token_pb2.ListTokensResponse]  # type: ignore[assignment]
+    """Lists the tokens that `CreateToken` has made."""
+    RevokeToken: _aio.UnaryUnaryMultiCallable[_token_pb2.RevokeTokenRequest, _token_pb2.RevokeTokenResponse]  # type: ignore[assignment]
+    """Deletes a token, and ends its open streams. The turns that it has begun go on."""
     CreateSession: _aio.UnaryUnaryMultiCallable[_router_pb2.CreateSessionRequest, _router_pb2.CreateSessionResponse]  # type: ignore[assignment]
     """Makes a session and binds it to an engine."""
     GetSession: _aio.UnaryUnaryMultiCallable[_router_pb2.GetSessionRequest, _router_pb2.GetSessionResponse]  # type: ignore[assignment]
@@ -349,6 +362,30 @@ class RouterServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_router_pb2.UpdateSettingsResponse, _abc.Awaitable[_router_pb2.UpdateSettingsResponse]]:
         """Changes the stored settings. Existing sessions are not affected."""
+
+    @_abc_1.abstractmethod
+    def CreateToken(
+        self,
+        request: _token_pb2.CreateTokenRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_token_pb2.CreateTokenResponse, _abc.Awaitable[_token_pb2.CreateTokenResponse]]:
+        """Makes a token for hosts, and gives its secret this once. These three calls need SCOPE_ADMIN."""
+
+    @_abc_1.abstractmethod
+    def ListTokens(
+        self,
+        request: _token_pb2.ListTokensRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_token_pb2.ListTokensResponse, _abc.Awaitable[_token_pb2.ListTokensResponse]]:
+        """Lists the tokens that `CreateToken` has made."""
+
+    @_abc_1.abstractmethod
+    def RevokeToken(
+        self,
+        request: _token_pb2.RevokeTokenRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_token_pb2.RevokeTokenResponse, _abc.Awaitable[_token_pb2.RevokeTokenResponse]]:
+        """Deletes a token, and ends its open streams. The turns that it has begun go on."""
 
     @_abc_1.abstractmethod
     def CreateSession(

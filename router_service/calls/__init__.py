@@ -7,6 +7,7 @@ from router_service.calls.imports import ImportCalls
 from router_service.calls.reading import ReadingCalls
 from router_service.calls.sessions import SessionCalls
 from router_service.calls.suggestions import SuggestionCalls
+from router_service.calls.tokens import TokenCalls
 from router_service.calls.turns import TurnCalls
 from router_service.calls.workspaces import WorkspaceCalls
 
@@ -20,6 +21,7 @@ class Servicer(
     TurnCalls,
     ReadingCalls,
     FindingCalls,
+    TokenCalls,
     RouterServiceServicer,
 ):
     """Serves all of the calls."""

@@ -262,3 +262,16 @@ def m011_webhook_calls(db: Database) -> None:
         ) STRICT"""
     )
     db.execute("CREATE INDEX webhook_calls_by_time ON webhook_calls (webhook, due_time)")
+
+
+@migrations()
+def m012_tokens(db: Database) -> None:
+    db.execute(
+        """CREATE TABLE tokens (
+            name TEXT PRIMARY KEY,
+            hash BLOB NOT NULL UNIQUE,
+            scope TEXT NOT NULL,
+            create_time TEXT NOT NULL,
+            expire_time TEXT
+        ) STRICT"""
+    )

@@ -10,6 +10,7 @@ from router_service.store.messages import Messages
 from router_service.store.requests import Requests
 from router_service.store.sessions import Sessions, StoredSession
 from router_service.store.settings import Settings
+from router_service.store.tokens import Tokens
 from router_service.store.turns import Turns, running_turn, settings_of
 from router_service.store.usage import Usage
 from router_service.store.webhook_calls import WebhookCalls
@@ -29,6 +30,7 @@ class Tables:
         self.epochs = Epochs(connection)
         self.deletions = Deletions(connection)
         self.settings = Settings(connection)
+        self.tokens = Tokens(connection)
         self.usage = Usage(connection)
         self.words = Words(connection)
         self.webhook_calls = WebhookCalls(connection)

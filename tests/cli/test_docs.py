@@ -14,7 +14,8 @@ COMMANDS = {name: omniloop.get_command(CONTEXT, name) for name in omniloop.list_
 
 def long_options(command):
     names = [name for option in command.params for name in (*option.opts, *option.secondary_opts)]
-    return {name for name in names if name.startswith("--")}
+    inner = map(long_options, getattr(command, "commands", {}).values())
+    return {name for name in names if name.startswith("--")}.union(*inner)
 
 
 def test_the_manual_lists_exactly_the_commands_that_exist():
