@@ -185,6 +185,7 @@ def test_each_api_works_and_bills_exactly_from_the_config_alone_and_through_a_ga
         base_url=bare.model.base_url(api),
         credential="route",
         reason="The session's model names this route.",
+        key_source=f"The key is the file {bare.home}/keys/{route}. Each prompt reads it afresh.",
     )
     assert "42" in text_of(messages(result.events, v1.ROLE_TOOL)[0])
     assert result.messages[-1].source == v1.Source(kind="model", provider=route, model=model)
