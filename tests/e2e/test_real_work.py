@@ -134,9 +134,10 @@ def test_packages_install_and_their_caches_last(new_worker, registry, workspace)
         Shell(f"{PYTHON} -m venv env"),
         Shell("env/bin/pip install -q tiny && env/bin/python -m tiny"),
         Shell(f"{uv} run --no-project --python env/bin/python python -m tiny"),
-        Shell("npm install --silent --no-audit tiny && node -r tiny -e 0 && npm pack --silent"),
+        Shell("npm install --silent --no-audit tiny && node -r tiny -e 0"),
+        Shell("npm pack --silent"),  # Apart, since Codex waits only 10 s for a command.
     )
-    assert outputs[1:] == ["from pip", "from pip", "from npm\napp-1.0.0.tgz"]
+    assert outputs[1:] == ["from pip", "from pip", "from npm", "app-1.0.0.tgz"]
 
     registry.fetched.clear()
     worker.do(Shell("rm -r node_modules && npm ci --offline --no-audit && node -r tiny -e 0"))

@@ -1,5 +1,7 @@
 """What a front end needs to fill its menus, and to say what is so."""
 
+import socket
+
 import pytest
 
 from omniloop import v1
@@ -117,7 +119,10 @@ def test_a_first_route_is_saved_only_if_it_works(start_system, model):
         with refused(Reason.INVALID_FIELD, "Give the provider's key"):
             client.add_route("deepseek", "chat", base_url=url)
 
-        check = client.add_route("deepseek", "chat", api_key="sk-new", base_url=f"{url}/wrong")
+        with socket.socket() as deaf:
+            deaf.bind(("127.0.0.1", 0))
+            nowhere = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+            check = client.add_route("deepseek", "chat", api_key="sk-new", base_url=nowhere)
         assert check.HasField("failure")
         assert config.read_bytes() == b"# Mine\r\n"
         assert not client.add_route(" DeepSeek", "chat", api_key="sk-new\n", base_url=url).HasField(

@@ -64,6 +64,7 @@ export function Transcript({ session, followed, draftKey, label, welcome, childr
   };
   const onScroll = () => {
     const box = scroller.current;
+    if (!box) return; // A browser tells of a last scroll after the transcript has left the page.
     const wentUp = box.scrollTop < view.top && roomBelow(box) > 1;
     const cameDown = box.scrollTop > view.top && roomBelow(box) < NEAR_END;
     const isPinned = !wentUp && (view.isPinned || cameDown);
