@@ -1,6 +1,5 @@
 """Connects a command to the router, and starts one if the home has none."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from omniloop.cli.printable import one_line
 from omniloop.cli.screen import Screen
 from omniloop.client import CallError, Client
 from omniloop.errors import OmniloopError
-from omniloop.home import find_home
+from omniloop.home.files import local_home
 from omniloop.service.status import Reason
 from omniloop.supervisor.lasting import start_lasting
 from omniloop.supervisor.locks import Lock
@@ -126,7 +125,7 @@ def connect(
     """
     with ExitStack() as stack:
         screen = stack.enter_context(Screen())
-        home = None if os.environ.get("OMNILOOP_ADDRESS", "").strip() else find_home()
+        home = local_home()
         if home and is_lasting:
             start_lasting(home)
         if home:

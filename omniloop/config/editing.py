@@ -10,6 +10,7 @@ import tomlkit
 from omniloop.config.loading import parse_config
 from omniloop.errors import OmniloopError
 from omniloop.home import make_folder
+from omniloop.home.files import replace_text
 
 
 @contextmanager
@@ -23,11 +24,8 @@ def editing(path: Path, what: str) -> Iterator[tomlkit.TOMLDocument]:
         if "\r\n" in text:
             written = written.replace("\r\n", "\n").replace("\n", "\r\n")
         parse_config(written, path, what)
-        target = make_folder(path.parent).joinpath(path.name).resolve()
-        draft = target.with_name(f".{target.name}.draft")
-        draft.write_bytes(written.encode())
-        draft.chmod(target.stat().st_mode if target.exists() else 0o600)
-        draft.replace(target)
+        make_folder(path.parent)
+        replace_text(path, written)
     except OSError as error:
         raise OmniloopError(f"Cannot write {path}: {error.strerror}.") from error
 

@@ -1,6 +1,8 @@
 """Reads files that hold several keys by name: a .env file, or dsh's .credentials.yaml."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -42,14 +44,23 @@ def read_yaml(path: Path) -> Any:
         pass
 
     Loader.add_constructor("tag:yaml.org,2002:js", lambda *_: JavaScript())
-    try:
+    with parsing_yaml(str(path)):
         return yaml.load(read_text(path), Loader)
+
+
+@contextmanager
+def parsing_yaml(subject: str) -> Iterator[None]:
+    """Turns the parser's errors into one that names the line, and quotes nothing."""
+    import yaml
+
+    try:
+        yield
     # The parser lets the last two through for an escape that is no character, such as \UFFFFFFFF.
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         # The parser's own words quote the file, which may hold keys.
         mark = getattr(error, "problem_mark", None)
         place = f", at line {mark.line + 1}" if mark else ""
-        raise OmniloopError(f"{path} is not valid YAML{place}.") from None
+        raise OmniloopError(f"{subject} is not valid YAML{place}.") from None
 
 
 def _is_yaml(path: Path) -> bool:

@@ -7,7 +7,6 @@ loopback, and the secret that each request must bring. It ends when its stdin do
 import asyncio
 import hmac
 import json
-import os
 import secrets
 import socket
 import sys
@@ -30,7 +29,7 @@ from omniloop.gateway.api import Api
 from omniloop.gateway.refusals import refusal
 from omniloop.gateway.server import running
 from omniloop.gateway.upstream import Upstream
-from omniloop.home import find_home
+from omniloop.home.files import local_home
 from omniloop.limits import MIB
 from omniloop.service.status import CallError, Reason
 from omniloop.supervisor import requests
@@ -48,7 +47,7 @@ def main() -> None:
     """Starts omniloop if it is not running, and serves until the plugin has gone."""
     try:
         with ExitStack() as stack:
-            if home := _local_home():
+            if home := local_home():
                 start_lasting(home)
                 stack.enter_context(router_running(home, None, lambda _: None))
             client = stack.enter_context(Client())
@@ -88,13 +87,9 @@ async def _answer(job: Callable[..., object], request: web.Request) -> web.Respo
         return refusal(CallError(Reason.ENGINE_UNAVAILABLE, str(error)))
 
 
-def _local_home() -> Path | None:
-    return None if os.environ.get("OMNILOOP_ADDRESS", "").strip() else find_home()
-
-
 def _start(client: Client, engine: str = "") -> dict[str, str]:
     """Starts omniloop again if it has stopped, and the engine if it has been installed since."""
-    if (home := _local_home()) is None:
+    if (home := local_home()) is None:
         return {}
     with _starting:
         start_lasting(home)

@@ -11,6 +11,7 @@ from pathlib import Path
 from omniloop.dsh_plugin import patch_file
 from omniloop.errors import OmniloopError
 from omniloop.home import find_home, read_text
+from omniloop.home.files import replace_text
 
 _FOLDER = "omniloop"
 _LAUNCH_FILE = "launch.json"
@@ -96,11 +97,5 @@ def _edit(path: Path, change: Callable[[str], str]) -> bool:
     except OmniloopError as error:
         raise OmniloopError(f"{path} is left as it is. {error}") from None
     if after != before:
-        path = path.resolve()  # It may be a link into the user's dotfiles.
-        draft = path.with_name(f"{path.name}.omniloop-draft")
-        draft.touch(0o600)
-        draft.write_bytes(after.encode())
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
+        replace_text(path, after)
     return after != before

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import yaml
 
+from omniloop.config.key_files import parsing_yaml
 from omniloop.errors import OmniloopError
 
 _BEGIN = "# >>> omniloop: `omniloop install dsh-plugin` manages this block"
@@ -21,7 +22,7 @@ _BOM = "\ufeff"
 
 
 def with_block(text: str) -> str:
-    """Returns the text with the block first in its list, where dsh's own edits do not go."""
+    """Returns the text with the block first in its list."""
     edited = _inserted(text := without_block(text))
     old = _rows_in(text)
     with suppress(OmniloopError):
@@ -62,8 +63,7 @@ def without_block(text: str) -> str:
 
 
 def names_in(text: str) -> set[str]:
-    """Returns every value that the file holds. Its comments do not count."""
-    _rows_in(text)
+    """Returns every value of a file that `with_block` has taken. Its comments do not count."""
     return {token.value for token in yaml.scan(text) if isinstance(token, yaml.ScalarToken)}
 
 
@@ -87,13 +87,8 @@ def _line_start(text: str, index: int) -> int:
 
 
 def _rows_in(text: str) -> yaml.SequenceNode | None:
-    try:
+    with parsing_yaml("It"):
         document = yaml.compose(text, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
-        # The parser's own words quote the file, which may hold keys.
-        mark = getattr(error, "problem_mark", None)
-        place = f", at line {mark.line + 1}" if mark else ""
-        raise OmniloopError(f"It is not valid YAML{place}.") from None
     if document is None or (isinstance(document, yaml.ScalarNode) and not document.value):
         return None
     if not isinstance(document, yaml.SequenceNode):

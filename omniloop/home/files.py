@@ -17,6 +17,11 @@ def find_home() -> Path:
     return platformdirs.user_data_path("omniloop")
 
 
+def local_home() -> Path | None:
+    """Returns the home, or None if $OMNILOOP_ADDRESS names a router that is not this home's."""
+    return None if os.environ.get("OMNILOOP_ADDRESS", "").strip() else find_home()
+
+
 def make_folder(path: Path) -> Path:
     """Makes a folder, and any above it, for this user alone."""
     try:
@@ -40,6 +45,16 @@ def read_text(path: Path) -> str:
     if len(text) > MIB:
         raise OmniloopError(f"{path} is larger than 1 MiB.")
     return text
+
+
+def replace_text(path: Path, text: str) -> None:
+    """Writes a file that a person keeps, whole or not at all. A link and the file's mode stay."""
+    target = path.resolve()
+    draft = target.with_name(f".{target.name}.draft")
+    draft.touch(0o600)
+    draft.write_bytes(text.encode())
+    draft.chmod(target.stat().st_mode if target.exists() else 0o600)
+    draft.replace(target)
 
 
 def create_once(path: Path, text: str) -> None:

@@ -1,14 +1,12 @@
 """Defines `omniloop backup`."""
 
-import os
-
 import click
 
 from omniloop.cli.options import folder_named
 from omniloop.cli.printable import one_line
 from omniloop.cli.screen import Screen
 from omniloop.errors import OmniloopError
-from omniloop.home import find_home
+from omniloop.home.files import local_home
 
 
 @click.command()
@@ -21,10 +19,10 @@ def backup(folder: str) -> None:
     """
     from omniloop.home.backup import back_up
 
-    if os.environ.get("OMNILOOP_ADDRESS", "").strip():
+    if (home := local_home()) is None:
         raise OmniloopError("Run this on the router's machine, without $OMNILOOP_ADDRESS.")
     with Screen() as screen:
         screen.activity("Copying")
-        count = back_up(find_home(), target := folder_named(folder))
+        count = back_up(home, target := folder_named(folder))
         screen.activity("")
         screen.out(one_line(f"Copied {count:,} files to {target}."))
